@@ -15,16 +15,17 @@ add_library(
   calibrate/Calibrate.cpp calibrate/Fit.cpp calibrate/Probes.cpp
   checkpoint/Folder.cpp checkpoint/Manifest.cpp checkpoint/Shards.cpp checkpoint/State.cpp
   data/Batches.cpp data/DataLoader.cpp data/Dataset.cpp data/Hub.cpp data/PythonTool.cpp
-  data/Spool.cpp data/TokenFile.cpp data/TokenRows.cpp
+  data/Spool.cpp data/TensorRows.cpp data/TokenFile.cpp data/TokenRows.cpp
   exec/Arena.cpp exec/Executor.cpp exec/Operands.cpp exec/Profile.cpp
   launch/Agreement.cpp launch/Cluster.cpp launch/Connection.cpp launch/Coordinator.cpp
   launch/LocalChannel.cpp launch/Processes.cpp launch/Ranks.cpp launch/Rendezvous.cpp
   launch/SharedMemory.cpp
   train/Checkpointer.cpp train/Resume.cpp train/TensorBoard.cpp
   train/Feeder.cpp train/Job.cpp train/Monitor.cpp train/Run.cpp train/Trainer.cpp
-  weights/InitialWeights.cpp weights/ModelWriter.cpp weights/RandomWeights.cpp
-  weights/Safetensors.cpp)
-target_link_libraries(ZeroccRuntime PUBLIC ZeroccRunFlags ZeroccTimeline)
+  weights/Archive.cpp weights/InitialWeights.cpp weights/ModelWriter.cpp weights/NumberType.cpp
+  weights/RandomWeights.cpp weights/Safetensors.cpp)
+target_link_libraries(ZeroccRuntime PUBLIC ZeroccRunFlags ZeroccTimeline
+                      PRIVATE ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY})
 
 add_library(ZeroccRuntimeCpu STATIC cpu/Backend.cpp cpu/Communicator.cpp cpu/Device.cpp
                                     cpu/Linked.cpp cpu/Network.cpp cpu/Staging.cpp cpu/Streams.cpp)

@@ -101,7 +101,8 @@ void addRunFlags(CLI::App &app, RunFlags &flags) {
   option("--adam_epsilon", flags.adamEpsilon, "(default 1e-8)");
   option("--max_grad_norm", flags.maxGradNorm, "0 does not clip (default 1)");
 
-  option("--model_name_or_path", flags.modelPath, "The folder with the weights to start from");
+  option("--model_name_or_path", flags.modelPath,
+         "The folder or .pt2 file with the weights to start from");
   boolean("--train_from_scratch", flags.trainFromScratch, "Start from random weights");
 
   option("--threads", flags.threads, "CPU threads for each rank (default: cores / ranks)")

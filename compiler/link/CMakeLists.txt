@@ -1,13 +1,14 @@
 set(shared_targets ZeroccMain ZeroccRuntime ZeroccRunFlags ZeroccTimeline ZeroccPlan ZeroccSupport)
 set(cpu_targets ${shared_targets} ZeroccRuntimeCpu ZeroccKernelsCpu)
-set(cpu_libraries $<TARGET_FILE:Boost::json> -ldnnl -lgomp)
+set(shared_libraries $<TARGET_FILE:Boost::json> ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY})
+set(cpu_libraries ${shared_libraries} -ldnnl -lgomp)
 if(ZEROCC_CUDA)
   # Of the CPU kernels it takes only the update, for offload, and so needs no oneDNN.
   set(cuda_targets ${shared_targets} ZeroccRuntimeCuda ZeroccKernelsCuda ZeroccKernelsCpu)
   # NCCL and cuDNN need not be in the toolkit's folders, which Link.cpp adds.
   cmake_path(GET NCCL_LIBRARY PARENT_PATH nccl_folder)
   cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
-  set(cuda_libraries $<TARGET_FILE:Boost::json> -lcudart_static -lcublasLt -lnvrtc -ldl -lrt
+  set(cuda_libraries ${shared_libraries} -lcudart_static -lcublasLt -lnvrtc -ldl -lrt
                      ${NCCL_LIBRARY} -Xlinker -rpath=${nccl_folder}
                      ${CUDNN_LIBRARY} -Xlinker -rpath=${cudnn_folder})
 endif()

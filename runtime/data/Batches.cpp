@@ -1,6 +1,8 @@
 #include "runtime/data/Batches.h"
 
 #include "runtime/data/Permutation.h"
+#include "runtime/data/TensorRows.h"
+#include "runtime/data/TokenColumns.h"
 
 #include <cmath>
 #include <cstring>
@@ -19,8 +21,8 @@ std::span<const int32_t> targetsOf(Dataset::Piece piece) {
 } // namespace
 
 Batches::Batches(const Dataset &data, const plan::Training &training, int worldSize, uint64_t seed,
-                 bool shuffle)
-    : data(data), training(training), worldSize(worldSize),
+                 bool shuffle, const plan::Model *model)
+    : data(data), training(training), model(model), worldSize(worldSize),
       batchRows(training.micro_batch() * training.accumulation() * worldSize), seed(seed),
       shuffle(shuffle), rows(batchRows) {}
 
@@ -52,20 +54,17 @@ void Batches::select(int64_t selected) {
   auto [epoch, first] = position(step);
   uint64_t order = hashSeed(seed, SeedUse::Shuffle, epoch, 0);
   std::ranges::fill(rows, Dataset::Row());
-  for (int64_t at = first; at < std::min(first + batchRows, data.size()); ++at)
+  realRows = std::min(batchRows, data.size() - first);
+  for (int64_t at = first; at < first + realRows; ++at)
     rows[at - first] =
         data.row(shuffle ? static_cast<int64_t>(permute(at, data.size(), order)) : at);
 }
 
 int64_t Batches::longestRow() const {
-  size_t longest = 0;
-  for (const Dataset::Row &row : rows) {
-    size_t length = 0;
-    for (Dataset::Piece piece : data.pieces(row))
-      length += piece.ids.size();
-    longest = std::max(longest, length);
-  }
-  return static_cast<int64_t>(longest);
+  int64_t longest = 0;
+  for (const Dataset::Row &row : rows)
+    longest = std::max(longest, data.length(row));
+  return longest;
 }
 
 int64_t Batches::countTargets() const {
@@ -81,18 +80,85 @@ int64_t Batches::countTargets() const {
   return count;
 }
 
-void Batches::write(InputKind kind, int rank, std::byte *out, int64_t rowLength) const {
+/// It only scales the gradients on their way: the device divides by the count that it finds.
+float Batches::expectedCount() const {
+  double count = data.tensors() ? static_cast<double>(realRows) * model->count_per_row()
+                                : static_cast<double>(countTargets());
+  return static_cast<float>(std::max(count, 1.0));
+}
+
+int64_t Batches::realRowsOf(int64_t microBatch) const {
+  int64_t microRows = training.micro_batch();
+  return std::clamp<int64_t>(realRows - microBatch * microRows, 0, microRows);
+}
+
+void Batches::write(InputKind kind, int rank, std::byte *out, int64_t rowLength,
+                    size_t column) const {
+  auto *floats = reinterpret_cast<float *>(out);
+  int64_t microRows = training.micro_batch();
   if (kind == InputKind::ExpectedCount) {
-    auto count = static_cast<float>(std::max<int64_t>(countTargets(), 1));
-    std::memcpy(out, &count, sizeof count);
+    *floats = expectedCount();
     return;
   }
-  int64_t microRows = training.micro_batch();
-  size_t width = kind == InputKind::RowKeys ? sizeof(uint64_t) / sizeof(int32_t) : rowLength;
+  if (kind == InputKind::Shares) {
+    for (int64_t local = 0; local < training.accumulation(); ++local)
+      floats[local] =
+          static_cast<float>(realRowsOf(local * worldSize + rank)) / static_cast<float>(microRows);
+    return;
+  }
+  size_t width = kind == InputKind::Column    ? plan::elementCount(*model->columns()->Get(column))
+                 : kind == InputKind::RowKeys ? sizeof(uint64_t) / sizeof(int32_t)
+                                              : rowLength;
   for (int64_t local = 0; local < training.accumulation() * microRows; ++local) {
-    int64_t microBatch = local / microRows * worldSize + rank;
-    writeRow(kind, microBatch * microRows + local % microRows,
-             {reinterpret_cast<int32_t *>(out) + local * width, width});
+    int64_t indexInBatch = (local / microRows * worldSize + rank) * microRows + local % microRows;
+    std::span row(reinterpret_cast<int32_t *>(out) + local * width, width);
+    if (kind == InputKind::Column)
+      writeColumn(column, indexInBatch, row);
+    else
+      writeRow(kind, indexInBatch, row);
+  }
+}
+
+/// No row is known to be harmless to an imported model, so a micro-batch is filled up with its own
+/// rows, or with the step's first. The labels or the shares keep those from counting.
+void Batches::writeColumn(size_t index, int64_t indexInBatch, std::span<int32_t> out) const {
+  const plan::Column &column = *model->columns()->Get(index);
+  if (indexInBatch >= realRows && column.drops_rows()) {
+    std::ranges::fill(out, column.ignored());
+    return;
+  }
+  int64_t place = indexInBatch % training.micro_batch();
+  int64_t real = realRowsOf(indexInBatch / training.micro_batch());
+  Dataset::Row row = rows[real > 0 ? indexInBatch - place + place % real : place % realRows];
+  if (data.tensors())
+    data.tensors()->read(index, static_cast<int64_t>(row.first),
+                         std::as_writable_bytes(out).data());
+  else
+    writeTokens(column, row, out);
+}
+
+void Batches::writeTokens(const plan::Column &column, Dataset::Row row,
+                          std::span<int32_t> out) const {
+  using enum TokenColumn;
+  TokenColumn kind = tokenColumnNamed(plan::text(column.name())).value();
+  if (kind == PositionIds)
+    std::iota(out.begin(), out.end(), 0);
+  else
+    std::ranges::fill(out, kind == Labels ? column.ignored() : 0);
+
+  auto next = out.begin();
+  for (Dataset::Piece piece : data.pieces(row)) {
+    auto end = next + std::ssize(piece.ids);
+    if (kind == InputIds)
+      std::ranges::copy(piece.ids, next);
+    else if (kind == AttentionMask)
+      std::fill(next, end, 1);
+    else if (kind == PositionIds)
+      std::iota(next, end, 0);
+    else // The model shifts the labels. No piece is predicted from the one before it.
+      for (size_t at = next == out.begin() ? 0 : 1; at < piece.labels.size(); ++at)
+        next[at] = piece.labels[at] == kIgnoredLabel ? column.ignored() : piece.labels[at];
+    next = end;
   }
 }
 

@@ -19,8 +19,9 @@ struct DataPosition {
 /// Steps count from 0.
 class Batches {
 public:
+  /// Only a model with columns need be given.
   Batches(const Dataset &data, const plan::Training &training, int worldSize, uint64_t seed,
-          bool shuffle);
+          bool shuffle, const plan::Model *model = nullptr);
 
   int64_t globalRows() const { return batchRows; }
   /// A short last batch is a step too.
@@ -38,15 +39,22 @@ public:
   /// In tokens, of the selected global batch, and so the same on all ranks.
   int64_t longestRow() const;
   /// Writes an input of the selected step, with its rows padded to `rowLength`.
-  void write(plan::InputKind kind, int rank, std::byte *out, int64_t rowLength) const;
+  void write(plan::InputKind kind, int rank, std::byte *out, int64_t rowLength,
+             size_t column = 0) const;
 
 private:
   int64_t stepsOver(int64_t rows) const { return (rows + batchRows - 1) / batchRows; }
   int64_t countTargets() const;
+  float expectedCount() const;
+  /// The rows of one of the global batch's micro-batches that lie before the end of the epoch.
+  int64_t realRowsOf(int64_t microBatch) const;
+  void writeColumn(size_t index, int64_t indexInBatch, std::span<int32_t> out) const;
+  void writeTokens(const plan::Column &column, Dataset::Row row, std::span<int32_t> out) const;
   void writeRow(plan::InputKind kind, int64_t indexInBatch, std::span<int32_t> out) const;
 
   const Dataset &data;
   const plan::Training &training;
+  const plan::Model *model;
   int worldSize;
   int64_t batchRows;
   uint64_t seed;
@@ -55,8 +63,8 @@ private:
   int64_t firstStep = 0;
   DataPosition origin;
 
-  int64_t step = 0;
-  /// Those past the end of the epoch are empty.
+  int64_t step = 0, realRows = 0;
+  /// Those after the real ones, past the end of the epoch, are empty.
   std::vector<Dataset::Row> rows;
 };
 

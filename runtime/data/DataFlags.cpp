@@ -60,7 +60,8 @@ void checkDataFlags(const RunFlags &flags) {
   };
   if (flags.data.empty() && data.dataset.empty())
     fail("'--data' is missing; name a .txt, .json, .jsonl, .parquet or token file to train on, or "
-         "give --dataset");
+         "for "
+         "an exported model a .safetensors file, or give --dataset");
   if (!(data.valSize >= 0))
     fail("'--val_size' is {}; give a number of rows, or a fraction from 0 to 1", data.valSize);
   exclude("--data", !flags.data.empty(), "--dataset", !data.dataset.empty());

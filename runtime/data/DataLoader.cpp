@@ -1,6 +1,8 @@
 #include "runtime/data/DataLoader.h"
 
 #include "runtime/data/PythonTool.h"
+#include "runtime/data/TensorRows.h"
+#include "runtime/data/TokenColumns.h"
 #include "runtime/support/Error.h"
 
 namespace zerocc::runtime {
@@ -22,6 +24,24 @@ std::vector<std::string> formatWords(const DataFlags &flags) {
   if (flags.maskHistory)
     words.emplace_back("--mask_history");
   return words;
+}
+
+/// An exported model that is told of no padding would learn to predict it.
+void checkUnpadded(const Dataset &rows, const std::string &name, const plan::Plan &plan) {
+  for (const plan::Column *column : plan::items(plan.model()->columns()))
+    if (auto kind = tokenColumnNamed(plan::text(column->name()));
+        kind == TokenColumn::Labels || kind == TokenColumn::AttentionMask)
+      return;
+  for (int64_t index = 0; index < rows.size(); ++index) {
+    Dataset::Row row = rows.row(index);
+    bool masksLabels = std::ranges::any_of(rows.pieces(row), [](Dataset::Piece piece) {
+      return !std::ranges::equal(piece.ids, piece.labels);
+    });
+    if (masksLabels || rows.length(row) < plan.training()->row_length())
+      fail("{}: row {} is shorter than {} tokens or has labels of its own, and the model takes no "
+           "'labels'; export it with that input, or give whole rows of text",
+           name, index + 1, plan.training()->row_length());
+  }
 }
 
 } // namespace
@@ -66,6 +86,36 @@ std::unique_ptr<MappedFile> DataLoader::tokenize(const std::string &name,
 
 /// Opens `file`, or else the `datasets` of dataset_info.json.
 Dataset DataLoader::load(const std::string &file, const std::string &datasets) {
+  const plan::Model &model = *plan.model();
+  if (plan::items(model.columns()).empty())
+    return loadTokens(file, datasets);
+  if (lowerExtension(file) == ".safetensors")
+    return loadTensors(file);
+  const std::string &name = file.empty() ? datasets : file;
+  for (const plan::Column *column : plan::items(model.columns()))
+    if (!tokenColumnNamed(plan::text(column->name())) || column->type() != plan::DType::I32 ||
+        plan::elementCount(*column) != shape.rowLength || shape.vocabulary == 0)
+      fail(
+          "{}: is not a .safetensors file; save one with a tensor for each input of the model: {}. "
+          "Rows of tokens feed only a model that takes 'input_ids', and 'labels' of the same shape",
+          name, listColumns(model));
+  Dataset rows = loadTokens(file, datasets);
+  checkUnpadded(rows, name, plan);
+  return rows;
+}
+
+Dataset DataLoader::loadTensors(const std::string &file) const {
+  const DataFlags &data = flags.dataFlags;
+  std::vector<std::string> words = formatWords(data);
+  if (data.packing == true)
+    words.emplace_back("--packing");
+  for (const std::string &word : words)
+    warn("{}: holds tensors, so '{}' has no effect on it", file, word.substr(0, word.find('=')));
+  return {std::make_shared<TensorRows>(file, *plan.model(), data.maxSamples.value_or(INT64_MAX)),
+          file};
+}
+
+Dataset DataLoader::loadTokens(const std::string &file, const std::string &datasets) {
   const DataFlags &data = flags.dataFlags;
   DataOptions options{.packing = data.packing,
                       .neat = plan.training()->neat_packing(),

@@ -22,6 +22,8 @@ public:
 
 private:
   Dataset load(const std::string &file, const std::string &datasets);
+  Dataset loadTensors(const std::string &file) const;
+  Dataset loadTokens(const std::string &file, const std::string &datasets);
   std::unique_ptr<MappedFile> tokenize(const std::string &name,
                                        std::initializer_list<std::string> source);
 

@@ -3,6 +3,7 @@
 #include "runtime/data/Permutation.h"
 #include "runtime/data/Spool.h"
 #include "runtime/data/Sweep.h"
+#include "runtime/data/TensorRows.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -19,8 +20,7 @@ Documents readFile(const std::filesystem::path &path, DataShape shape, const Tok
   auto file = std::make_shared<MappedFile>(path);
   if (isTokenFile(*file))
     return readTokenFile(file, path, options.maxSamples);
-  std::string extension = path.extension();
-  std::ranges::transform(extension, extension.begin(), [](uint8_t c) { return std::tolower(c); });
+  std::string extension = lowerExtension(path);
   if (extension == ".jsonl" && holdsTokenRows(*file))
     return readTokenRows(*file, path, shape, options.maxSamples, options.scratchFolder);
   if (extension != ".txt" && extension != ".json" && extension != ".jsonl" &&
@@ -83,6 +83,10 @@ Dataset::Dataset(Documents source, std::string sourceName, DataShape shape,
     packExamples(options);
   rows = allRows = std::ssize(packed ? memberEnds : documents.ends);
 }
+
+Dataset::Dataset(std::shared_ptr<const TensorRows> tensors, std::string sourceName)
+    : tensorRows(std::move(tensors)), name(std::move(sourceName)),
+      digest(tensorRows->fingerprint()), allRows(tensorRows->size()), rows(allRows) {}
 
 void Dataset::checkTokens(DataShape shape, bool asLabels) {
   std::span<const int32_t> tokens = asLabels ? documents.labels : documents.ids;
@@ -174,7 +178,7 @@ Dataset::Piece Dataset::piece(Row row, uint64_t index) const {
 Dataset::Row Dataset::row(int64_t index) const {
   uint64_t at = splitKey ? permute(firstRow + index, allRows, *splitKey) : index;
   if (!packed)
-    return {at, at + 1};
+    return {at, tensorRows ? at : at + 1};
   if (!documents.isText)
     return {at == 0 ? 0 : memberEnds[at - 1], memberEnds[at]};
   uint64_t start = at * rowLength;
@@ -186,7 +190,16 @@ Dataset::Row Dataset::row(int64_t index) const {
   return {holderOf(start), holderOf(start + rowLength - 1) + 1, start};
 }
 
+int64_t Dataset::length(Row row) const {
+  int64_t tokens = 0;
+  for (Piece piece : pieces(row))
+    tokens += std::ssize(piece.ids);
+  return tokens;
+}
+
 void Dataset::releasePages() const {
+  if (tensorRows)
+    tensorRows->releasePages();
   for (std::span<const int32_t> tokens : {documents.ids, documents.labels})
     runtime::releasePages(tokens);
   for (std::span<const uint64_t> indices : {documents.ends, members, memberEnds})

@@ -9,6 +9,8 @@
 
 namespace zerocc::runtime {
 
+class TensorRows;
+
 struct DataOptions {
   /// By default, text is packed and examples are not.
   std::optional<bool> packing;
@@ -23,8 +25,8 @@ struct DataOptions {
 /// Turns a file that needs Python, or a folder of them, into a token file.
 using Tokenize = std::function<std::unique_ptr<MappedFile>(const std::filesystem::path &)>;
 
-/// Documents laid out in rows, none longer than the plan's. It holds no memory that grows with the
-/// data, and copies share their files.
+/// Documents laid out in rows, none longer than the plan's, or else rows of tensors. It holds no
+/// memory that grows with the data, and copies share their files.
 class Dataset {
 public:
   /// A stretch of a row whose positions count from 0, and that no target reaches out of.
@@ -41,6 +43,10 @@ public:
   Dataset(Documents documents, std::string name, DataShape shape, const DataOptions &options);
   Dataset(const std::filesystem::path &path, DataShape shape, const Tokenize &tokenize,
           const DataOptions &options = {});
+  Dataset(std::shared_ptr<const TensorRows> tensors, std::string name);
+
+  /// Null for documents. Otherwise a row has no pieces, and is number `first` of these.
+  const TensorRows *tensors() const { return tensorRows.get(); }
 
   int64_t size() const { return rows; }
   Row row(int64_t index) const;
@@ -48,6 +54,9 @@ public:
     return std::views::iota(row.first, row.end) |
            std::views::transform([this, row](uint64_t index) { return piece(row, index); });
   }
+
+  /// In tokens.
+  int64_t length(Row row) const;
 
   /// Equal for the same rows in the same order, whatever kind of file they came from.
   uint64_t fingerprint() const { return digest; }
@@ -70,9 +79,10 @@ private:
   Piece piece(Row row, uint64_t index) const;
 
   Documents documents;
+  std::shared_ptr<const TensorRows> tensorRows;
   std::string name;
-  int64_t rowLength;
-  bool packed, neat;
+  int64_t rowLength = 0;
+  bool packed = false, neat = false;
   uint64_t digest = 0;
 
   // Packed examples: the documents of all rows, and where each row's end.

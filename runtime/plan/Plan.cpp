@@ -105,18 +105,32 @@ int streamCount(const Plan &plan) {
   return count;
 }
 
-int64_t elementCount(const Parameter &parameter) {
+static int64_t productOf(const flatbuffers::Vector<int64_t> *shape) {
   int64_t count = 1;
-  for (int64_t size : items(parameter.shape()))
+  for (int64_t size : items(shape))
     count *= size;
   return count;
 }
 
+int64_t elementCount(const Parameter &parameter) { return productOf(parameter.shape()); }
+int64_t elementCount(const Column &column) { return productOf(column.shape()); }
+
 int64_t inputBytes(const Training &training, InputKind kind) {
   if (kind == InputKind::ExpectedCount)
     return sizeof(float);
+  if (kind == InputKind::Shares)
+    return training.accumulation() * int64_t{sizeof(float)};
   int64_t width = kind == InputKind::RowKeys ? 2 : training.row_length();
   return training.accumulation() * training.micro_batch() * width * int64_t{sizeof(int32_t)};
+}
+
+int64_t inputBytes(const Plan &plan, const Input &input) {
+  const Training &training = *plan.training();
+  if (input.kind() != InputKind::Column)
+    return inputBytes(training, input.kind());
+  const Column &column = *plan.model()->columns()->Get(input.column());
+  return training.accumulation() * training.micro_batch() * elementCount(column) *
+         byteWidth(column.type());
 }
 
 int64_t byteWidth(DType type) {

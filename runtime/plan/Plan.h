@@ -12,7 +12,7 @@
 
 namespace zerocc::plan {
 
-constexpr uint32_t kPlanVersion = 1;
+constexpr uint32_t kPlanVersion = 2;
 
 constexpr int kCollectiveStream = 1;
 
@@ -50,9 +50,12 @@ inline int64_t rowLength(const Plan &plan, const Entry &entry) {
 int streamCount(const Plan &plan);
 
 int64_t elementCount(const Parameter &parameter);
+/// Of one row.
+int64_t elementCount(const Column &column);
 
 /// What the host writes to one rank for one input of a step, at the longest.
 int64_t inputBytes(const Training &training, InputKind kind);
+int64_t inputBytes(const Plan &plan, const Input &input);
 
 /// Whether the thread that issues ops waits for this one's stream. Other host ops are only queued.
 inline bool blocksHost(const Op &op) { return op.command_type() == Command::Save; }

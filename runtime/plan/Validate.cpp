@@ -43,6 +43,8 @@ public:
     optionalSpan(plan.decision(), "decision", {sizeof(kernels::StepDecision)});
     for (const Kernel *kernel : items(plan.kernels()))
       product({kernel->work_items()});
+    for (const Column *column : items(plan.model()->columns()))
+      check(*column);
     for (const Input *input : items(plan.inputs()))
       check(*input);
     for (const Parameter *parameter : items(plan.parameters()))
@@ -136,16 +138,32 @@ private:
 
   void check(const Input &input) const {
     require(input.kind() <= InputKind::MAX, "an input's kind is unknown");
-    optionalSpan(input.span(), EnumNameInputKind(input.kind()),
-                 {inputBytes(*plan.training(), input.kind())});
+    require(input.kind() != InputKind::Column ||
+                input.column() < items(plan.model()->columns()).size(),
+            "an input's column is out of range");
+    optionalSpan(input.span(), EnumNameInputKind(input.kind()), {inputBytes(plan, input)});
+  }
+
+  int64_t elementsOf(const flatbuffers::Vector<int64_t> *shape) const {
+    int64_t elements = 1;
+    for (int64_t size : items(shape))
+      elements = product({elements, size});
+    return elements;
+  }
+
+  void check(const Column &column) const {
+    require(column.type() == DType::F32 || column.type() == DType::I32, "has an unknown type",
+            text(column.name()));
+    int64_t elements = elementsOf(column.shape()), bounds = std::ssize(items(column.bounds()));
+    product({elements, plan.training()->accumulation(), plan.training()->micro_batch()});
+    require(elements > 0 && (bounds == 0 || bounds == elements), "has a wrong shape",
+            text(column.name()));
   }
 
   void check(const Parameter &parameter) const {
     require(parameter.initializer() <= Initializer::MAX, "has an unknown initializer",
             text(parameter.name()));
-    int64_t elements = 1;
-    for (int64_t size : items(parameter.shape()))
-      elements = product({elements, size});
+    elementsOf(parameter.shape());
   }
 
   void check(const Bucket &bucket) const {

@@ -53,6 +53,12 @@ void checkSize(std::string_view contents, size_t mostBytes, std::string_view fil
          mostBytes >> 20);
 }
 
+std::string lowerExtension(const std::filesystem::path &path) {
+  std::string extension = path.extension();
+  std::ranges::transform(extension, extension.begin(), [](uint8_t c) { return std::tolower(c); });
+  return extension;
+}
+
 std::string_view withoutByteOrderMark(std::string_view text) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }

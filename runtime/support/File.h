@@ -27,6 +27,9 @@ void writeFile(const std::filesystem::path &path, std::string_view contents);
 /// Refuses the contents of `file` past `mostBytes`, which is a whole number of MiB.
 void checkSize(std::string_view contents, size_t mostBytes, std::string_view file);
 
+/// With its dot.
+std::string lowerExtension(const std::filesystem::path &path);
+
 /// Drops the byte-order mark that Windows editors put before UTF-8.
 std::string_view withoutByteOrderMark(std::string_view text);
 

@@ -12,9 +12,9 @@ Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int r
       std::byte *destination = arena.address(input->span());
       if (destination == nullptr)
         continue;
-      size_t bytes = plan::inputBytes(*plan.training(), input->kind());
+      size_t bytes = plan::inputBytes(plan, *input);
       std::byte *pinned = device.allocatePinned(bytes);
-      slot.inputs.emplace_back(input->kind(), pinned);
+      slot.inputs.emplace_back(input, pinned);
       slot.before.push_back(device.prepare(0, CopyArguments{pinned, destination, bytes}));
     }
     constexpr size_t kBytes = sizeof(kernels::StepDecision);
@@ -27,8 +27,8 @@ Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int r
 
 void Feeder::issue(const Program &program, const Batches &batches) {
   const Slot &slot = slots[issued++ % slots.size()];
-  for (auto [kind, pinned] : slot.inputs)
-    batches.write(kind, rank, pinned, program.rowLength());
+  for (auto [input, pinned] : slot.inputs)
+    batches.write(input->kind(), rank, pinned, program.rowLength(), input->column());
   for (const Task &task : slot.before)
     task();
   program.issue();

@@ -30,7 +30,7 @@ public:
 
 private:
   struct Slot {
-    std::vector<std::pair<plan::InputKind, std::byte *>> inputs;
+    std::vector<std::pair<const plan::Input *, std::byte *>> inputs;
     const kernels::StepDecision *decision = nullptr;
     Event started{}, finished{};
     std::vector<Task> before, after;

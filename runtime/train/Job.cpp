@@ -3,6 +3,7 @@
 #include "runtime/data/Hub.h"
 #include "runtime/support/Error.h"
 #include "runtime/train/Resume.h"
+#include "runtime/weights/Archive.h"
 
 #include <cmath>
 #include <random>
@@ -12,13 +13,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path findModelFolder(const plan::Plan &plan, const RunFlags &flags) {
-  std::string_view model = flags.modelPath;
-  if (model.empty())
-    model = plan::text(plan.model()->path());
-  fs::path folder =
-      fetchModel(std::string(model), !flags.trainFromScratch, plan::text(plan.tools_path()));
+/// The archive that has the weights, or empty if a folder has them.
+fs::path findArchive(const plan::Plan &plan, const RunFlags &flags) {
   if (flags.modelPath.empty())
+    return plan::text(plan.model()->archive());
+  return isArchive(flags.modelPath) ? flags.modelPath : "";
+}
+
+fs::path findModelFolder(const plan::Plan &plan, const RunFlags &flags) {
+  bool isGiven = !flags.modelPath.empty() && !isArchive(flags.modelPath);
+  std::string model = isGiven ? flags.modelPath : std::string(plan::text(plan.model()->path()));
+  bool withWeights = !flags.trainFromScratch && findArchive(plan, flags).empty();
+  fs::path folder = fetchModel(model, withWeights, plan::text(plan.tools_path()));
+  if (!isGiven)
     return folder;
   if (!fs::is_directory(folder))
     fail("'--model_name_or_path' is '{}', which is not a folder; name one that save_pretrained "
@@ -27,9 +34,17 @@ fs::path findModelFolder(const plan::Plan &plan, const RunFlags &flags) {
   return fs::canonical(folder);
 }
 
-std::optional<fs::path> weightsFolder(const fs::path &modelFolder, const RunFlags &flags) {
+std::optional<fs::path> findWeights(const plan::Plan &plan, const RunFlags &flags,
+                                    const fs::path &modelFolder) {
   if (flags.trainFromScratch)
     return std::nullopt;
+  if (fs::path archive = findArchive(plan, flags); !archive.empty()) {
+    if (!fs::exists(archive))
+      fail("{}: no such file; name the archive with the weights in '--model_name_or_path', or "
+           "pass --train_from_scratch",
+           archive.string());
+    return archive;
+  }
   if (modelFolder.empty())
     fail("the model was compiled without weights; name a folder that has them with "
          "--model_name_or_path, or pass --train_from_scratch");
@@ -87,7 +102,7 @@ void checkFlags(const plan::Plan &plan, const RunFlags &flags) {
 
 ModelFiles::ModelFiles(const plan::Plan &plan, const RunFlags &flags)
     : modelFolder(findModelFolder(plan, flags)),
-      weights(plan, weightsFolder(modelFolder, flags), flags.seed),
+      weights(plan, findWeights(plan, flags, modelFolder), flags.seed),
       outputFolder(prepareOutput(plan, flags, modelFolder)),
       writer(plan, outputFolder, modelFolder) {}
 
@@ -101,7 +116,8 @@ Job::Job(const plan::Plan &plan, const RunFlags &flags)
 }
 
 Batches Job::batches() const {
-  Batches batches(data, *plan.training(), plan.world_size(), flags.seed, flags.shuffle);
+  Batches batches(data, *plan.training(), plan.world_size(), flags.seed, flags.shuffle,
+                  plan.model());
   if (checkpoint)
     batches.resume(stepsDone(), {checkpoint->manifest.epoch, checkpoint->manifest.row});
   return batches;

@@ -14,7 +14,7 @@ namespace zerocc::runtime {
 struct ModelFiles {
   ModelFiles(const plan::Plan &plan, const RunFlags &flags);
 
-  /// Holds the weights and the tokenizer; empty if the model came with neither.
+  /// Holds the tokenizer, and the weights unless an archive does; empty if there is none.
   std::filesystem::path modelFolder;
   InitialWeights weights;
   std::filesystem::path outputFolder;

@@ -80,12 +80,13 @@ private:
     if (fs::path folder = tensorBoardFolder(*plan.training(), job.flags); !folder.empty())
       events.emplace(folder, issued + 1);
     checkpointer.claimFolder();
+    // A module is often exported as it was initialised.
+    bool pretrained = !job.flags.trainFromScratch && plan::text(plan.model()->archive()).empty();
     Monitor::Options options{.outputFolder = job.outputFolder,
                              .steps = job.steps,
                              .loggingSteps = job.interval(job.flags.loggingSteps),
                              .lossScaling = job.training.hyperparameters.lossScaling,
-                             .pretrainedVocabulary =
-                                 job.flags.trainFromScratch ? 0 : plan.model()->vocabulary()};
+                             .pretrainedVocabulary = pretrained ? plan.model()->vocabulary() : 0};
     if (job.checkpoint) {
       options.stepsDone = issued;
       options.updatesDone = job.checkpoint->manifest.state.updates;
@@ -145,7 +146,8 @@ private:
 
   /// Returns false if a signal stopped it.
   bool evaluate() {
-    Batches rows(*job.evalData, *plan.training(), plan.world_size(), job.flags.seed, false);
+    Batches rows(*job.evalData, *plan.training(), plan.world_size(), job.flags.seed, false,
+                 plan.model());
     double lossSum = 0, tokens = 0, seconds = 0;
     auto addResults = [&](bool drain) {
       while (std::optional<Feeder::Result> result = feeder.take(drain)) {

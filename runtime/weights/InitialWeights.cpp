@@ -2,6 +2,7 @@
 
 #include "kernels/Quantize.h"
 #include "runtime/support/Error.h"
+#include "runtime/weights/Archive.h"
 #include "runtime/weights/RandomWeights.h"
 
 #include <fmt/format.h>
@@ -21,8 +22,7 @@ public:
                                   DType type) {
     DType stored = *tensor.floatType();
     int64_t width = plan::byteWidth(stored);
-    tensor.file->read(tensor.offset + first * width,
-                      std::as_writable_bytes(std::span(raw)).first(count * width));
+    tensor.read(first, width, std::as_writable_bytes(std::span(raw)).first(count * width));
     return as(stored, type, count);
   }
 
@@ -89,6 +89,51 @@ bool holdSameValues(const StoredTensor &one, const StoredTensor &other, int64_t 
   return true;
 }
 
+/// A parameter's or a buffer's.
+std::vector<std::string_view> namesOf(const auto &tensor) {
+  std::vector<std::string_view> names{plan::text(tensor.name())};
+  for (const flatbuffers::String *alias : plan::items(tensor.aliases()))
+    names.push_back(plan::text(alias));
+  return names;
+}
+
+/// Up to the rounding of a model that was saved in 16 bits.
+bool holdsValuesOf(const StoredTensor &tensor, const plan::Buffer &buffer) {
+  const NumberType *own = NumberType::named(plan::text(buffer.type()));
+  if (!own || !tensor.holdsNumbers() ||
+      !std::ranges::equal(tensor.shape, plan::items(buffer.shape())))
+    return false;
+  const NumberType &type = *NumberType::named(tensor.typeName);
+  size_t count = tensor.bytes / type.bytes;
+  if (count * own->bytes != plan::items(buffer.bytes()).size())
+    return false;
+  std::vector<std::byte> bytes(tensor.bytes);
+  tensor.read(0, type.bytes, bytes);
+  double tolerance = type.isFloat && type.bytes == 2 ? 0x1p-8 : 0;
+  for (size_t index = 0; index < count; ++index) {
+    double found = 0, expected = 0;
+    type.load(&bytes[index * type.bytes], {&found, 1});
+    own->load(buffer.bytes()->data() + index * own->bytes, {&expected, 1});
+    if (std::abs(found - expected) > tolerance * std::abs(found))
+      return false;
+  }
+  return true;
+}
+
+/// A buffer is a constant of the plan, so weights cannot bring another.
+void matchBuffers(const plan::Model &model, const StoredTensors &tensors,
+                  std::set<std::string_view> &known) {
+  for (const plan::Buffer *buffer : plan::items(model.buffers()))
+    for (std::string_view name : namesOf(*buffer)) {
+      known.insert(name);
+      if (auto found = tensors.byName.find(name);
+          found != tensors.byName.end() && !holdsValuesOf(found->second, *buffer))
+        fail("{}: the buffer '{}' differs from the one that was compiled in; export the model with "
+             "these weights loaded, and compile that",
+             tensors.origin.string(), name);
+    }
+}
+
 /// Masks and rotary frequencies, which older transformers saved and every model recomputes.
 bool isDerivedBuffer(std::string_view name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
@@ -98,25 +143,23 @@ bool isDerivedBuffer(std::string_view name) {
 } // namespace
 
 InitialWeights::InitialWeights(const plan::Plan &plan,
-                               const std::optional<std::filesystem::path> &modelFolder,
-                               uint64_t seed)
+                               const std::optional<std::filesystem::path> &source, uint64_t seed)
     : plan(plan), seed(seed), stored(plan::items(plan.parameters()).size()) {
-  if (modelFolder)
-    match(StoredTensors(*modelFolder, "model"), false);
+  if (source)
+    match(isArchive(*source) ? Archive(*source).weights() : StoredTensors(*source, "model"), false);
   if (std::string_view folder = plan::text(plan.model()->adapter_path()); !folder.empty())
     match(StoredTensors(folder, "adapter_model"), true);
 }
 
 void InitialWeights::match(const StoredTensors &tensors, bool adapter) {
   std::set<std::string_view> known;
+  if (!adapter)
+    matchBuffers(*plan.model(), tensors, known);
   for (size_t index = 0; index < stored.size(); ++index) {
     const plan::Parameter &parameter = *plan.parameters()->Get(index);
     if (parameter.adapter() != adapter)
       continue;
-    std::vector<std::string_view> names{plan::text(parameter.name())};
-    for (const flatbuffers::String *alias : plan::items(parameter.aliases()))
-      names.push_back(plan::text(alias));
-
+    std::vector<std::string_view> names = namesOf(parameter);
     std::string_view loadedName;
     for (std::string_view name : names) {
       auto found = tensors.byName.find(name);
@@ -155,7 +198,7 @@ void InitialWeights::read(size_t parameter, int64_t first, std::span<float> valu
     return drawWeights(*plan.parameters()->Get(parameter), seed, first, values);
   int64_t width = plan::byteWidth(*tensor->floatType());
   std::vector<std::byte> raw(values.size() * width);
-  tensor->file->read(tensor->offset + first * width, raw);
+  tensor->read(first, width, raw);
   if (!raw.empty())
     convertFloats(raw.data(), *tensor->floatType(), values.data(), DType::F32, std::ssize(values));
 }

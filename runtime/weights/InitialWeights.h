@@ -9,9 +9,9 @@ namespace zerocc::runtime {
 /// Where each parameter of a plan starts from. Making it checks the files against the plan.
 class InitialWeights {
 public:
-  /// With no `modelFolder`, the model's parameters are random. An adapter's are random unless the
-  /// plan names one to continue.
-  InitialWeights(const plan::Plan &plan, const std::optional<std::filesystem::path> &modelFolder,
+  /// `source` is a folder or an archive; with none, the model's parameters are random. An
+  /// adapter's are random unless the plan names one to continue.
+  InitialWeights(const plan::Plan &plan, const std::optional<std::filesystem::path> &source,
                  uint64_t seed);
 
   /// Fills this rank's shard of every bucket, reading no more than that, and zeroes the moments.

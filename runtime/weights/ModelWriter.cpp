@@ -3,6 +3,7 @@
 #include "runtime/data/Hub.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
+#include "runtime/weights/NumberType.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -77,19 +78,29 @@ void ModelWriter::layOutTensors() {
   plan::DType type = plan.training()->type();
   json::object tensors{{"__metadata__", json::object{{"format", "pt"}}}};
   uint64_t end = 0;
-  for (const plan::Parameter *parameter : plan::items(plan.parameters())) {
-    std::optional<uint64_t> &offset = offsets.emplace_back();
-    if (parameter->adapter() != adapterOnly)
-      continue;
-    offset = end;
-    end += plan::elementCount(*parameter) * plan::byteWidth(type);
+  auto add = [&](const auto &tensor, std::string_view typeName, uint64_t bytes) {
     json::array shape;
-    for (int64_t size : plan::items(parameter->shape()))
+    for (int64_t size : plan::items(tensor.shape()))
       shape.emplace_back(size);
-    json::object &entry = tensors[plan::text(parameter->name())].emplace_object();
-    entry["dtype"] = EnumNameDType(type);
+    json::object &entry = tensors[plan::text(tensor.name())].emplace_object();
+    entry["dtype"] = typeName;
     entry["shape"] = std::move(shape);
-    entry["data_offsets"] = json::array{*offset, end};
+    entry["data_offsets"] = json::array{end, end + bytes};
+    return std::exchange(end, end + bytes);
+  };
+  // The widest elements come first, which leaves every tensor aligned.
+  for (int64_t width : {8, 4, 2, 1}) {
+    for (const plan::Buffer *buffer : plan::items(plan.model()->buffers()))
+      if (const NumberType *own = NumberType::named(plan::text(buffer->type()));
+          !adapterOnly && own && own->bytes == width)
+        buffers.emplace_back(add(*buffer, own->name, plan::items(buffer->bytes()).size()), buffer);
+    if (width != plan::byteWidth(type))
+      continue;
+    for (const plan::Parameter *parameter : plan::items(plan.parameters())) {
+      std::optional<uint64_t> &offset = offsets.emplace_back();
+      if (parameter->adapter() == adapterOnly)
+        offset = add(*parameter, EnumNameDType(type), plan::elementCount(*parameter) * width);
+    }
   }
   // Spaces align the data, so that readers can map it.
   std::string text = json::serialize(tensors);
@@ -113,8 +124,11 @@ void ModelWriter::checkCoverage() const {
 }
 
 void ModelWriter::begin() const {
-  OffsetFile(partialWeights(), O_WRONLY | O_CREAT | O_TRUNC)
-      .write(0, std::as_bytes(std::span(header)));
+  OffsetFile file(partialWeights(), O_WRONLY | O_CREAT | O_TRUNC);
+  file.write(0, std::as_bytes(std::span(header)));
+  for (auto [offset, buffer] : buffers)
+    if (const auto *bytes = buffer->bytes())
+      file.write(header.size() + offset, std::as_bytes(std::span(bytes->data(), bytes->size())));
 }
 
 void ModelWriter::save(const plan::Save &save, const Arena &arena) const {

@@ -44,6 +44,7 @@ private:
   bool adapterOnly;
   std::string header, config;
   std::vector<std::optional<uint64_t>> offsets; // in the file's data, by parameter
+  std::vector<std::pair<uint64_t, const plan::Buffer *>> buffers;
 };
 
 } // namespace zerocc::runtime

@@ -3,6 +3,7 @@
 #include "kernels/Float16.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
+#include "runtime/weights/NumberType.h"
 
 #include <cstring>
 #include <fcntl.h>
@@ -167,6 +168,29 @@ void OffsetFile::evict(uint64_t offset, uint64_t bytes) const {
                 POSIX_FADV_DONTNEED);
 }
 
+void StoredTensor::read(int64_t first, int64_t width, std::span<std::byte> elements) const {
+  if (strides.empty())
+    return file->read(offset + first * width, elements);
+  MappedFile whole(file->path());
+  for (int64_t index = 0; index < std::ssize(elements) / width; ++index) {
+    uint64_t place = offset, rest = first + index;
+    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis])
+      place += rest % shape[axis] * strides[axis] * width;
+    if (place + width > whole.bytes().size())
+      failDamaged(file->path(), "is truncated");
+    std::memcpy(&elements[index * width], &whole.bytes()[place], width);
+  }
+}
+
+bool StoredTensor::holdsNumbers() const {
+  const NumberType *type = NumberType::named(typeName);
+  uint64_t needed = type ? type->bytes : 0;
+  for (int64_t size : shape)
+    if (size < 0 || __builtin_mul_overflow(needed, size, &needed))
+      return false;
+  return type != nullptr && needed == bytes;
+}
+
 std::optional<plan::DType> StoredTensor::floatType() const {
   // The format and the plan spell the float types alike.
   for (plan::DType type : plan::EnumValuesDType())
@@ -187,6 +211,8 @@ StoredTensors::StoredTensors(const fs::path &folder, std::string_view stem)
   for (const std::string &name : shardNames(origin))
     addFile(*this, folder / name);
 }
+
+StoredTensors::StoredTensors(const fs::path &file) : origin(file) { addFile(*this, file); }
 
 void convertFloats(const void *source, plan::DType from, void *destination, plan::DType to,
                    int64_t elements) {

@@ -40,14 +40,23 @@ struct StoredTensor {
   std::string typeName;
   std::vector<int64_t> shape;
   uint64_t offset, bytes;
+  /// In elements. Empty if those lie in row-major order, as they always do in safetensors.
+  std::vector<int64_t> strides;
 
+  /// Reads whole elements of `width` bytes, in row-major order from the `first` on.
+  void read(int64_t first, int64_t width, std::span<std::byte> elements) const;
+  /// Whether its type is a NumberType, and its bytes are what its shape needs.
+  bool holdsNumbers() const;
   /// None unless it is F32, BF16 or F16.
   std::optional<plan::DType> floatType() const;
 };
 
 /// The tensors of `STEM.safetensors` in a folder, or of the shards that its index names.
 struct StoredTensors {
+  StoredTensors() = default;
   StoredTensors(const std::filesystem::path &folder, std::string_view stem);
+  /// Of one file.
+  explicit StoredTensors(const std::filesystem::path &file);
 
   /// The file or the index, for messages.
   std::filesystem::path origin;
