@@ -1,2 +1,2 @@
-zerocc_dialect(Graph graph Derivatives.cpp ElementwiseDerivatives.cpp GraphDialect.cpp Loss.cpp
-               TensorBuilder.cpp Verifiers.cpp)
+zerocc_dialect(Graph graph Derivatives.cpp ElementwiseDerivatives.cpp Evaluator.cpp
+               GraphDialect.cpp Loss.cpp TensorBuilder.cpp Verifiers.cpp)

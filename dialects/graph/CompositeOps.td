@@ -13,6 +13,30 @@ def Graph_DropoutOp : Graph_MathOp<"dropout", [AllTypesMatch<["input", "result"]
                        DefaultValuedAttr<I32Attr, "0">:$salt);
 }
 
+def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Derivative, SameOperandsAndResultType]> {
+  let summary = "exp(x) / sum(exp(x)) along the last axis";
+  let description = [{
+    A row of nothing but minus infinity gives zeros, as in PyTorch's attention.
+  }];
+  let arguments = (ins Graph_F32s:$input);
+  let results = (outs Graph_F32s:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Graph_WindowsOp : Graph_MathOp<"windows", [AllElementTypesMatch<["table", "result"]>]> {
+  let summary = "A `graph.gather` whose derivative is a gather too";
+  let description = [{
+    Row `r` of `readers` lists the places, counted through `indices` in row-major order, that hold
+    `r`, and is filled up with -1. Convolution and pooling know them beforehand, and so need no
+    `graph.scatter_add`, which adds one row after another.
+
+    Constraints:
+    - C1: the table is a matrix, and the result's shape is that of `indices` followed by its width.
+    - C2: `readers` is a matrix with as many rows as the table.
+  }];
+  let arguments = (ins Graph_F32s:$table, Graph_Indices:$indices, Graph_Indices:$readers);
+}
+
 defvar AttentionOptions = (ins F32Attr:$scale, UnitAttr:$causal,
                                DefaultValuedAttr<I64Attr, "0">:$window,
                                DefaultValuedAttr<F32Attr, "0.0">:$dropout,
@@ -77,14 +101,17 @@ def Graph_LinearCrossEntropyOp : Graph_Op<"linear_cross_entropy", [Pure, Derivat
   let summary = "The summed cross-entropy of hidden * weight' + bias, a few rows at a time";
   let description = [{
     Only `chunk_rows` rows of logits exist at once. The derivative takes each chunk's gradients
-    while its logits are there, so they are computed once and never saved.
+    while its logits are there, so they are computed once and never saved. With a `softcap` of c,
+    a logit z becomes c * tanh(z / c).
 
     Constraints:
     - C1: `hidden` is a matrix with a row for each target.
     - C2: `weight` is classes x the hidden width, and `bias` has an element a class.
+    - C3: `softcap` is positive, or 0 for none.
   }];
   let arguments = (ins Graph_F32s:$hidden, Graph_F32s:$weight, Graph_Indices:$targets,
-                       Optional<Graph_F32s>:$bias, ConfinedAttr<I64Attr, [IntPositive]>:$chunk_rows);
+                       Optional<Graph_F32s>:$bias, ConfinedAttr<I64Attr, [IntPositive]>:$chunk_rows,
+                       DefaultValuedAttr<F32Attr, "0.0">:$softcap);
   let results = (outs Graph_Scalar:$sum);
   let assemblyFormat = [{
     $hidden `,` $weight `,` $targets (`bias` $bias^ `:` type($bias))? `chunk` $chunk_rows attr-dict

@@ -56,6 +56,14 @@ void GatherOp::differentiate(Backward &b) {
   });
 }
 
+void WindowsOp::differentiate(Backward &b) {
+  b.contribute(getTable(), [&] {
+    ArrayRef<int64_t> shape = shapeOf(getTable());
+    Value rows = b.reshape(b.cotangent(*this), {typeOf(getIndices()).getNumElements(), shape[1]});
+    return b.reshape(b.sum(b.gather(rows, getReaders()), 1), shape);
+  });
+}
+
 void ScatterAddOp::differentiate(Backward &b) {
   b.contribute(getDestination(), [&] { return b.cotangent(*this); });
   b.contribute(getUpdates(), [&] {
@@ -93,6 +101,13 @@ void MatmulOp::differentiate(Backward &b) {
 void SigmoidOp::differentiate(Backward &b) {
   b.contribute(getInput(), [&] {
     return b.mul(b.cotangent(*this), b.mul(getResult(), b.sub(1.0, getResult())));
+  });
+}
+
+void SoftmaxOp::differentiate(Backward &b) {
+  b.contribute(getInput(), [&] {
+    Value g = b.cotangent(*this);
+    return b.mul(getResult(), b.sub(g, b.sum(b.mul(g, getResult()), -1)));
   });
 }
 

@@ -62,6 +62,26 @@ Value ofAbs(const Site &s) {
   return s.b.select(s.b.less(0.0, s.x), s.g, negative);
 }
 
+Value ofArcSine(const Site &s) {
+  return s.b.mul(s.g, s.b.apply<math::RsqrtOp>(s.b.sub(1.0, s.b.mul(s.x, s.x))));
+}
+
+Value ofAngle(const Site &s) {
+  Value scaled = s.b.div(s.g, s.b.add(s.b.mul(s.x, s.x), s.b.mul(s.y, s.y)));
+  return s.b.mul(scaled, s.operand == 0 ? s.y : s.b.neg(s.x));
+}
+
+/// As in PyTorch, it is 0 where the formula would multiply 0 by an infinity.
+Value ofPower(const Site &s) {
+  Backward &b = s.b;
+  if (s.operand == 0) {
+    Value lower = math::PowFOp::create(b, s.x, b.sub(s.y, 1.0));
+    return b.select(b.equal(s.y, 0.0), 0.0, b.mul(s.g, b.mul(s.y, lower)));
+  }
+  Value logarithm = b.apply<math::LogOp>(b.select(b.equal(s.x, 0.0), 1.0, s.x));
+  return b.mul(s.g, b.mul(s.out, logarithm));
+}
+
 } // namespace
 
 void zerocc::graph::attachElementwiseDerivatives(MLIRContext &c) {
@@ -77,10 +97,17 @@ void zerocc::graph::attachElementwiseDerivatives(MLIRContext &c) {
   rule<arith::ExtFOp, convertBack>(c);
   rule<arith::TruncFOp, convertBack>(c);
   rule<math::AbsFOp, ofAbs>(c);
+  rule<math::AcosOp, [](S s) { return s.b.neg(ofArcSine(s)); }>(c);
+  rule<math::AsinOp, ofArcSine>(c);
+  rule<math::AtanOp, [](S s) { return s.b.div(s.g, s.b.add(1.0, s.b.mul(s.x, s.x))); }>(c);
+  rule<math::Atan2Op, ofAngle>(c);
   rule<math::CosOp, [](S s) { return s.b.neg(s.b.mul(s.g, s.b.apply<math::SinOp>(s.x))); }>(c);
   rule<math::ErfOp, ofErf>(c);
   rule<math::ExpOp, [](S s) { return s.b.mul(s.g, s.out); }>(c);
+  rule<math::ExpM1Op, [](S s) { return s.b.mul(s.g, s.b.add(s.out, 1.0)); }>(c);
   rule<math::LogOp, [](S s) { return s.b.div(s.g, s.x); }>(c);
+  rule<math::Log1pOp, [](S s) { return s.b.div(s.g, s.b.add(s.x, 1.0)); }>(c);
+  rule<math::PowFOp, ofPower>(c);
   rule<math::RsqrtOp, [](S s) { return s.b.mul(s.g, s.b.div(s.b.mul(s.out, -0.5), s.x)); }>(c);
   rule<math::SinOp, [](S s) { return s.b.mul(s.g, s.b.apply<math::CosOp>(s.x)); }>(c);
   rule<math::SqrtOp, [](S s) { return s.b.div(s.b.mul(s.g, 0.5), s.out); }>(c);

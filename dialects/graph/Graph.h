@@ -22,6 +22,8 @@ namespace zerocc::graph {
 /// The function that a model defines, and the attributes that describe its inputs.
 constexpr llvm::StringLiteral kModelFunction = "model", kInputAttr = "graph.input",
                               kVocabularyAttr = "graph.vocabulary";
+/// An imported model's inputs are named by this and their number.
+constexpr llvm::StringLiteral kColumnInput = "column";
 
 inline mlir::RankedTensorType typeOf(mlir::Value tensor) {
   return llvm::cast<mlir::RankedTensorType>(tensor.getType());
@@ -34,6 +36,9 @@ bool isElementwise(mlir::Operation *op);
 
 /// Whether `op` may stand in the body of a `graph.kernel`.
 bool isFusable(mlir::Operation *op);
+
+/// The number in every element of `tensor`, if that is a splat constant.
+std::optional<double> splatOf(mlir::Value tensor);
 
 } // namespace zerocc::graph
 

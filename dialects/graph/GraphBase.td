@@ -26,6 +26,9 @@ def Graph_Dialect : Dialect {
     | `row_keys` | rows x 2 | the key of each row's random numbers |
 
     The module's integer attribute `graph.vocabulary` bounds the tokens.
+
+    A model imported from `torch.export` takes `row_keys`, its own inputs as `column0`, `column1`
+    and so on, in `f32` or `i32`, and `shares`: the part of the micro-batch that is not filler.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
                            "::mlir::math::MathDialect"];

@@ -1,6 +1,8 @@
 #include "dialects/graph/Backward.h"
 #include "dialects/graph/Graph.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace zerocc::graph;
 
@@ -31,6 +33,17 @@ bool zerocc::graph::isFusable(Operation *op) {
                                   ConcatOp, GatherOp, ReduceOp>(op);
 }
 
+std::optional<double> zerocc::graph::splatOf(Value tensor) {
+  auto constant = tensor.getDefiningOp<arith::ConstantOp>();
+  auto splat = constant ? dyn_cast<SplatElementsAttr>(constant.getValue()) : SplatElementsAttr();
+  if (!splat)
+    return {};
+  if (isa<FloatType>(splat.getElementType()))
+    return splat.getSplatValue<APFloat>().convertToDouble();
+  return splat.getSplatValue<APInt>().roundToDouble(
+      /*isSigned=*/!splat.getElementType().isInteger(1));
+}
+
 /// An op that leaves the shape alone moves nothing.
 static OpFoldResult foldSameShape(Operation *op) {
   Value input = op->getOperand(0);
@@ -55,5 +68,12 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) { return foldSameShape(*this); }
 OpFoldResult ReduceOp::fold(FoldAdaptor) { return foldSameShape(*this); }
 
 OpFoldResult TransposeOp::fold(FoldAdaptor) {
-  return llvm::is_sorted(getPermutation()) ? Value(getInput()) : Value();
+  auto earlier = getInput().getDefiningOp<TransposeOp>();
+  if (earlier) {
+    setPermutation(applyPermutation(earlier.getPermutation(), getPermutation()));
+    getInputMutable().assign(earlier.getInput());
+  }
+  if (llvm::is_sorted(getPermutation()))
+    return getInput();
+  return earlier ? getResult() : Value();
 }

@@ -7,8 +7,12 @@ static Value asColumn(TensorBuilder &b, Value tensor) {
   return b.reshape(tensor, {typeOf(tensor).getNumElements(), 1});
 }
 
-RowLosses::RowLosses(TensorBuilder &b, Value logits, Value targets)
+RowLosses::RowLosses(TensorBuilder &b, Value logits, Value targets, double softcap)
     : b(b), targets(asColumn(b, targets)) {
+  if (softcap > 0) {
+    squashed = b.apply<math::TanhOp>(b.div(logits, softcap));
+    logits = b.mul(squashed, softcap);
+  }
   isTarget = b.equal(b.iota(shapeOf(logits), 1), this->targets);
   shifted = b.sub(logits, b.reduce(Reduction::Max, logits, 1));
   total = b.sum(b.apply<math::ExpOp>(shifted), 1);
@@ -23,7 +27,8 @@ Value RowLosses::sum() {
 Value RowLosses::gradient(Value seed) {
   Value weight = b.select(b.less(targets, 0.0), 0.0, seed);
   Value spread = b.mul(b.apply<math::ExpOp>(shifted), b.div(weight, total));
-  return b.sub(spread, b.select(isTarget, weight, 0.0));
+  Value result = b.sub(spread, b.select(isTarget, weight, 0.0));
+  return squashed ? b.mul(result, b.sub(1.0, b.mul(squashed, squashed))) : result;
 }
 
 Value zerocc::graph::countTargets(TensorBuilder &b, Value targets) {
@@ -40,7 +45,8 @@ Value zerocc::graph::expandInChunks(TensorBuilder &b, LinearCrossEntropyOp op,
     Value logits = b.matmul(hidden, op.getWeight(), {.transposeRhs = true});
     if (op.getBias())
       logits = b.add(logits, op.getBias());
-    RowLosses losses(b, logits, b.slice(targets, 0, start, length));
+    RowLosses losses(b, logits, b.slice(targets, 0, start, length),
+                     op.getSoftcap().convertToDouble());
     Value part = losses.sum();
     sum = sum ? b.add(sum, part) : part;
     if (visit)

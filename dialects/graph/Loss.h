@@ -10,7 +10,8 @@ namespace zerocc::graph {
 /// The cross-entropy of each row of `logits`. Its sum and its gradient share their statistics.
 class RowLosses {
 public:
-  RowLosses(TensorBuilder &b, mlir::Value logits, mlir::Value targets);
+  /// With a `softcap` of c, a logit z counts as c * tanh(z / c).
+  RowLosses(TensorBuilder &b, mlir::Value logits, mlir::Value targets, double softcap = 0);
 
   mlir::Value sum();
   /// The gradient with respect to the logits, given that with respect to the sum.
@@ -18,7 +19,7 @@ public:
 
 private:
   TensorBuilder &b;
-  mlir::Value targets, isTarget, shifted, total;
+  mlir::Value targets, squashed, isTarget, shifted, total;
 };
 
 /// The number of targets that are not ignored.

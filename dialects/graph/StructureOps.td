@@ -7,6 +7,7 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
     `initializer` and `scale` (a standard deviation, a bound or a value) draw random weights.
     A `frozen` parameter gets no gradient. Trainer's optimizer does not decay an `undecayed` one.
     An `adapter` belongs to a LoRA adapter. A `hidden_matrix` is one that Muon may update.
+    A `scalar` has one element, and no axis in a file.
 
     ```mlir
     graph.parameter @norm.weight : tensor<64xf32> constant 1.0 {undecayed}
@@ -15,7 +16,7 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
                        Graph_Initializer:$initializer, F64Attr:$scale,
                        OptionalAttr<StrArrayAttr>:$aliases, UnitAttr:$frozen, UnitAttr:$undecayed,
-                       UnitAttr:$adapter, UnitAttr:$hidden_matrix);
+                       UnitAttr:$adapter, UnitAttr:$hidden_matrix, UnitAttr:$scalar);
   let assemblyFormat = "$sym_name `:` $type $initializer $scale attr-dict";
 }
 
@@ -89,7 +90,7 @@ def Graph_PhaseOp : Graph_Op<"phase"> {
 def Graph_InputOp : Graph_Op<"input", [Pure]> {
   let summary = "An input of one of this rank's micro-batches";
   let arguments = (ins StrAttr:$input_name, Index:$micro_batch);
-  let results = (outs Graph_Indices:$result);
+  let results = (outs Graph_TensorOf<[F32, I32], "f32 or i32">:$result);
   let assemblyFormat = "$input_name `[` $micro_batch `]` attr-dict `:` type($result)";
 }
 

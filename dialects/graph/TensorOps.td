@@ -107,8 +107,8 @@ def Graph_GatherOp : Graph_MathOp<"gather", [AllElementTypesMatch<["table", "res
     Constraints:
     - C1: the table is a matrix, and the result's shape is that of `indices` followed by its width.
   }];
-  let arguments = (ins Graph_Floats:$table, Graph_Indices:$indices,
-                       OptionalAttr<I64Attr>:$frozen_row);
+  let arguments = (ins Graph_TensorOf<[F32, BF16, F16, I32], "float or i32">:$table,
+                       Graph_Indices:$indices, OptionalAttr<I64Attr>:$frozen_row);
 }
 
 def Graph_ScatterAddOp : Graph_MathOp<"scatter_add", [AllTypesMatch<["destination", "result"]>]> {

@@ -110,6 +110,13 @@ LogicalResult GatherOp::verify() {
   return verifyLookup(*this, getTable(), getIndices(), getResult());
 }
 
+LogicalResult WindowsOp::verify() {
+  ArrayRef<int64_t> readers = shapeOf(getReaders());
+  if (readers.size() != 2 || readers[0] != shapeOf(getTable())[0])
+    return emitOpError("needs a row of readers for each row of the table");
+  return verifyLookup(*this, getTable(), getIndices(), getResult());
+}
+
 LogicalResult ScatterAddOp::verify() {
   return verifyLookup(*this, getDestination(), getIndices(), getUpdates());
 }
@@ -176,6 +183,8 @@ LogicalResult LinearCrossEntropyOp::verify() {
   if (weight.size() != 2 || weight[1] != shapeOf(getHidden()).back() ||
       (getBias() && !shapeOf(getBias()).equals({weight[0]})))
     return emitOpError("needs a weight of classes x the hidden width, and a bias of classes");
+  if (getSoftcap().isNegative() || !getSoftcap().isFinite())
+    return emitOpError("needs a softcap that is positive, or 0 for none");
   return verifyTargets(*this, getHidden(), getTargets());
 }
 

@@ -191,7 +191,7 @@ Value Emitter::gather(GatherOp op, const Position &position) {
 
   Value at = space.emit(b, wanted);
   Value isInside = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, at, indexConstant(b, rows));
-  Value zeros = splatConstant(b, b.getF32FloatAttr(0), position.lanes);
+  Value zeros = splatConstant(b, b.getZeroAttr(elementTypeOf(op)), position.lanes);
   return arith::SelectOp::create(b, isInside, found, zeros);
 }
 

@@ -13,7 +13,8 @@ static bool isReserved(StringRef name) {
   static const llvm::Regex reserved(
       R"(^(train|infer|init|step|eval|export|bucket[0-9]+(\..*)?|constant\.[0-9]+|)"
       R"((model|train)\.rows[0-9]+|step\.(hyperparameters|state|decision)|)"
-      R"(input\.(input_ids|targets|positions|segments|row_keys|expected_count))$)");
+      R"(input\.(input_ids|targets|positions|segments|row_keys|expected_count|)"
+      R"(column[0-9]+|shares))$)");
   return reserved.match(name);
 }
 

@@ -21,6 +21,17 @@ static Values decompose(TensorBuilder &b, SigmoidOp op) {
   return {b.div(1.0, b.add(1.0, b.apply<math::ExpOp>(b.neg(op.getInput()))))};
 }
 
+static Values decompose(TensorBuilder &b, SoftmaxOp op) {
+  Value largest = b.reduce(Reduction::Max, op.getInput(), -1);
+  Value isEmpty = b.equal(largest, -std::numeric_limits<double>::infinity());
+  Value weights = b.apply<math::ExpOp>(b.sub(op.getInput(), b.select(isEmpty, 0.0, largest)));
+  return {b.mul(weights, b.select(isEmpty, 0.0, b.div(1.0, b.sum(weights, -1))))};
+}
+
+static Values decompose(TensorBuilder &b, WindowsOp op) {
+  return {b.gather(op.getTable(), op.getIndices())};
+}
+
 static Values decompose(TensorBuilder &b, DropoutOp op) {
   auto saltType = RankedTensorType::get({1}, b.getI32Type());
   Value salt = ConstantOp::create(b, saltType, DenseElementsAttr::get(saltType, op.getSaltAttr()));
@@ -55,11 +66,11 @@ struct Decompose : zerocc::impl::GraphDecomposeBase<Decompose> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) {
       TensorBuilder b(op->getLoc(), op);
-      Values results =
-          TypeSwitch<Operation *, Values>(op)
-              .Case<StopGradientOp, SigmoidOp, DropoutOp, CrossEntropyOp, LinearCrossEntropyOp,
-                    ReduceOp>([&](auto composite) { return decompose(b, composite); })
-              .Default([](Operation *) { return Values(); });
+      Values results = TypeSwitch<Operation *, Values>(op)
+                           .Case<StopGradientOp, SigmoidOp, SoftmaxOp, WindowsOp, DropoutOp,
+                                 CrossEntropyOp, LinearCrossEntropyOp, ReduceOp>(
+                               [&](auto composite) { return decompose(b, composite); })
+                           .Default([](Operation *) { return Values(); });
       if (results.empty())
         return;
       op->replaceAllUsesWith(results);

@@ -25,11 +25,23 @@ static void fuse(CrossEntropyOp loss, Head head, int64_t chunkRows) {
   Value hidden = head.product.getLhs(), weight = head.product.getRhs();
   if (!head.product.getTransposeRhs())
     weight = b.transpose(weight, {1, 0});
+  for (Operation *move : llvm::reverse(head.rowMoves)) {
+    Operation *copy = b.clone(*move);
+    copy->setOperand(0, hidden);
+    Value moved = copy->getResult(0);
+    moved.setType(withLength(moved, typeOf(moved).getRank() - 1, shapeOf(hidden).back()));
+    hidden = moved;
+  }
+  if (static_cast<float>(head.scale) != 1) {
+    hidden = b.mul(hidden, head.scale);
+    head.bias = head.bias ? b.mul(head.bias, head.scale) : Value();
+  }
   if (chunkRows <= 0)
     chunkRows = chooseChunkRows(shapeOf(hidden)[0], shapeOf(hidden)[1]);
   loss.getCount().replaceAllUsesWith(countTargets(b, loss.getTargets()));
   loss.getSum().replaceAllUsesWith(LinearCrossEntropyOp::create(
-      b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, chunkRows));
+      b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, chunkRows,
+      APFloat(static_cast<float>(head.softcap))));
 }
 
 static bool isEmbeddingOrHead(Value weights) {

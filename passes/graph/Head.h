@@ -8,32 +8,31 @@ namespace zerocc {
 /// On each variant of the loss, and in the `zero.plan` that chose one: the rows in a chunk.
 constexpr llvm::StringLiteral kChunkRowsAttr = "graph.chunk_rows";
 
-/// The linear layer that computes the logits of a cross-entropy.
-struct Head {
-  graph::MatmulOp product;
-  mlir::Value bias;
+/// A value times a constant.
+struct Scaled {
+  mlir::Value value;
+  double factor;
 };
 
-/// Whether `op` is a plain product of two matrices, the first of them not transposed.
-inline bool isLinear(graph::MatmulOp op) {
-  return op.getType().getRank() == 2 && !op.getTransposeLhs() && !op.getAddend() &&
-         op.getAlpha().isExactlyValue(1);
-}
+/// Sees through one multiplication or division by a splat.
+std::optional<Scaled> matchScaled(mlir::Value tensor);
 
-inline std::optional<Head> matchHead(graph::CrossEntropyOp loss) {
-  mlir::Value logits = loss.getLogits(), bias;
-  if (auto add = logits.getDefiningOp<mlir::arith::AddFOp>()) {
-    auto row = add.getRhs().getDefiningOp<graph::BroadcastOp>();
-    if (!row || graph::shapeOf(row.getInput()) != graph::shapeOf(logits).take_back())
-      return {};
-    bias = row.getInput();
-    logits = add.getLhs();
-  }
-  auto product = logits.getDefiningOp<graph::MatmulOp>();
-  if (!product || !isLinear(product))
-    return {};
-  return Head{product, bias};
-}
+/// The linear layer that computes the logits of a cross-entropy, as
+/// softcap * tanh(scale * (product + bias) / softcap).
+struct Head {
+  graph::MatmulOp product;
+  /// May be null.
+  mlir::Value bias;
+  /// A `softcap` of 0 is none.
+  double scale = 1, softcap = 0;
+  /// The ops that pick and reorder the product's rows, from the last to the first.
+  llvm::SmallVector<mlir::Operation *> rowMoves;
+};
+
+std::optional<Head> matchHead(graph::CrossEntropyOp loss);
+
+/// The products of all heads in `model`.
+llvm::DenseSet<mlir::Operation *> findHeads(mlir::Operation *model);
 
 } // namespace zerocc
 

@@ -65,10 +65,7 @@ struct Lora : zerocc::impl::GraphLoraBase<Lora> {
       return signalPassFailure();
     }
 
-    DenseSet<Operation *> heads;
-    for (CrossEntropyOp loss : model.getOps<CrossEntropyOp>())
-      if (std::optional<Head> head = matchHead(loss))
-        heads.insert(head->product);
+    DenseSet<Operation *> heads = findHeads(model);
     for (ParameterOp parameter : module.getOps<ParameterOp>())
       parameter.setFrozen(true);
 

@@ -4,6 +4,36 @@ class GraphPass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::zerocc::graph::GraphDialect", "::mlir::scf::SCFDialect"];
 }
 
+def GraphFuseAttention : GraphPass<"graph-fuse-attention"> {
+  let summary = "Finds attention among primitives, so that its scores are never stored";
+  let description = [{
+    A matmul, any scaling and masking, `graph.softmax`, an optional dropout and a second matmul
+    become `graph.attention`. A mask is recognised by its values, however they are computed: it must
+    not depend on inputs or parameters, and must show all keys, the earlier ones, or a window of
+    those. Heads of keys and values that were repeated to match the queries' are passed once.
+
+    Attention with any other mask, or with a head larger than a GPU's kernels take, stays as it is.
+    If its rows are long, that gets a warning. Rounding and dropout's random numbers change.
+  }];
+}
+
+def GraphSimplifyLayout : GraphPass<"graph-simplify-layout"> {
+  let summary = "Moves transposes and reshapes down until they cancel";
+  let description = [{
+    PyTorch splits the rows of a matmul's result into a batch, and moves heads before positions;
+    the next matmul or attention undoes both. This computes what lies between in the layout that
+    memory already has. Only the order of a sum's additions may change.
+  }];
+}
+
+def GraphRelaxResiduals : GraphPass<"graph-relax-residuals"> {
+  let summary = "Marks the residual stream with `graph.relax`";
+  let description = [{
+    A residual is the sum of a value and of something that a matmul computed from that value.
+    The sum is relaxed, and so is the value. In float32 that changes nothing.
+  }];
+}
+
 def GraphLora : GraphPass<"graph-lora"> {
   let summary = "Freezes a model and adds low-rank adapters to its linear layers";
   let description = [{
@@ -22,8 +52,9 @@ def GraphLora : GraphPass<"graph-lora"> {
 def GraphFuseLoss : GraphPass<"graph-fuse-loss"> {
   let summary = "Joins a head to its cross-entropy, so that the logits are never stored whole";
   let description = [{
-    A matmul, an optional bias and `graph.cross_entropy` become `graph.linear_cross_entropy`. The
-    size of a chunk depends only on the shapes, so no layout changes a rounding point.
+    A matmul and `graph.cross_entropy` become `graph.linear_cross_entropy`, also if between them
+    the logits get a bias, a constant factor or a soft cap, or their rows are sliced or reordered.
+    The size of a chunk depends only on the shapes, so no layout changes a rounding point.
 
     Then marks as `hidden_matrix` each matrix that is neither looked up nor part of a head.
   }];

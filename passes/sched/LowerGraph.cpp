@@ -26,7 +26,7 @@ LogicalResult EntryLowering::lowerInput(graph::InputOp input) {
   auto stacked = [&](int64_t count) {
     SmallVector<int64_t> shape{count};
     llvm::append_range(shape, input.getType().getShape());
-    return MemRefType::get(shape, b.getI32Type());
+    return MemRefType::get(shape, input.getType().getElementType());
   };
   auto loop = dyn_cast_or_null<LoopOp>(b.getInsertionBlock()->getParentOp());
   bool advances = loop && isa<BlockArgument>(input.getMicroBatch());
