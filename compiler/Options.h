@@ -56,6 +56,8 @@ struct Options {
   int64_t rowLength = 0, microBatch = 1, accumulation = 1;
   /// Rows are packed, and attention keeps their documents apart.
   bool neatPacking = false;
+  /// The model is as PyTorch wrote it down, with its attention and its residuals yet to be found.
+  bool exported = false;
 
   /// The training type, the type in which gradients travel, and the one in which they add up.
   plan::DType type = plan::DType::F32, wireType = plan::DType::F32,

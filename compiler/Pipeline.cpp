@@ -79,6 +79,11 @@ static ZeroPlanOptions planOptions(const Options &options, int64_t budget) {
 /// One micro-batch's mathematics, which no layout changes. Given `chunkRows`, the loss has no
 /// variants.
 static void addGraphPasses(PassManager &passes, const Options &options, IntegerAttr chunkRows) {
+  if (options.exported) {
+    passes.addPass(createGraphFuseAttention());
+    passes.addPass(createGraphSimplifyLayout());
+    passes.addPass(createGraphRelaxResiduals());
+  }
   if (const std::optional<LoraOptions> &lora = options.lora)
     passes.addPass(createGraphLora(
         {lora->rank, lora->scale, lora->dropout, {lora->targets.begin(), lora->targets.end()}}));
@@ -158,11 +163,12 @@ public:
     // Chunks like those of the longest take no more memory, and the same kernels.
     IntegerAttr chunkRows = longest ? followed().getAs<IntegerAttr>(kChunkRowsAttr) : IntegerAttr();
     run(module, [&](PassManager &passes) { addGraphPasses(passes, options, chunkRows); });
+    modelWarnings = warnings;
   }
 
   /// Returns the bytes that the planner expects.
   int64_t decide(ModuleOp module, int64_t budget) {
-    warnings.clear();
+    warnings = modelWarnings;
     ZeroPlanOptions planning = planOptions(options, budget);
     if (longest)
       llvm::append_range(planning.followed,
@@ -249,7 +255,7 @@ private:
   const Options &options;
   bool printIr;
   ModuleOp longest;
-  std::vector<std::string> errors, warnings;
+  std::vector<std::string> errors, warnings, modelWarnings;
   ScopedDiagnosticHandler handler;
 };
 

@@ -50,7 +50,8 @@ ShorterRows chooseShorterRows(llvm::StringRef flag, const Options &options, bool
   }
   std::vector<int64_t> lengths = parseLengths(flag, options.rowLength);
   if (!lengths.empty() && !resizes)
-    fail("'--row_lengths' is '{}', but a model in MLIR has one row length; drop the flag",
+    fail("'--row_lengths' is '{}', but an exported model or one in MLIR has one row length; drop "
+         "the flag",
          flag.str());
   return {std::move(lengths), /*named=*/true};
 }

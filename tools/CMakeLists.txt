@@ -18,3 +18,7 @@ target_compile_definitions(zerocc-opt PRIVATE ZEROCC_VERSION="${PROJECT_VERSION}
 add_executable(zerocc-migration-page MigrationPage.cpp)
 target_link_libraries(zerocc-migration-page PUBLIC ZeroccConfig)
 zerocc_use_support(zerocc-migration-page)
+
+add_executable(zerocc-operator-page OperatorPage.cpp)
+target_link_libraries(zerocc-operator-page PUBLIC ZeroccAten)
+zerocc_use_support(zerocc-operator-page)

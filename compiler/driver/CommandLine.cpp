@@ -144,8 +144,9 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   app.require_subcommand(0, 1)->footer(kExamples);
   auto command = [&](const char *name, const char *help, const char *examples) {
     CLI::App *subcommand = app.add_subcommand(name, help)->footer(examples);
-    subcommand->add_option("MODEL", line.model,
-                           "A Hugging Face folder or hub name, a config.json or a .mlir file");
+    subcommand->add_option(
+        "MODEL", line.model,
+        "A Hugging Face folder or hub name, a config.json, or a .pt2 or .mlir file");
     return subcommand;
   };
 
@@ -188,7 +189,7 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
     fail("MODEL and '{}' are both given; leave one out", kModelFlag);
   }
   if (line.model.empty())
-    fail("no MODEL is given; name a Hugging Face folder, a config.json or a .mlir file");
+    fail("no MODEL is given; name a Hugging Face folder, a config.json, or a .pt2 or .mlir file");
   line.runWords = runtime::givenRunFlags(*train);
   return line;
 }

@@ -32,17 +32,32 @@ void checkHyperparameters(const Options &options, const runtime::RunFlags &flags
                            std::nullopt);
 }
 
+std::string printed(mlir::ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+std::string packed(const plan::ModelT &description) {
+  flatbuffers::FlatBufferBuilder buffer;
+  buffer.Finish(plan::Model::Pack(buffer, &description));
+  return {reinterpret_cast<const char *>(buffer.GetBufferPointer()), buffer.GetSize()};
+}
+
 /// A command line with all its inputs read and checked.
 class Job {
 public:
   Job(const CommandLine &line, Machine detected) : line(line), machine(std::move(detected)) {
-    const CompileFlags &flags = line.compile;
+    CompileFlags flags = line.compile;
     if (flags.deepspeed)
       config = DeepSpeedConfig::load(*flags.deepspeed);
     loadDialects(context);
     model = openModel(runtime::fetchModel(line.model, /*withWeights=*/false), context,
                       {.segments = flags.neatPacking});
+    if (model.exported && !model.limits.length && std::exchange(flags.rowLength, {}))
+      warn("'--cutoff_len' has no effect, since {} takes no 'input_ids'", line.model);
     options = resolveOptions(flags, config, model.limits, machine);
+    options.exported = model.exported != nullptr;
     options.neatPacking = flags.neatPacking;
     checkHyperparameters(options, line.run);
     module = model.build(options.microBatch, options.rowLength);
@@ -50,10 +65,14 @@ public:
     if (line.planOnly && !shorter.named)
       shorter = {};
 
+    if (model.exported) {
+      description = *model.exported;
+    } else {
+      description.config = model.isConfig ? model.text : "";
+      description.vocabulary =
+          (*module)->getAttrOfType<mlir::IntegerAttr>(graph::kVocabularyAttr).getInt();
+    }
     description.path = model.folder;
-    description.config = model.isConfig ? model.text : "";
-    description.vocabulary =
-        (*module)->getAttrOfType<mlir::IntegerAttr>(graph::kVocabularyAttr).getInt();
     if (std::optional<Lora> lora = resolveLora(flags.lora, *module, model.folder)) {
       options.lora = lora->options;
       description.adapter_config = lora->adapterConfig;
@@ -66,8 +85,8 @@ public:
   std::vector<std::string> identity() const {
     std::vector<std::string> parts = line.shapingWords;
     parts.insert(parts.end(),
-                 {config.text(), model.text, description.path, description.adapter_config,
-                  description.adapter_path, processorIdentity(line.compile.cpu),
+                 {config.text(), model.exported ? printed(*module) : model.text,
+                  packed(description), processorIdentity(line.compile.cpu),
                   fmt::format("{} {} {} {} {} {}", EnumNameTarget(options.target),
                               options.worldSize, options.ranksPerNode, options.memoryLimit,
                               options.hostMemoryLimit, options.hardware)});
@@ -79,7 +98,7 @@ public:
     return parts;
   }
 
-  bool hasWeights() const { return !model.folder.empty(); }
+  bool hasWeights() const { return !model.folder.empty() || !description.archive.empty(); }
   const std::string &diskPath() const { return options.extensions.diskPath; }
 
   void write(const fs::path &output) {

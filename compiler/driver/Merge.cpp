@@ -139,6 +139,10 @@ void merge(const CommandLine &line) {
     fail("'-o' is '{}', which already holds something; name a new or empty folder", line.output);
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Model model = openModel(runtime::fetchModel(line.model, /*withWeights=*/true), context);
+  if (model.exported && !model.exported->archive.empty())
+    fail("{}: its weights are in the archive, which zerocc does not write; use PEFT's "
+         "merge_and_unload",
+         line.model);
   if (model.folder.empty())
     fail("{}: comes with no weights; give the model's folder", line.model);
   mlir::OwningOpRef<mlir::ModuleOp> module = model.build(1, 1);

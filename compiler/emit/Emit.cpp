@@ -24,7 +24,8 @@ static void emitParameter(graph::ParameterOp op, plan::ParameterT &parameter) {
   static_assert(graph::getMaxEnumValForInitializer() ==
                 static_cast<unsigned>(plan::Initializer::MAX));
   parameter.name = op.getName();
-  parameter.shape = op.getType().getShape();
+  if (!op.getScalar())
+    parameter.shape = op.getType().getShape();
   parameter.trainable = !op.getFrozen();
   if (op.getAliases())
     for (StringRef alias : op.getAliases()->getAsValueRange<StringAttr>())
@@ -52,17 +53,21 @@ static void emitBucket(zero::BucketOp op, const CommandEmitter &commands, Optimi
   bucket.shards = std::make_unique<plan::Group>(shards.stride, shards.size);
 }
 
-static std::optional<plan::InputKind> inputKindOf(StringRef global) {
+static void emitInput(GlobalOp global, plan::InputT &input) {
   using enum plan::InputKind;
-  if (!global.consume_front(kInputPrefix))
-    return {};
-  return StringSwitch<plan::InputKind>(global)
-      .Case("input_ids", InputIds)
-      .Case("targets", Targets)
-      .Case("positions", Positions)
-      .Case("segments", Segments)
-      .Case("row_keys", RowKeys)
-      .Case("expected_count", ExpectedCount);
+  StringRef name = global.getName().drop_front(kInputPrefix.size());
+  input.span = spanOf(global);
+  input.kind = StringSwitch<plan::InputKind>(name)
+                   .Case("input_ids", InputIds)
+                   .Case("targets", Targets)
+                   .Case("positions", Positions)
+                   .Case("segments", Segments)
+                   .Case("row_keys", RowKeys)
+                   .Case("expected_count", ExpectedCount)
+                   .Case("shares", Shares)
+                   .StartsWith(graph::kColumnInput, Column);
+  if (name.consume_front(graph::kColumnInput))
+    name.getAsInteger(10, input.column);
 }
 
 static void emitConstant(GlobalOp global, std::vector<uint8_t> &image) {
@@ -85,10 +90,8 @@ static void emitGlobal(GlobalOp global, const CommandEmitter &commands, plan::Pl
     }
   } else if (global.getData()) {
     emitConstant(global, plan.constants);
-  } else if (std::optional<plan::InputKind> kind = inputKindOf(global.getName())) {
-    plan::InputT &input = append(plan.inputs);
-    input.kind = *kind;
-    input.span = spanOf(global);
+  } else if (global.getName().starts_with(kInputPrefix)) {
+    emitInput(global, append(plan.inputs));
   } else if (global.getName() == kHyperparameters) {
     plan.hyperparameters = spanOf(global);
   } else if (global.getName() == kStepState) {

@@ -2,7 +2,7 @@
 
 #include "compiler/config/Claim.h"
 #include "compiler/config/Field.h"
-#include "dialects/graph/Graph.h"
+#include "passes/graph/Head.h"
 
 #include <fmt/format.h>
 
@@ -24,20 +24,14 @@ namespace {
 
 using Names = std::set<std::string>;
 
-bool feedsLoss(Operation *op, bool throughBias = true) {
-  return llvm::any_of(op->getUsers(), [&](Operation *user) {
-    return isa<graph::CrossEntropyOp>(user) ||
-           (throughBias && isa<arith::AddFOp>(user) && feedsLoss(user, false));
-  });
-}
-
 /// The modules of a model that a target may name.
 class Modules {
 public:
   explicit Modules(ModuleOp model) {
+    DenseSet<Operation *> heads = findHeads(model);
     model.walk([&](graph::MatmulOp matmul) {
       auto read = matmul.getRhs().getDefiningOp<graph::ReadOp>();
-      if (read && graph::typeOf(read).getRank() == 2 && !feedsLoss(matmul) &&
+      if (read && graph::typeOf(read).getRank() == 2 && !heads.contains(matmul) &&
           linear.insert(moduleOf(read.getParameter())).second)
         layers.push_back({read.getParameter().str(), !matmul.getTransposeRhs()});
     });
@@ -198,8 +192,10 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   json::value alphaValue = numerator == std::floor(numerator)
                                ? json::value(static_cast<int64_t>(numerator))
                                : json::value(numerator);
+  // What an exported model does is not known, and PEFT opens any model without a task.
+  json::value taskType = model->hasAttr(graph::kVocabularyAttr) ? "CAUSAL_LM" : json::value();
   lora.adapterConfig = json::serialize(json::object{{"peft_type", "LORA"},
-                                                    {"task_type", "CAUSAL_LM"},
+                                                    {"task_type", taskType},
                                                     {"base_model_name_or_path", baseModel},
                                                     {"r", options.rank},
                                                     {"lora_alpha", alphaValue},

@@ -1,6 +1,7 @@
 #include "compiler/import/Model.h"
 
 #include "runtime/support/File.h"
+#include "runtime/weights/Archive.h"
 
 namespace fs = std::filesystem;
 
@@ -9,8 +10,10 @@ namespace zerocc {
 Model openModel(const fs::path &path, mlir::MLIRContext &context, BuildOptions options) {
   if (!fs::exists(path))
     fail("{}: no such file or folder; MODEL must be a Hugging Face folder, a hub name as "
-         "org/name, a config.json or a .mlir file",
+         "org/name, a config.json, or a .pt2 or .mlir file",
          path.string());
+  if (runtime::isArchive(path))
+    return importArchive(path, context, options);
   fs::path file = fs::is_directory(path) ? path / "config.json" : path;
   if (!fs::exists(file) && fs::exists(path / "adapter_config.json"))
     fail("{}: is an adapter; give its base model as MODEL, and this as --adapter_name_or_path",
@@ -18,8 +21,8 @@ Model openModel(const fs::path &path, mlir::MLIRContext &context, BuildOptions o
   std::string extension = llvm::StringRef(file.extension().native()).lower();
   bool isMlir = extension == ".mlir";
   if (!isMlir && extension != ".json")
-    fail("{}: is not a kind of model that zerocc reads; give a Hugging Face folder, a config.json "
-         "or a .mlir file",
+    fail("{}: is not a kind of model that zerocc reads; give a Hugging Face folder, a config.json, "
+         "a .pt2 file from torch.export.save or a .mlir file",
          path.string());
 
   constexpr size_t kMostBytes = size_t{64} << 20;

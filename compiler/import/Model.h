@@ -16,6 +16,8 @@ struct Model {
   /// The text of config.json, or of the .mlir file.
   std::string text;
   bool isConfig = false;
+  /// Set for a torch.export archive: its inputs, its buffers and whether it has the weights.
+  std::shared_ptr<const plan::ModelT> exported;
   BatchLimits limits;
   /// Returns a verified module for micro-batches of rows x length, within `limits`.
   std::function<mlir::OwningOpRef<mlir::ModuleOp>(int64_t rows, int64_t length)> build;
@@ -28,7 +30,7 @@ struct BuildOptions {
   bool segments = false;
 };
 
-/// Opens a Hugging Face folder, a bare config.json or a .mlir file.
+/// Opens a Hugging Face folder, a bare config.json, a torch.export archive or a .mlir file.
 Model openModel(const std::filesystem::path &path, mlir::MLIRContext &context,
                 BuildOptions options = {});
 
@@ -37,6 +39,9 @@ Model importConfig(std::string text, const std::string &file, mlir::MLIRContext 
                    BuildOptions options = {});
 Model importMlir(std::string text, const std::string &file, mlir::MLIRContext &context,
                  BuildOptions options = {});
+
+Model importArchive(const std::filesystem::path &path, mlir::MLIRContext &context,
+                    BuildOptions options = {});
 
 } // namespace zerocc
 

@@ -6,10 +6,13 @@ set(arguments -DPAGES=${pages} -DDESTINATION=${CMAKE_CURRENT_SOURCE_DIR}
               -P ${PROJECT_SOURCE_DIR}/tools/cmake/Reference.cmake)
 
 set(migrating ${PROJECT_SOURCE_DIR}/docs/migrating.md)
+set(operators ${CMAKE_CURRENT_SOURCE_DIR}/operators.md)
 add_custom_target(reference COMMAND ${CMAKE_COMMAND} ${arguments}
-                  COMMAND zerocc-migration-page ${migrating} VERBATIM)
+                  COMMAND zerocc-migration-page ${migrating}
+                  COMMAND zerocc-operator-page ${operators} VERBATIM)
 add_dependencies(reference ZeroccGraphIncGen ZeroccZeroIncGen ZeroccSchedIncGen ZeroccPassesIncGen
                  ZeroccCodegenIncGen)
 
 add_test(NAME ReferenceIsCurrent COMMAND ${CMAKE_COMMAND} -DCHECK=ON ${arguments})
 add_test(NAME MigrationPageIsCurrent COMMAND zerocc-migration-page --check ${migrating})
+add_test(NAME OperatorPageIsCurrent COMMAND zerocc-operator-page --check ${operators})

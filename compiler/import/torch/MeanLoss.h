@@ -1,0 +1,27 @@
+// A model returns the mean loss of its micro-batch, and a step needs the mean of them all.
+
+#ifndef ZEROCC_COMPILER_IMPORT_TORCH_MEANLOSS_H
+#define ZEROCC_COMPILER_IMPORT_TORCH_MEANLOSS_H
+
+#include "compiler/import/torch/Columns.h"
+
+namespace zerocc::torch {
+
+struct SplitLoss {
+  /// Over a step, the loss is the sum of the first over the sum of the second.
+  mlir::Value sum, count;
+  /// The most that a row adds to `count`.
+  double countPerRow = 1;
+};
+
+/// If `loss` divides by one count that is taken from the data, such as that of the labels, a
+/// micro-batch weighs as much as its count; otherwise as its rows. `share` is the input that says
+/// how much of it is not filler. Sets `drops_rows` on the column that makes that needless, if any.
+SplitLoss splitLoss(mlir::Value loss, mlir::Value share, Columns &columns);
+
+/// Whether `loss` adds up its terms without dividing them.
+bool isBareSum(mlir::Value loss);
+
+} // namespace zerocc::torch
+
+#endif // ZEROCC_COMPILER_IMPORT_TORCH_MEANLOSS_H

@@ -1,0 +1,47 @@
+#ifndef ZEROCC_COMPILER_IMPORT_TORCH_SCOPE_H
+#define ZEROCC_COMPILER_IMPORT_TORCH_SCOPE_H
+
+#include "compiler/import/torch/Tensor.h"
+#include "dialects/graph/TensorBuilder.h"
+
+#include <set>
+
+namespace zerocc::torch {
+
+/// For as long as it lives, the primitives of Tensor.h add to the end of `block`.
+class Scope : public graph::TensorBuilder {
+public:
+  /// `rowKeys` is the model's input of that name.
+  Scope(mlir::Block &block, Value rowKeys);
+  Scope(const Scope &) = delete;
+  Scope &operator=(const Scope &) = delete;
+  ~Scope();
+
+  static Scope &current();
+
+  mlir::RankedTensorType typeFor(const torch::Shape &shape, Kind kind);
+  Value valueOf(const Tensor &tensor);
+  static Tensor tensorOf(Value value, const torch::Shape &shape);
+
+  /// The keys for random numbers of this shape: each row's own, if it has an axis for them.
+  Value keysFor(const torch::Shape &shape);
+  int32_t freshSalt() { return ++salt; }
+
+  struct IndexUse {
+    Value indices;
+    int64_t least, most;
+    std::optional<int64_t> ignored;
+  };
+  std::vector<IndexUse> indexUses;
+  /// The types that the parameters are stored in.
+  std::set<std::string_view> storedTypes;
+
+private:
+  Value rowKeys;
+  /// Above those that `graph-autodiff` gives to dropout.
+  int32_t salt = 1 << 30;
+};
+
+} // namespace zerocc::torch
+
+#endif // ZEROCC_COMPILER_IMPORT_TORCH_SCOPE_H
