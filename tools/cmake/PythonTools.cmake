@@ -17,7 +17,7 @@ foreach(module ${modules})
 endforeach()
 install(FILES ${modules} DESTINATION lib/zerocc/python/zerocc_tools COMPONENT python)
 
-foreach(name zerocc-convert zerocc-fetch zerocc-tokenize)
+foreach(name zerocc-convert zerocc-export zerocc-fetch zerocc-tokenize)
   zerocc_copy(${package}/launcher.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
   install(PROGRAMS ${package}/launcher.py DESTINATION bin RENAME ${name} COMPONENT python)
 endforeach()

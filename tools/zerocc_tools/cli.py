@@ -1,4 +1,4 @@
-"""The command lines of the three tools. Each imports only the packages that it uses."""
+"""The command lines of the tools. Each imports only the packages that it uses."""
 
 import argparse
 import dataclasses
@@ -14,7 +14,23 @@ from zerocc_tools.errors import Console, InputError, warn
 from zerocc_tools.sources import open_datasets, open_path
 from zerocc_tools.tokenizing import Tokenizing
 
-BOOLEANS = ("--train_on_prompt", "--mask_history", "--enable_thinking")
+BOOLEANS = (
+    "--train_on_prompt",
+    "--mask_history",
+    "--enable_thinking",
+    "--attention_mask",
+    "--meta",
+    "--check",
+)
+# With the ends of their classes' names in transformers.
+TASKS = {
+    "causal-lm": "ForCausalLM",
+    "masked-lm": "ForMaskedLM",
+    "seq2seq": "ForSeq2SeqLM",
+    "sequence-classification": "ForSequenceClassification",
+    "token-classification": "ForTokenClassification",
+    "image-classification": "ForImageClassification",
+}
 Words = Sequence[str] | None
 
 
@@ -161,5 +177,43 @@ def convert(words: Words = None) -> None:
         model = hub.find(given.model_name_or_path) if given.model_name_or_path else None
         converting.convert(hub.find(given.source, hub.PICKLES), given.output, model)
         return ""
+
+    run(parser, words, command)
+
+
+def export(words: Words = None) -> None:
+    parser = make_parser(
+        "zerocc-export",
+        "Exports a Hugging Face model, or any PyTorch module, as an archive for zerocc to compile.",
+        "zerocc-export EleutherAI/pythia-160m --cutoff_len 1024 -o pythia.pt2",
+        "zerocc-export my_model.py:build --check -o model.pt2",
+    )
+    add = parser.add_argument
+    add("model", help="a Hugging Face folder or hub name, or FILE.py:FUNCTION that returns (model, example)")
+    add("-o", "--output", type=Path, required=True, help="the .pt2 file to write")
+    add("--check", type=boolean, default=False, help="compare zerocc's gradients with PyTorch's first")
+    add = parser.add_argument_group("for a Hugging Face model").add_argument
+    add("--task", choices=TASKS, help="what to train it for (default: as its config says)")
+    add("--num_labels", type=positive, help="the classes of a new head")
+    add("--per_device_train_batch_size", type=positive, default=1, help="the micro-batch (default 1)")
+    add("--cutoff_len", type=positive, default=512, help="the tokens in a row (default 512)")
+    add("--attention_mask", type=boolean, help="take that input (default: unless the task is causal-lm)")
+    add("--meta", type=boolean, help="leave the weights in their folder (default: if it is large)")
+
+    def command(given: argparse.Namespace) -> str:
+        from zerocc_tools import exporting, gradients, subjects
+
+        request = {field.name: getattr(given, field.name) for field in dataclasses.fields(subjects.Request)}
+        file, _, function = given.model.rpartition(":")
+        if file.endswith(".py"):
+            for name, value in request.items():
+                if value != parser.get_default(name):
+                    raise InputError(f"'--{name}' is for a Hugging Face model; set it in {file} instead")
+            subject = subjects.from_function(Path(file), function)
+        else:
+            subject = subjects.from_pretrained(given.model, subjects.Request(**request), TASKS)
+        report = f"{gradients.check_gradients(subject.model, subject.example)}\n" if given.check else ""
+        exporting.export(subject.model, subject.example, given.output, subject.source)
+        return report
 
     run(parser, words, command)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Installed as zerocc-tokenize, zerocc-fetch and zerocc-convert. Its name says which to run."""
+"""Installed as zerocc-tokenize, zerocc-fetch, zerocc-convert and zerocc-export. Its name says which."""
 
 import os
 import sys

@@ -1,0 +1,137 @@
+"""What zerocc-export can be asked for: a Hugging Face model, or one that a function of the user's makes."""
+
+import runpy
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from zerocc_tools import hub
+from zerocc_tools.errors import InputError
+from zerocc_tools.exporting import Example, without_weights
+
+# In float32, these are 2 GiB.
+MOST_EXPORTED_PARAMETERS = 1 << 29
+
+
+@dataclass
+class Subject:
+    model: nn.Module
+    example: Example
+    source: Path | None = None
+
+
+@dataclass
+class Request:
+    """The flags that describe a Hugging Face model's job."""
+
+    task: str | None
+    num_labels: int | None
+    per_device_train_batch_size: int
+    cutoff_len: int
+    attention_mask: bool | None
+    meta: bool | None
+
+
+def from_function(file: Path, name: str) -> Subject:
+    sys.path.insert(0, str(file.resolve().parent))
+    function = runpy.run_path(str(file)).get(name)
+    if not callable(function):
+        raise InputError(f"{file}: has no function '{name}'; name one that returns (model, example)")
+    match function():
+        case (nn.Module() as model, example):
+            return Subject(model, example)
+    raise InputError(f"{file}: '{name}' must return an nn.Module, and the arguments of its `forward`")
+
+
+def choose_task(config: Any, request: Request, tasks: dict[str, str], folder: Path) -> str:
+    from transformers.models.auto import modeling_auto
+
+    if request.task:
+        return request.task
+    decoders = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values()
+    encoder_decoders = modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.values()
+    for name in config.architectures or ():
+        for task, suffix in tasks.items():
+            if name.endswith(suffix) or name in {"causal-lm": decoders, "seq2seq": encoder_decoders}.get(
+                task, ()
+            ):
+                return task
+    raise InputError(
+        f"{folder}: its config does not say what to train it for; give '--task' {', '.join(tasks)}"
+    )
+
+
+def make_example(config: Any, task: str, request: Request) -> dict[str, Any]:
+    rows, length = request.per_device_train_batch_size, request.cutoff_len
+    generator = torch.Generator().manual_seed(0)
+
+    def below(bound: int, *shape: int) -> torch.Tensor:
+        return torch.randint(bound, (rows, *shape), generator=generator)
+
+    if task == "image-classification":
+        size = getattr(config, "image_size", 224)
+        sides = size if isinstance(size, list | tuple) else (size, size)
+        pixels = torch.randn(rows, config.num_channels, *sides, generator=generator)
+        return {"pixel_values": pixels, "labels": below(config.num_labels)}
+
+    text = config.get_text_config()
+    positions = getattr(text, "max_position_embeddings", length)
+    if length > positions and not getattr(text, "rope_parameters", None):
+        raise InputError(f"'--cutoff_len' is {length}, and the model has {positions} positions; lower it")
+    example: dict[str, Any] = {"input_ids": below(text.vocab_size, length)}
+    if task == "sequence-classification":
+        # transformers takes one label for a regression.
+        is_regression = config.num_labels == 1
+        example["labels"] = (
+            torch.randn(rows, generator=generator) if is_regression else below(config.num_labels)
+        )
+    else:
+        example["labels"] = below(
+            config.num_labels if task == "token-classification" else text.vocab_size, length
+        )
+    # A causal model does not see the padding on its right, and without a mask has faster attention.
+    if task != "causal-lm" if request.attention_mask is None else request.attention_mask:
+        example["attention_mask"] = torch.ones(rows, length, dtype=torch.int64)
+    return example
+
+
+def from_pretrained(name: str, request: Request, tasks: dict[str, str]) -> Subject:
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    folder = hub.find(name, hub.SAFETENSORS)
+    folder = folder.parent if folder.name == "config.json" else folder
+    if not (folder / "config.json").is_file():
+        raise InputError(f"{name}: has no config.json; give a Hugging Face folder, or FILE.py:FUNCTION")
+    changes = {"num_labels": request.num_labels} if request.num_labels else {}
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False, **changes)
+    task = choose_task(config, request, tasks, folder)
+    maker = getattr(transformers, f"AutoModel{tasks[task]}")
+    with without_weights():
+        model = maker.from_config(config, dtype=torch.float32)
+
+    has_weights = any(folder.glob("model*.safetensors"))
+    if not has_weights and any(folder.glob("pytorch_model*.bin")):
+        raise InputError(
+            f"{name}: has no model.safetensors; run `zerocc convert {name} -o DIR`, and export DIR"
+        )
+    # A new head is in no file, so its weights must travel in the archive.
+    has_new_head = has_weights and (bool(changes) or type(model).__name__ not in (config.architectures or ()))
+    is_large = model.num_parameters() > MOST_EXPORTED_PARAMETERS and not has_new_head
+    if not (is_large if request.meta is None else request.meta):
+        model = (
+            maker.from_pretrained(
+                folder, config=config, dtype=torch.float32, ignore_mismatched_sizes=bool(changes)
+            )
+            if has_weights
+            else maker.from_config(config, dtype=torch.float32)
+        )
+    model.config.architectures = [type(model).__name__]
+    example = make_example(config, task, request)
+    if getattr(config.get_text_config(), "use_cache", False):
+        example["use_cache"] = False
+    return Subject(model.train(), example, folder)
