@@ -62,9 +62,10 @@ public:
 
   /// The opposite: adds each element of each window to its row.
   Tensor overlap(T elements) const {
-    Tensor places = indices();
-    return sumAlong(
-        gatherWindows(asMatrix(elements), readers(), reshape(places, {places.elements(), 1})), 1);
+    Tensor rows = indices(), terms = readers();
+    // All terms of a sum have the same gradient, so each element may take that of the first.
+    Tensor places = reshape(rows, {rows.elements(), 1}) * terms.size(1);
+    return sumAlong(gatherWindows(asMatrix(elements), terms, places), 1);
   }
 
   /// What an average divides each window by, as a column.

@@ -1,0 +1,95 @@
+"""Each ATen operator against PyTorch in float64, forward and backward."""
+
+import copy
+import math
+import re
+
+import pytest
+import torch
+from harness import ROOT, long, scratch
+from operator_cases import FAMILIES, FIXED, NORMAL, RANDOM
+from torch import nn
+from zerocc_tools import exporting, gradients
+
+F = nn.functional
+NAMES = dict(torch=torch, F=F, inf=math.inf, sdpa=F.scaled_dot_product_attention)
+
+
+class Case(nn.Module):
+    """Each result is multiplied by a probe, whose gradient is then that result."""
+
+    def __init__(self, code):
+        super().__init__()
+        self.code, self.names = code, set(re.findall(r"\w+", code))
+        for name in sorted(self.names & {*NORMAL, *FIXED, "ones"}):
+            value = torch.randn(NORMAL[name]) if name in NORMAL else FIXED.get(name, torch.ones(4096)).clone()
+            setattr(self, f"_{name}", nn.Parameter(value) if value.is_floating_point() else nn.Buffer(value))
+        self.probes = nn.ParameterList(torch.randn(result.shape) for result in self.results())
+
+    def results(self):
+        scope = NAMES | {name: getattr(self, f"_{name}") for name in self.names if hasattr(self, f"_{name}")}
+        statements, _, last = self.code.rpartition("; ")
+        exec(statements, scope)
+        results = eval(last, scope)
+        return [results] if isinstance(results, torch.Tensor) else list(results)
+
+    def forward(self):
+        return sum((result * probe).sum() for result, probe in zip(self.results(), self.probes, strict=True))
+
+
+class Cases(nn.Module):
+    def __init__(self, codes):
+        super().__init__()
+        torch.manual_seed(0)
+        self.cases = nn.ModuleList(map(Case, codes))
+
+    def forward(self, one):
+        return sum(case() for case in self.cases) * one.mean()
+
+
+EXAMPLE = {"one": torch.ones(2)}
+
+
+def gradients_in_zerocc(model):
+    _, stepped = gradients.step_in_zerocc(model, EXAMPLE, scratch())
+    return {name: (weight.detach().double() - stepped[name]) / gradients.RATE
+            for name, weight in model.named_parameters()}
+
+
+def gradients_in_float64(model):
+    model = copy.deepcopy(model).double()
+    torch.set_default_dtype(torch.float64)
+    try:
+        model(**EXAMPLE).backward()
+    finally:
+        torch.set_default_dtype(torch.float32)
+    return {name: torch.zeros_like(p) if p.grad is None else p.grad for name, p in model.named_parameters()}
+
+
+@pytest.mark.parametrize("family", [name if name == "writes" else long(name) for name in FAMILIES])
+def test_operators_give_the_values_and_gradients_of_pytorch(family):
+    model = Cases(FAMILIES[family])
+    found, expected = gradients_in_zerocc(model), gradients_in_float64(model)
+    wrong = [f"{model.cases[int(name.split('.')[1])].code}: {name}"
+             for name, wanted in expected.items()
+             if not torch.allclose(found[name], wanted, rtol=1e-5, atol=1e-5 * max(1, wanted.abs().max()))]
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.long
+def test_random_operators_have_their_distributions():
+    found = gradients_in_zerocc(Cases(RANDOM))
+    for index, (code, (mean, deviation)) in enumerate(RANDOM.items()):
+        drawn = found[f"cases.{index}.probes.0"]
+        assert float(drawn.mean()) == pytest.approx(mean, abs=4 * deviation / 64), code
+        assert float(drawn.std()) == pytest.approx(deviation, rel=0.06), code
+
+
+@pytest.mark.long
+def test_the_cases_use_every_listed_operator():
+    program = exporting.trace(Cases([*sum(FAMILIES.values(), []), *RANDOM]), EXAMPLE)
+    used = {str(node.target).split(".")[1] for node in program.graph.nodes if str(node.target).startswith("aten.")}
+    rows = re.findall(r"^\|.*", (ROOT / "docs/reference/operators.md").read_text(), re.MULTILINE)
+    listed = set(re.findall(r"`(\w+)`", "".join(rows)))
+    assert len(listed) > 200
+    assert not listed - used - {name.removesuffix("_") for name in used}
