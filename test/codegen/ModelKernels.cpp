@@ -90,6 +90,9 @@ void addLayers(KernelSet &set) {
     Value rows = b.gather(b.floats({11, 70}, b.getBF16Type()), b.integers({4, 6}, -2, 12));
     return Outputs{b.select(b.less(b.uniform({4, 6, 70}, 2), 0.25), 0.0, rows)};
   });
+  set.add("gathered_integers", [](KernelBuilder &b) {
+    return Outputs{b.gather(b.integers({11, 21}, -50, 50), b.integers({4, 6}, -2, 12))};
+  });
   set.add("swiglu", [](KernelBuilder &b) {
     Value gate = widened(b, {3, 1536});
     Value silu = b.div(gate, b.add(b.apply<math::ExpOp>(b.neg(gate)), 1.0));

@@ -48,7 +48,7 @@ TEST(Plan, WhatCouldNotRunIsRefused) {
     harm(builder, span);
     EXPECT_THAT([&] { builder.finish(); }, failsWith("test.plan", words));
   };
-  expectRefusal("version 2", [](PlanBuilder &b, Span) { b.spec.version = 2; });
+  expectRefusal("version 3", [](PlanBuilder &b, Span) { b.spec.version = 3; });
   expectRefusal("op 0 (Launch) of 'step': a buffer lies outside",
                 [](PlanBuilder &b, Span) { b.launch(0, {{8, 256, Place::Device}}); });
   expectRefusal("outside", [](PlanBuilder &b, Span) { b.launch(0, {{0, 8, Place::Host}}); });

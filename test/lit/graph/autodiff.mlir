@@ -167,3 +167,21 @@ func.func @model(%x: tensor<4x4xf32>, %t: tensor<4xi32>, %count: tensor<1xf32>)
   %sum = math.log %loss : tensor<1xf32>
   return %sum, %count : tensor<1xf32>, tensor<1xf32>
 }
+
+// -----
+
+// Each row gathers its gradients from the windows that read it.
+// CHECK-LABEL: func @train
+// CHECK-SAME: %[[READERS:[^:]+]]: tensor<3x2xi32>
+// CHECK: graph.phase backward
+// CHECK-NOT: graph.scatter_add
+// CHECK: %[[TERMS:.+]] = graph.gather %{{.+}}, %[[READERS]]
+// CHECK-NEXT: graph.reduce sum %[[TERMS]] axis 1
+graph.parameter @w : tensor<3x8xf32> normal 0.02
+func.func @model(%readers: tensor<3x2xi32>, %at: tensor<4xi32>) -> (tensor<1xf32>, tensor<1xf32>) {
+  %w = graph.read @w : tensor<3x8xf32>
+  %y = graph.windows %w, %at, %readers
+      : (tensor<3x8xf32>, tensor<4xi32>, tensor<3x2xi32>) -> tensor<4x8xf32>
+  %sum, %count = graph.cross_entropy %y, %at : tensor<4x8xf32>, tensor<4xi32>
+  return %sum, %count : tensor<1xf32>, tensor<1xf32>
+}

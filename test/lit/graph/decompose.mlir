@@ -57,3 +57,24 @@ func.func @long_sum_down_the_rows_has_two_stages(%x: tensor<128x8xf32>) -> tenso
   %y = graph.reduce sum %x axis 0 : (tensor<128x8xf32>) -> tensor<1x8xf32>
   return %y : tensor<1x8xf32>
 }
+
+// CHECK-LABEL: func @softmax_of_a_hidden_row_is_zeros
+// CHECK: %[[MAX:.+]] = graph.reduce max
+// CHECK: %[[HIDDEN:.+]] = arith.cmpf oeq, %[[MAX]]
+// CHECK: arith.select %[[HIDDEN]], %{{.+}}, %[[MAX]]
+// CHECK: math.exp
+// CHECK: arith.select %[[HIDDEN]]
+func.func @softmax_of_a_hidden_row_is_zeros(%x: tensor<2x8xf32>) -> tensor<2x8xf32> {
+  %y = graph.softmax %x : tensor<2x8xf32>
+  return %y : tensor<2x8xf32>
+}
+
+// CHECK-LABEL: func @windows_are_gathered
+// CHECK-SAME: (%[[X:.+]]: tensor<3x8xf32>, %[[AT:.+]]: tensor<2x2xi32>,
+// CHECK-NEXT: graph.gather %[[X]], %[[AT]]
+func.func @windows_are_gathered(%x: tensor<3x8xf32>, %at: tensor<2x2xi32>,
+    %readers: tensor<3x2xi32>) -> tensor<2x2x8xf32> {
+  %y = graph.windows %x, %at, %readers
+      : (tensor<3x8xf32>, tensor<2x2xi32>, tensor<3x2xi32>) -> tensor<2x2x8xf32>
+  return %y : tensor<2x2x8xf32>
+}

@@ -27,3 +27,13 @@ func.func @square_transpose_stays(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
   %0 = graph.transpose %x [1, 0] : (tensor<4x4xf32>) -> tensor<4x4xf32>
   return %0 : tensor<4x4xf32>
 }
+
+// CHECK-LABEL: func @transposes_merge
+// CHECK-SAME: (%[[X:.+]]: tensor<2x3x4xf32>)
+// CHECK-NEXT: %[[Y:.+]] = graph.transpose %[[X]] [1, 2, 0]
+// CHECK-NEXT: return %[[Y]]
+func.func @transposes_merge(%x: tensor<2x3x4xf32>) -> tensor<3x4x2xf32> {
+  %0 = graph.transpose %x [1, 0, 2] : (tensor<2x3x4xf32>) -> tensor<3x2x4xf32>
+  %1 = graph.transpose %0 [0, 2, 1] : (tensor<3x2x4xf32>) -> tensor<3x4x2xf32>
+  return %1 : tensor<3x4x2xf32>
+}

@@ -46,7 +46,7 @@ func.func @model(%x: tensor<4x4xf32>, %t: tensor<4xi32>) -> (tensor<1xf32>, tens
 
 // -----
 
-// Scaled logits are no plain head.
+// A matmul with a factor of its own is no head.
 // CHECK-LABEL: func @model
 // CHECK: %[[Y:.+]] = graph.matmul
 // CHECK-NEXT: graph.cross_entropy %[[Y]]
@@ -69,5 +69,27 @@ func.func @model(%x: tensor<4x4xf32>, %t: tensor<4xi32>) -> (tensor<1xf32>, tens
   %table = graph.concat %x, %part axis 0 : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<8x4xf32>
   %y = graph.gather %table, %t : (tensor<8x4xf32>, tensor<4xi32>) -> tensor<4x4xf32>
   %sum, %count = graph.cross_entropy %y, %t : tensor<4x4xf32>, tensor<4xi32>
+  return %sum, %count : tensor<1xf32>, tensor<1xf32>
+}
+
+// -----
+
+// 8 * tanh(logits / 4) is a cap of 8 on twice the logits. The hidden rows are sliced in their place.
+// CHECK: func @model(%[[X:.+]]: tensor<4x2xf32>,
+// CHECK: %[[ROWS:.+]] = graph.slice %[[X]] axis 0 from 0 {{.*}} -> tensor<3x2xf32>
+// CHECK-NEXT: %[[TWO:.+]] = arith.constant dense<2.000000e+00>
+// CHECK-NEXT: %[[SCALED:.+]] = arith.mulf %[[ROWS]], %[[TWO]]
+// CHECK: graph.linear_cross_entropy %[[SCALED]], {{.*}} {softcap = 8.000000e+00 : f32}
+graph.parameter @w : tensor<5x2xf32> normal 0.02
+func.func @model(%x: tensor<4x2xf32>, %t: tensor<3xi32>) -> (tensor<1xf32>, tensor<1xf32>) {
+  %w = graph.read @w : tensor<5x2xf32>
+  %y = graph.matmul %x, %w {transpose_rhs} : (tensor<4x2xf32>, tensor<5x2xf32>) -> tensor<4x5xf32>
+  %four = arith.constant dense<4.0> : tensor<4x5xf32>
+  %eight = arith.constant dense<8.0> : tensor<4x5xf32>
+  %small = arith.divf %y, %four : tensor<4x5xf32>
+  %squashed = math.tanh %small : tensor<4x5xf32>
+  %capped = arith.mulf %squashed, %eight : tensor<4x5xf32>
+  %rows = graph.slice %capped axis 0 from 0 : (tensor<4x5xf32>) -> tensor<3x5xf32>
+  %sum, %count = graph.cross_entropy %rows, %t : tensor<3x5xf32>, tensor<3xi32>
   return %sum, %count : tensor<1xf32>, tensor<1xf32>
 }

@@ -160,3 +160,33 @@ func.func @short_bias(%x: tensor<4x8xf32>, %w: tensor<16x8xf32>, %t: tensor<4xi3
       : tensor<4x8xf32>, tensor<16x8xf32>, tensor<4xi32>
   return
 }
+
+// -----
+
+// graph.linear_cross_entropy C3
+func.func @negative_cap(%x: tensor<4x8xf32>, %w: tensor<16x8xf32>, %t: tensor<4xi32>) {
+  // expected-error @below {{'graph.linear_cross_entropy' op needs a softcap that is positive, or 0 for none}}
+  %0 = graph.linear_cross_entropy %x, %w, %t chunk 2 {softcap = -1.0 : f32}
+      : tensor<4x8xf32>, tensor<16x8xf32>, tensor<4xi32>
+  return
+}
+
+// -----
+
+// graph.windows C1
+func.func @other_width(%x: tensor<3x8xf32>, %at: tensor<4xi32>, %readers: tensor<3x2xi32>) {
+  // expected-error @below {{'graph.windows' op needs a matrix, and one row of its width for each index}}
+  %0 = graph.windows %x, %at, %readers
+      : (tensor<3x8xf32>, tensor<4xi32>, tensor<3x2xi32>) -> tensor<4x7xf32>
+  return
+}
+
+// -----
+
+// graph.windows C2
+func.func @few_readers(%x: tensor<3x8xf32>, %at: tensor<4xi32>, %readers: tensor<2x2xi32>) {
+  // expected-error @below {{'graph.windows' op needs a row of readers for each row of the table}}
+  %0 = graph.windows %x, %at, %readers
+      : (tensor<3x8xf32>, tensor<4xi32>, tensor<2x2xi32>) -> tensor<4x8xf32>
+  return
+}
