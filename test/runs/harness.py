@@ -174,6 +174,10 @@ class Job:
     def make_model(self, family: str, changes: dict) -> Path:
         return reference.make_model(self.folder / "model", family, **changes)
 
+    def subject(self, micro: int) -> Path:
+        """What zerocc is given as the model."""
+        return self.model
+
     def load(self, run: Run | None = None) -> torch.nn.Module:
         """The model before training, or after a run."""
         if self.adapter:
@@ -208,14 +212,14 @@ class Job:
         return self.compile_flags(config, world, micro) | self.run_flags() | flags
 
     def line(self, config: dict, world: int, micro: int = 2, **flags: object) -> list[str]:
-        return command("zerocc", "train", self.model, **self.flags(config, world, micro, **flags))
+        return command("zerocc", "train", self.subject(micro), **self.flags(config, world, micro, **flags))
 
     def train(self, config: dict, world: int, micro: int = 2, **flags: object) -> Run:
-        return launch("zerocc", "train", self.model, **self.flags(config, world, micro, **flags))
+        return launch("zerocc", "train", self.subject(micro), **self.flags(config, world, micro, **flags))
 
     def compile(self, config: dict, world: int, micro: int = 2, **flags: object) -> Path:
         output, flags = scratch() / "train", self.compile_flags(config, world, micro) | flags
-        succeed(command("zerocc", "compile", self.model, "-o", output, **flags))
+        succeed(command("zerocc", "compile", self.subject(micro), "-o", output, **flags))
         return output
 
     def plan(self, config: dict, world: int, micro: int = 2, **flags: object) -> dict:

@@ -59,7 +59,7 @@ class Muon(torch.optim.Optimizer):
 
 def of_trainer(named: dict[str, Tensor], rate: float, epsilon: float, decay: float) -> torch.optim.Optimizer:
     groups = [{"params": [p for p in named.values() if p.ndim > 1], "weight_decay": decay},
-              {"params": [p for p in named.values() if p.ndim == 1], "weight_decay": 0.0}]
+              {"params": [p for p in named.values() if p.ndim <= 1], "weight_decay": 0.0}]
     return torch.optim.AdamW(groups, rate, eps=epsilon)
 
 

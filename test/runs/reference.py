@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,11 @@ FAMILIES: dict[str, dict] = {
     "phi": dict(SHAPE, partial_rotary_factor=0.5),
     "gpt2": dict(TOKENS, hidden_size=64, num_hidden_layers=2, num_attention_heads=4, n_positions=64,
                  attn_pdrop=0.0, embd_pdrop=0.0, resid_pdrop=0.0),
+}
+# These have no builder, and come only as archives.
+EXPORTED_FAMILIES: dict[str, dict] = {
+    "gpt_neox": SHAPE,
+    "gemma2": dict(SHAPE, num_key_value_heads=2, head_dim=16, sliding_window=9, final_logit_softcapping=3.0),
 }
 
 
@@ -60,7 +66,7 @@ class Result:
 def make_model(folder: Path, family: str, **changes: object) -> Path:
     """Saves a small model whose biases and norm weights are random too, so that none can be skipped."""
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **{**FAMILIES[family], **changes})
+    config = transformers.AutoConfig.for_model(family, **(FAMILIES | EXPORTED_FAMILIES)[family] | changes)
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         for parameter in model.parameters():
@@ -119,7 +125,7 @@ def mean_loss(model: torch.nn.Module, rows: list[Row]) -> Tensor:
     return torch.nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), targets[:, 1:].flatten())
 
 
-def train(model: torch.nn.Module, rows: list[Row], recipe: Recipe) -> Result:
+def train(model: torch.nn.Module, rows: list, recipe: Recipe, loss_of: Callable = mean_loss) -> Result:
     named = {name: p for name, p in model.named_parameters() if p.requires_grad}
     if recipe.optimizer:
         chosen = optimizers.from_config(named, recipe.optimizer)
@@ -131,7 +137,7 @@ def train(model: torch.nn.Module, rows: list[Row], recipe: Recipe) -> Result:
     result, size = Result(), recipe.rows_per_step
     model.train()
     for step in range(recipe.steps):
-        loss = mean_loss(model, rows[step * size:(step + 1) * size])
+        loss = loss_of(model, rows[step * size:(step + 1) * size])
         loss.backward()
         limit = recipe.max_grad_norm or math.inf
         norm = torch.nn.utils.clip_grad_norm_(named.values(), limit, recipe.norm_type)

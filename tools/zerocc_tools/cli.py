@@ -205,6 +205,8 @@ def export(words: Words = None) -> None:
 
         request = {field.name: getattr(given, field.name) for field in dataclasses.fields(subjects.Request)}
         file, _, function = given.model.rpartition(":")
+        if given.model.endswith(".py"):
+            raise InputError(f"give {given.model}:FUNCTION, where FUNCTION returns (model, example)")
         if file.endswith(".py"):
             for name, value in request.items():
                 if value != parser.get_default(name):

@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from zerocc_tools.errors import InputError
@@ -97,8 +99,16 @@ def trace(model: nn.Module, inputs: dict[str, Any]) -> ExportedProgram:
     def check(_module: nn.Module, _inputs: object, result: object) -> None:
         refuse_custom_backward(find_loss(result))
 
-    with model.register_forward_hook(check), torch.enable_grad():
-        return torch.export.export(model, (), inputs, strict=False)
+    try:
+        with model.register_forward_hook(check), torch.enable_grad():
+            return torch.export.export(model, (), inputs, strict=False)
+    except GuardOnDataDependentSymNode as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if not Path(frame.filename).is_relative_to(torch.__path__[0])][-1]
+        raise InputError(
+            "the model branches on a tensor's values, and a plan is the same for all data; compute both "
+            f"sides, and choose with torch.where\n  at {own.filename}:{own.lineno}: {own.line}"
+        ) from None
 
 
 def trace_without_weights(model: nn.Module, inputs: dict[str, Any]) -> ExportedProgram:
