@@ -30,13 +30,15 @@ def save_tensors(tensors: dict) -> Path:
 
 def token_example(length: int, mask: bool = False) -> dict:
     ids = torch.ones(MICRO, length, dtype=torch.int64)
-    return dict(input_ids=ids, labels=ids.clone(), use_cache=False) | ({"attention_mask": ids.clone()} if mask else {})
+    masks = {"attention_mask": ids.clone()} if mask else {}
+    return dict(input_ids=ids, labels=ids.clone(), use_cache=False, **masks)
 
 
 class LanguageJob(Job):
     """A Hugging Face language model, on rows of tokens."""
 
-    def __init__(self, *arguments: object, mask: bool = False, attention: str = "sdpa", **changes: object) -> None:
+    def __init__(self, *arguments: object, mask: bool = False, attention: str = "sdpa",
+                 **changes: object) -> None:
         super().__init__(*arguments, **changes)
         model = reference.load_model(self.model).train()
         model.set_attn_implementation(attention)

@@ -87,7 +87,7 @@ def test_a_model_on_the_meta_device_takes_its_weights_from_its_folder():
     job.subject = lambda _: archive
     job.check((zero(3), 2))
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(job.model))
+        model = transformers.LlamaForCausalLM(transformers.AutoConfig.from_pretrained(job.model))
         archive = save_plainly(model, token_example(32))
     assert_refused(job.line(zero(3), 2), "inv_freq' has no values", "zerocc-export")
 
@@ -95,8 +95,8 @@ def test_a_model_on_the_meta_device_takes_its_weights_from_its_folder():
 @pytest.mark.long
 def test_a_large_model_is_planned_without_its_weights():
     folder = scratch()
-    transformers.Gemma2Config(num_hidden_layers=2, architectures=["Gemma2ForCausalLM"]).save_pretrained(folder)
-    archive = export(folder)
+    transformers.Gemma2Config(num_hidden_layers=2).save_pretrained(folder)
+    archive = export(folder, "--task", "causal-lm")
     assert archive.stat().st_size < 2**22
     succeed(command("zerocc", "compile", archive, "-o", folder / "plan", hardware="h100-sxm", plan_only=True))
 

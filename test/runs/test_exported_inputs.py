@@ -83,7 +83,8 @@ def test_all_unknown_operators_are_listed_with_their_lines():
 @pytest.mark.parametrize(("model", "mentions"), [
     (Classifier(lambda _, x: x * x[x > 0].sum()), ["dynamic", "torch.where"]),
     (Classifier(lambda self, x: self.norm(x), norm=nn.BatchNorm1d(4)), ["track_running_stats=False"]),
-    (Classifier(lambda self, x: x + self.calls.add_(1), calls=nn.Buffer(torch.zeros(()))), ["buffer 'calls'"]),
+    (Classifier(lambda self, x: x + self.calls.add_(1), calls=nn.Buffer(torch.zeros(()))),
+     ["buffer 'calls'"]),
     (Classifier(lambda self, x: x * self.wide.float(), wide=nn.Parameter(torch.ones(4).double())),
      ["'wide' is float64", "model.float()"]),
 ], ids=["data-dependent shape", "statistics", "written buffer", "float64"])
@@ -114,7 +115,8 @@ WEIGHT = ("config", "head.weight")
 @pytest.mark.parametrize(("member", "change", "mentions"), [
     ("model.json", setting("schema_version", "major", value=9), ["schema version 9", "PyTorch 2.13"]),
     ("archive_version", lambda _: "7", ["version 7", "PyTorch 2.13"]),
-    ("weights_config.json", setting(*WEIGHT, "use_pickle", value=True), ["'head.weight' is pickled", "plain"]),
+    ("weights_config.json", setting(*WEIGHT, "use_pickle", value=True),
+     ["'head.weight' is pickled", "plain"]),
     ("weights_config.json", setting(*WEIGHT, "tensor_meta", "storage_offset", value={"as_int": 1}),
      ["damaged", "'head.weight' reaches outside", "save it again"]),
     ("weight_0", None, ["damaged", "weight_0"]),

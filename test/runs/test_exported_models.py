@@ -77,7 +77,8 @@ class Convolutional(nn.Module):
         super().__init__()
         self.layers = nn.Sequential(
             nn.Conv2d(3, 8, 3, padding=1), nn.GroupNorm(2, 8), nn.ReLU(inplace=True), nn.MaxPool2d(2),
-            nn.Conv2d(8, 8, 3, 2, groups=4), nn.SiLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 5))
+            nn.Conv2d(8, 8, 3, 2, groups=4), nn.SiLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(),
+            nn.Linear(8, 5))
 
     def forward(self, pixel_values, labels):
         return F.cross_entropy(self.layers(pixel_values), labels, label_smoothing=0.1)
@@ -112,8 +113,8 @@ def masked_rows(rows=ROWS):
 
 
 MODULES = {
-    "bert": lambda: (transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=97, **SMALL)),
-                     padded_sentences()),
+    "bert": lambda: (transformers.BertForSequenceClassification(
+        transformers.BertConfig(vocab_size=97, **SMALL)), padded_sentences()),
     "vit": lambda: (transformers.ViTForImageClassification(
         transformers.ViTConfig(image_size=16, patch_size=4, **SMALL)), pictures()),
     "convolutional": lambda: (Convolutional(), pictures()),

@@ -88,7 +88,7 @@ def test_random_operators_have_their_distributions():
 @pytest.mark.long
 def test_the_cases_use_every_listed_operator():
     program = exporting.trace(Cases([*sum(FAMILIES.values(), []), *RANDOM]), EXAMPLE)
-    used = {str(node.target).split(".")[1] for node in program.graph.nodes if str(node.target).startswith("aten.")}
+    used = set(re.findall(r"aten\.(\w+)", " ".join(str(node.target) for node in program.graph.nodes)))
     rows = re.findall(r"^\|.*", (ROOT / "docs/reference/operators.md").read_text(), re.MULTILINE)
     listed = set(re.findall(r"`(\w+)`", "".join(rows)))
     assert len(listed) > 200
