@@ -104,9 +104,15 @@ class Job:
             "gradient_accumulation_steps": workload.accumulation,
         }
         self.compile_flags = flags(**layout | options)
-        self.binary = self.folder / "train"
-        compile = [str(TOOLS / "zerocc"), "compile", str(self.model), "-o", str(self.binary)]
+        self.binary, self.length = self.folder / "train", workload.length
+        compile = [str(TOOLS / "zerocc"), "compile", str(self.subject()), "-o", str(self.binary)]
+        started = time.monotonic()
         subprocess.run([*compile, *self.compile_flags], check=True, stdout=subprocess.DEVNULL)
+        self.compile_seconds = time.monotonic() - started
+
+    def subject(self) -> Path:
+        """What zerocc is given as the model."""
+        return self.model
 
     def run_flags(self, **changes: object) -> list[str]:
         recipe = {
