@@ -3,7 +3,11 @@
 A line's last statement gives a tensor or several. Its free names are the tensors below.
 """
 
+import math
+import re
+
 import torch
+from torch import nn
 
 NORMAL = dict(
     x=(3, 4), y=(3, 4), z=(3, 4), v=(4,), u=(3,), s=(), col=(3, 1), m=(4, 5), sq=(4, 4), t=(2, 3, 4),
@@ -212,3 +216,38 @@ FAMILIES = {
     "creation": split(CREATION),
     "writes": WRITES.strip().splitlines(),
 }
+
+F = nn.functional
+NAMES = dict(torch=torch, F=F, inf=math.inf, sdpa=F.scaled_dot_product_attention)
+
+
+class Case(nn.Module):
+    """Each result is multiplied by a probe, whose gradient is then that result."""
+
+    def __init__(self, code):
+        super().__init__()
+        self.code, self.names = code, set(re.findall(r"\w+", code))
+        for name in sorted(self.names & {*NORMAL, *FIXED, "ones"}):
+            value = torch.randn(NORMAL[name]) if name in NORMAL else FIXED.get(name, torch.ones(4096)).clone()
+            setattr(self, f"_{name}", nn.Parameter(value) if value.is_floating_point() else nn.Buffer(value))
+        self.probes = nn.ParameterList(torch.randn(result.shape) for result in self.results())
+
+    def results(self):
+        scope = NAMES | {name: getattr(self, f"_{name}") for name in self.names if hasattr(self, f"_{name}")}
+        statements, _, last = self.code.rpartition("; ")
+        exec(statements, scope)
+        results = eval(last, scope)
+        return [results] if isinstance(results, torch.Tensor) else list(results)
+
+    def forward(self):
+        return sum((result * probe).sum() for result, probe in zip(self.results(), self.probes, strict=True))
+
+
+class Cases(nn.Module):
+    def __init__(self, codes):
+        super().__init__()
+        torch.manual_seed(0)
+        self.cases = nn.ModuleList(map(Case, codes))
+
+    def forward(self, one):
+        return sum(case() for case in self.cases) * one.mean()

@@ -9,8 +9,11 @@ from pathlib import Path
 import cuda_rules as rules
 import cuda_trace
 import pytest
+import torch
 from cuda_trace import COLLECTIVES, NCCL, Rank, executed, named, portable_work, sent_bytes, steps
+from exported import TensorJob, save_tensors
 from harness import PRECISIONS, TOOLS, Job, assert_refused, command, dump, long, scratch, succeed, zero
+from operator_cases import FAMILIES, Cases
 from reference import Recipe
 
 RECORDER = TOOLS.parent / "test/zerocc-cuda-recorder"
@@ -104,6 +107,17 @@ def test_a_plan_keeps_every_rule_and_sends_what_it_says(job, config, world, flag
         heavy = named(step, "cublasLtMatmul", "cudnnBackendExecute", "cudaLaunchHostFunc", *NCCL)
         assert heavy and all(call.get("replayed") for call in heavy)
         assert bool(named(step, "cudaLaunchHostFunc")) == ("offload_optimizer" in config["zero_optimization"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", FAMILIES)
+def test_imported_operators_compile_for_a_gpu_and_keep_every_rule(family):
+    job, folder = TensorJob(Cases(FAMILIES[family]), {"one": torch.ones(12)}), scratch()
+    flags = dict(target="cuda", hardware="h100-sxm")
+    job.compile(zero(3) | BF16, 2, 2, **flags)
+    plan = job.compile(zero(3) | BF16, 2, 2, **flags, plan_only=True)
+    succeed(command(RECORDER, plan, folder, 2, data=save_tensors(job.tensors), output_dir=scratch()))
+    check(cuda_trace.read(folder))
 
 
 def test_graphs_change_nothing_that_a_stream_runs(job, plan, replayed):

@@ -104,10 +104,12 @@ def test_a_large_model_is_planned_without_its_weights():
 @pytest.mark.long
 @pytest.mark.parametrize(("family", "task"), [
     ("bert", "masked-lm"), ("bert", "token-classification"), ("bert", "sequence-classification"),
-    ("vit", "image-classification"), ("t5", "seq2seq"), ("gpt_neox", "causal-lm")])
+    ("vit", "image-classification"), ("t5", "seq2seq"), ("opt", "causal-lm"),
+    ("resnet", "image-classification")])
 def test_each_task_has_the_gradients_of_pytorch(family, task, capfd):
     folder = scratch()
-    sizes = dict(d_ff=40, d_kv=8, decoder_start_token_id=0, image_size=32, pad_token_id=0)
+    sizes = dict(d_ff=40, d_kv=8, decoder_start_token_id=0, image_size=32, pad_token_id=0, ffn_dim=40,
+                 hidden_sizes=[8, 8, 16, 16], depths=[1] * 4)
     transformers.AutoConfig.for_model(family, **reference.SHAPE | sizes).save_pretrained(folder)
     export(folder, "--task", task, "--cutoff_len", 16, "--per_device_train_batch_size", 2, "--check")
     assert "gradients by at most" in capfd.readouterr().out

@@ -1,51 +1,13 @@
 """Each ATen operator against PyTorch in float64, forward and backward."""
 
 import copy
-import math
 import re
 
 import pytest
 import torch
 from harness import ROOT, long, scratch
-from operator_cases import FAMILIES, FIXED, NORMAL, RANDOM
-from torch import nn
+from operator_cases import FAMILIES, RANDOM, Cases
 from zerocc_tools import exporting, gradients
-
-F = nn.functional
-NAMES = dict(torch=torch, F=F, inf=math.inf, sdpa=F.scaled_dot_product_attention)
-
-
-class Case(nn.Module):
-    """Each result is multiplied by a probe, whose gradient is then that result."""
-
-    def __init__(self, code):
-        super().__init__()
-        self.code, self.names = code, set(re.findall(r"\w+", code))
-        for name in sorted(self.names & {*NORMAL, *FIXED, "ones"}):
-            value = torch.randn(NORMAL[name]) if name in NORMAL else FIXED.get(name, torch.ones(4096)).clone()
-            setattr(self, f"_{name}", nn.Parameter(value) if value.is_floating_point() else nn.Buffer(value))
-        self.probes = nn.ParameterList(torch.randn(result.shape) for result in self.results())
-
-    def results(self):
-        scope = NAMES | {name: getattr(self, f"_{name}") for name in self.names if hasattr(self, f"_{name}")}
-        statements, _, last = self.code.rpartition("; ")
-        exec(statements, scope)
-        results = eval(last, scope)
-        return [results] if isinstance(results, torch.Tensor) else list(results)
-
-    def forward(self):
-        return sum((result * probe).sum() for result, probe in zip(self.results(), self.probes, strict=True))
-
-
-class Cases(nn.Module):
-    def __init__(self, codes):
-        super().__init__()
-        torch.manual_seed(0)
-        self.cases = nn.ModuleList(map(Case, codes))
-
-    def forward(self, one):
-        return sum(case() for case in self.cases) * one.mean()
-
 
 EXAMPLE = {"one": torch.ones(2)}
 

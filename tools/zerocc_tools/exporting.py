@@ -1,11 +1,12 @@
 """Exports a PyTorch module as an archive that zerocc compiles."""
 
 import inspect
+import io
 import json
 import os
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +101,8 @@ def trace(model: nn.Module, inputs: dict[str, Any]) -> ExportedProgram:
         refuse_custom_backward(find_loss(result))
 
     try:
-        with model.register_forward_hook(check), torch.enable_grad():
+        # When it fails, export prints the whole graph so far.
+        with model.register_forward_hook(check), torch.enable_grad(), redirect_stderr(io.StringIO()):
             return torch.export.export(model, (), inputs, strict=False)
     except GuardOnDataDependentSymNode as error:
         frames = traceback.extract_tb(error.__traceback__)

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from zerocc_tools import hub
-from zerocc_tools.errors import InputError
+from zerocc_tools.errors import InputError, warn
 from zerocc_tools.exporting import Example, without_weights
 
 # In float32, these are 2 GiB.
@@ -99,6 +99,24 @@ def make_example(config: Any, task: str, request: Request) -> dict[str, Any]:
     return example
 
 
+class Never:
+    """A rate of 0 that `torch.rand([]) < rate` can be compared with while tracing."""
+
+    def __gt__(self, _drawn: object) -> bool:
+        return False
+
+
+def for_training(model: nn.Module) -> nn.Module:
+    model.train()
+    for module in model.modules():
+        if getattr(module, "layerdrop", None) == 0:
+            module.layerdrop = Never()
+    norms = [module.eval() for module in model.modules() if getattr(module, "track_running_stats", False)]
+    if norms:
+        warn(f"{len(norms)} batch norms keep their statistics, and learn only their weights and biases")
+    return model
+
+
 def from_pretrained(name: str, request: Request, tasks: dict[str, str]) -> Subject:
     import transformers
 
@@ -134,4 +152,4 @@ def from_pretrained(name: str, request: Request, tasks: dict[str, str]) -> Subje
     example = make_example(config, task, request)
     if getattr(config.get_text_config(), "use_cache", False):
         example["use_cache"] = False
-    return Subject(model.train(), example, folder)
+    return Subject(for_training(model), example, folder)
