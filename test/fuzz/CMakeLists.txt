@@ -34,8 +34,15 @@ zerocc_fuzzer(flags SOURCES ${config}/LlamaFactory.cpp ${config}/Yaml.cpp
               LIBRARIES ZeroccConfig LLVM)
 zerocc_fuzzer(hardware SOURCES ${config}/Field.cpp ${config}/Hardware.cpp ${config}/Units.cpp
               LIBRARIES LLVM)
-zerocc_fuzzer(safetensors SOURCES runtime/weights/Safetensors.cpp LIBRARIES ZeroccPlan)
+set(weights runtime/weights/NumberType.cpp runtime/weights/Safetensors.cpp)
+zerocc_fuzzer(safetensors SOURCES ${weights} runtime/data/TensorRows.cpp runtime/Hash.cpp
+              LIBRARIES ZeroccRuntime)
 zerocc_fuzzer(data SOURCES runtime/data/Dataset.cpp runtime/data/Spool.cpp
-              runtime/data/TokenFile.cpp runtime/data/TokenRows.cpp runtime/Hash.cpp)
+              runtime/data/TokenFile.cpp runtime/data/TokenRows.cpp runtime/Hash.cpp
+              LIBRARIES ZeroccRuntime)
 zerocc_fuzzer(checkpoint SOURCES runtime/checkpoint/Manifest.cpp runtime/checkpoint/Shards.cpp runtime/Hash.cpp
-                                 runtime/weights/Safetensors.cpp)
+                                 ${weights})
+
+get_target_property(aten ZeroccAten SOURCES)
+list(TRANSFORM aten PREPEND compiler/import/torch/)
+zerocc_fuzzer(archive SOURCES runtime/weights/Archive.cpp ${weights} ${aten} LIBRARIES ZeroccImport)
