@@ -67,7 +67,14 @@ def compile_case(case: Case, folder: Path, target: str, output: Path) -> None:
     }
     if target == "cuda":
         layout["hardware"] = "h100-sxm"
-    call([TOOLS / "zerocc", "compile", "shape.json", "-o", output, *flags(layout | case.options)], folder)
+    model = "config.json" if case.export is None else "model.pt2"
+    call([TOOLS / "zerocc", "compile", model, "-o", output, *flags(layout | case.options)], folder)
+
+
+def export_case(case: Case, folder: Path, options: Json) -> None:
+    job = {"task": "causal-lm", "cutoff_len": case.length, "per_device_train_batch_size": case.rows}
+    python = os.environ.get("ZEROCC_PYTHON", TOOLS.parent / "venv/bin/python")
+    call([python, TOOLS / "zerocc-export", ".", "-o", "model.pt2", "--meta", *flags(job | options)], folder)
 
 
 def reference_for(case: Case, folder: Path, options: Json, tolerance: tuple[float, float]) -> Json:
@@ -84,7 +91,9 @@ def reference_for(case: Case, folder: Path, options: Json, tolerance: tuple[floa
 
 def add_case(case: Case, folder: Path, target: str) -> None:
     folder.mkdir()
-    (folder / "shape.json").write_text(json.dumps(case.model))
+    (folder / "config.json").write_text(json.dumps(case.model))
+    if case.export is not None:
+        export_case(case, folder, case.export)
     (folder / "deepspeed.json").write_text(json.dumps(case.config))
     compile_case(case, folder, target, folder / "train")
     plan = json.loads(call([TOOLS / "zerocc-dump", "train", "--json"], folder).output)

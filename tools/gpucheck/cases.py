@@ -1,6 +1,6 @@
 """The training runs that a bundle holds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Json = dict[str, Any]
@@ -55,6 +55,7 @@ class Case:
     length: int = 64
     accumulation: int = 2
     tolerance: tuple[float, float] | None = None  # A case with none is timed, and not compared.
+    export: Json | None = None  # zerocc-export's flags, if the model comes as an archive
 
 
 def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str = "") -> Case:
@@ -90,6 +91,12 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
     return Case("-".join(filter(None, words)), model, config, options, ranks, tolerance=TOLERANCES[precision])
 
 
+def exported(family: str, precision: str, changes: Json, **export: object) -> Case:
+    case = small("llama", 3, precision)
+    model = case.model | {"model_type": family} | changes
+    return replace(case, name=f"exported-{family}-{precision}", model=model, export=export)
+
+
 def large(name: str, rows: int, toy: bool, **options: object) -> Case:
     config = PRECISIONS["bf16"] | {"zero_optimization": {"stage": 3}}
     name, model, length = ("toy", TOY, 32) if toy else (name, LARGE[name], 2048)
@@ -106,7 +113,12 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 for turn, family in enumerate(FAMILIES)
                 for stage in range(4)
             ]
-            return [*(cases[::11] if toy else cases), small("llama", 3, "bf16", feature="lora")]
+            cases += [
+                exported("gemma2", "bf16", {"head_dim": 32, "sliding_window": 9}),
+                exported("gpt_neox", "fp16", {}, attention_mask="true"),  # which stores its scores
+                exported("lfm2", "fp32", {"layer_types": ["conv", "full_attention"]}),
+            ]
+            return [*(cases[::12] if toy else cases), small("llama", 3, "bf16", feature="lora")]
         case "ranks":
             cases = [
                 small("llama", 3, "bf16", 4, "zeropp"),

@@ -106,7 +106,7 @@ def memory_bytes(device: str, free_at_start: int) -> int:
 
 
 def measure(args: argparse.Namespace) -> dict[str, Any]:
-    case, config = (json.loads((args.case / name).read_text()) for name in ("case.json", "shape.json"))
+    case, config = (json.loads((args.case / name).read_text()) for name in ("case.json", "config.json"))
     if args.layers:
         config["num_hidden_layers"] = args.layers
     options = case["flags"]
