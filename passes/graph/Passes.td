@@ -30,7 +30,8 @@ def GraphRelaxResiduals : GraphPass<"graph-relax-residuals"> {
   let summary = "Marks the residual stream with `graph.relax`";
   let description = [{
     A residual is the sum of a value and of something that a matmul computed from that value.
-    The sum is relaxed, and so is the value. In float32 that changes nothing.
+    The sum is relaxed, and so is the value, unless an input, a position or a mask has gone into
+    them other than through a layer. In float32 that changes nothing.
   }];
 }
 

@@ -31,6 +31,31 @@ static bool branchesFrom(Value branch, Value stream) {
   return false;
 }
 
+/// The values that come from layers' outputs alone. An input, a position or a mask that is mixed in
+/// may need all its bits, as a coordinate does that a layer refines.
+static DenseSet<Value> findActivations(Block &body) {
+  constexpr double kMaskingNumber = 1e4;
+  DenseSet<Value> activations, exact;
+  for (Value argument : body.getArguments())
+    if (elementTypeOf(argument).isF32())
+      exact.insert(argument);
+  for (Operation &op : body) {
+    auto reads = [&](const DenseSet<Value> &values) {
+      return llvm::any_of(op.getOperands(), [&](Value each) { return values.contains(each); });
+    };
+    bool isLayer = isa<MatmulOp, AttentionOp>(op) ||
+                   (isa<GatherOp>(op) && op.getOperand(0).getDefiningOp<ReadOp>());
+    bool masks = isa<arith::ConstantOp>(op) &&
+                 std::abs(splatOf(op.getResult(0)).value_or(0)) >= kMaskingNumber &&
+                 elementTypeOf(op.getResult(0)).isF32();
+    if (!isLayer && (masks || isa<arith::SIToFPOp>(op) || reads(exact)))
+      exact.insert_range(op.getResults());
+    else if (isLayer || reads(activations))
+      activations.insert_range(op.getResults());
+  }
+  return activations;
+}
+
 namespace {
 
 struct RelaxResiduals : zerocc::impl::GraphRelaxResidualsBase<RelaxResiduals> {
@@ -38,11 +63,13 @@ struct RelaxResiduals : zerocc::impl::GraphRelaxResidualsBase<RelaxResiduals> {
     func::FuncOp model = requireFunction(getOperation(), kModelFunction, "a model must define it");
     if (!model)
       return signalPassFailure();
+    DenseSet<Value> activations = findActivations(model.front());
     SetVector<Value> stream;
     for (arith::AddFOp sum : model.getOps<arith::AddFOp>())
       for (unsigned side : {0, 1})
         // A loss and its penalty are no activations.
         if (elementTypeOf(sum).isF32() && shapeOf(sum).size() > 1 && shapeOf(sum).back() > 1 &&
+            activations.contains(sum) && activations.contains(sum->getOperand(side)) &&
             branchesFrom(sum->getOperand(1 - side), sum->getOperand(side)))
           stream.insert_range(ArrayRef<Value>{sum->getOperand(side), sum});
 
