@@ -49,6 +49,8 @@ x.masked_fill(mask, -2); x.masked_fill(mask, s); n.masked_fill(mask, 5)
 mask & (x > 0); mask | (x > 0); mask ^ (x > 0); ~mask; n & 6; n | 1; n ^ 5; ~n
 torch.bitwise_and(n, 3); torch.bitwise_or(n, n.flip(0)); torch.bitwise_xor(mask, x > 0)
 torch.logical_and(k, n); torch.logical_or(k, n); torch.logical_xor(k, mask); torch.logical_not(n)
+k.asinh(); (p + 1).acosh(); p.atanh(); x.absolute().negative(); k.isclose(k.round(), 0.1, 0.25)
+k.not_equal(1); k.less(1); k.less_equal(1); k.greater(1); k.greater_equal(1)
 """
 
 ACTIVATIONS = """
@@ -57,6 +59,7 @@ F.threshold(k, 0.5, 2); F.gelu(k); F.gelu(k, approximate='tanh'); F.silu(k); F.m
 F.logsigmoid(k); k.tanh(); F.elu(k); F.elu(k, 0.5); F.celu(k, 2); F.selu(k); F.softplus(k)
 F.softplus(k, 2, 5); F.hardtanh(k); F.hardtanh(k, -3, 0.5); F.hardsigmoid(k); F.hardswish(k)
 F.hardshrink(k); F.softshrink(k, 1); F.glu(x); F.glu(t, 0); F.softsign(k); F.tanhshrink(x)
+torch.special.expit(x)
 x.softmax(-1); t.softmax(1); k.log_softmax(1); t.log_softmax(0); x.masked_fill(mask, -inf).softmax(1)
 F.dropout(x, 0.0); F.dropout(x, 0.5, training=False); F.dropout(x, 1.0); F.dropout2d(image, 0.0)
 """
@@ -70,6 +73,9 @@ t.topk(2, 1, largest=False); mask.any(); mask.any(0); mask.all(1); n.all(); n.co
 k.logsumexp(1); t.logsumexp((0, 2)); x.norm(); x.norm(1, 1); x.norm(3, 0); x.norm(inf, 1)
 (x * 0).norm(); torch.linalg.norm(x); torch.linalg.norm(x, dim=1); F.normalize(x)
 sound.cumsum(-1); n.cumsum(0); mask.cumsum(1); x.diff(); x.diff(dim=0, prepend=y[:1], append=z)
+k.cumprod(1); x.prod(); t.prod(1, True); n.prod(0); x.sort(); t.sort(1, True); tie.sort(stable=True)
+torch.bucketize(n, i[1:]); torch.bucketize(k.detach(), i[1:] / 2, right=True); torch.isin(n, j, invert=True)
+x[:, :0].sum(1); n.argsort(0)
 """
 
 LAYERS = """
@@ -87,7 +93,8 @@ sdpa(q, key, val, torch.ones(5, 5).tril(-1).bool())
 F.layer_norm(t, (4,), v, v * 2); F.layer_norm(t, (3, 4), x, eps=0.1); F.rms_norm(t, (4,), v)
 F.rms_norm(t, (3, 4), eps=0.1); F.group_norm(image, 2, v, v * 2); F.group_norm(sound, 1)
 F.batch_norm(image, None, None, v, v * 2, True); F.batch_norm(x, n[0] / 2, n[0].abs() + 0.5, v)
-F.instance_norm(image, weight=v); torch._weight_norm(w1, b[:, None, None])
+F.instance_norm(image, weight=v); torch._weight_norm(w1, b[:, None, None]); torch._weight_norm(x, s, -1)
+torch.inner(t, x); torch.tensordot(t, r, ([2, 0], [1, 0]))
 """
 
 WINDOWS = """
@@ -106,7 +113,8 @@ F.adaptive_avg_pool3d(video, 2); F.adaptive_max_pool1d(sound, 3); F.adaptive_max
 F.adaptive_max_pool3d(video, 1); F.interpolate(sound, 7); F.interpolate(image, scale_factor=2)
 F.interpolate(video, scale_factor=1.5); F.interpolate(sound, 15, mode='linear')
 F.interpolate(image, (5, 9), mode='bilinear', align_corners=True)
-F.interpolate(video, scale_factor=2, mode='trilinear')
+F.interpolate(video, scale_factor=2, mode='trilinear'); F.interpolate(image, (9, 4), mode='bicubic')
+F.interpolate(image, scale_factor=1.3, mode='bicubic'); F.interpolate(image, 8, None, 'bicubic', True)
 """
 
 LOSSES = """
@@ -123,6 +131,7 @@ F.huber_loss(x, y, delta=0.7); F.kl_div(x, p, reduction='batchmean')
 F.kl_div(x, y, reduction='sum', log_target=True); F.soft_margin_loss(x, mask * 2.0 - 1)
 F.margin_ranking_loss(x, y, mask * 2 - 1, 0.3); F.cosine_embedding_loss(x, y, i - 1, -0.9)
 F.triplet_margin_loss(x, y, z, 2.0, swap=True); F.cosine_similarity(x, v); F.pairwise_distance(x, y, 1)
+torch.cdist(t, sq); torch.cdist(x, y, 1)
 """
 
 SHAPES = """
@@ -139,6 +148,7 @@ x.tile((2,)); x.repeat_interleave(2, 0); x.repeat_interleave(2); t.flip(0, 2); x
 t.roll((1, -5), (1, 2)); F.pad(x, (1, 2)); F.pad(x, (-1, 2, 1, 0), value=3); F.pad(n, (0, 1), value=-100)
 F.pad(sound, (2, 3), 'reflect'); F.pad(image, (1, 0, 2, 1), 'replicate'); F.pad(sound, (3, 1), 'circular')
 torch.constant_pad_nd(x, (1, 0)); F.pixel_shuffle(image, 2); F.pixel_unshuffle(image[:, :, 1:], 3)
+torch.hstack([x, col]); torch.hstack([v, s]); torch.vstack([x, v])
 """
 
 INDEXING = """
@@ -148,6 +158,7 @@ x.index_copy(1, j[0], y[:, :2]); x.index_fill(1, i, 2.5); x.gather(1, j); x.gath
 x.take_along_dim(j, 1); x.take_along_dim(i); x.scatter(1, j, y[:, :2]); x.scatter(1, j, 2.5)
 x.scatter_add(1, j // 2, y[:, :2]); x.index_put((i, i), u, accumulate=True); x.index_put((j[1],), v)
 F.one_hot(j, 5); x.tril(); t.triu(1); mask.tril(-1); sq.diagonal(); t.diagonal(1, 1, 2); sound.unfold(2, 4, 3)
+v.diag(-1); x.diag(1); x.diag_embed(); x.trace(); (x * 1).fill_diagonal_(2)
 """
 
 CREATION = """
@@ -157,7 +168,7 @@ torch.full((2,), 2.5); torch.full_like(n, 7); x.new_full((2, 2), -1); torch.scal
 torch.arange(5); torch.arange(2, 11, 3); torch.arange(1, 0, -0.25); torch.linspace(-1, 2, 7); torch.eye(3, 4)
 torch.tensor([[1.5, 2.0]]) * s; torch.tensor([1, 0, 2])[i]; torch.tensor([True, False]); torch.tensor(3)
 k.long(); k.bool(); n.float(); mask.int(); x.double(); n.type_as(x); p.detach().bfloat16(); p.detach().half()
-x.clone(); x[:]; x[...]; x * x.detach()
+x.clone(); x[:]; x[...]; x * x.detach(); n.byte(); ~n.byte(); (n * 20).char()
 """
 
 # Here `;` goes on within a line, so that each is one case.
@@ -181,6 +192,9 @@ a = torch.tensor([1.0, 2.0, 3.0]); a[1] = s; a
 a = x * 1; a.masked_fill_(mask, 2).clamp_(max=1).scatter_add_(1, j, y[:, :2]); a
 a = torch.no_grad()(lambda: x.view(-1) * y.view(-1))(); a[:4] *= v; a * x.view(-1)
 a = torch.no_grad()(lambda: x.T)(); a.clone().detach() * y.T
+a = image * 1; w = a.contiguous(memory_format=torch.channels_last); w.mul_(2); a, w
+a = torch.autocast('cpu', enabled=False)(torch.no_grad()(lambda: x * y))(); a * x
+a = torch.inference_mode()(lambda: x * y)(); a.clone() * x
 a = torch.autocast('cpu', enabled=False)(lambda: x @ m)(); a
 """
 
@@ -192,6 +206,9 @@ RANDOM = {
     "torch.randn(4096)": (0, 1),
     "torch.randn_like(ones) - torch.randn_like(ones)": (0, 2**0.5),
     "torch.empty(4096).normal_(2, 3)": (2, 3),
+    "torch.randint(2, 5, (4096,))": (3, (2 / 3) ** 0.5),
+    "torch.randint_like(ones, 2)": (0.5, 0.5),
+    "torch.empty(4096).exponential_(2)": (0.5, 0.5),
     "torch.bernoulli(ones * 0.2)": (0.2, 0.4),
     "torch.empty(4096).bernoulli_(0.8)": (0.8, 0.4),
     "F.dropout(ones, 0.2)": (1, 0.5),

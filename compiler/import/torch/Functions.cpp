@@ -16,11 +16,6 @@ Shape withoutLast(Shape shape, size_t axes) {
   return shape;
 }
 
-Shape joined(Shape shape, const Shape &more) {
-  shape.insert(shape.end(), more.begin(), more.end());
-  return shape;
-}
-
 Tensor wholePower(T base, int64_t exponent) {
   if (exponent == 1)
     return base;
@@ -81,6 +76,11 @@ Shape replaced(Shape shape, int64_t axis, const Shape &sizes) {
   return shape;
 }
 
+Shape joined(Shape shape, const Shape &more) {
+  shape.insert(shape.end(), more.begin(), more.end());
+  return shape;
+}
+
 Tensor swapAxes(T x, int64_t first, int64_t second) {
   if (x.axis(first) == x.axis(second))
     return x;
@@ -138,7 +138,8 @@ Tensor sum(T x, Shape axes) {
   std::ranges::sort(axes, std::greater());
   Tensor result = cast(x, Kind::Float);
   for (int64_t axis : axes)
-    result = sumAlong(result, axis);
+    result =
+        x.elements() == 0 ? expand(0.0, replaced(result.shape, axis, {1})) : sumAlong(result, axis);
   return result;
 }
 

@@ -58,6 +58,7 @@ inline Tensor xlogy(T x, T y) { return x * log(where(equal(x, 0) & equal(y, 0), 
 Shape range(int64_t first, int64_t end);
 /// `shape` with `sizes` in place of one axis.
 Shape replaced(Shape shape, int64_t axis, const Shape &sizes);
+Shape joined(Shape shape, const Shape &more);
 Tensor swapAxes(T x, int64_t first, int64_t second);
 Tensor moveAxes(T x, const Shape &from, const Shape &to);
 /// One row for each index of the leading axes.

@@ -75,7 +75,8 @@ void State::add(const Input &input, const Archive::Payload &payload, const Ties 
   if (auto tie = ties.find(input.name); tie != ties.end() && byName.contains(tie->second))
     index = byName.at(tie->second);
   else if (payload.hasValues && meta.elements() > 0 && input.role == Input::Parameter)
-    index = byStorage.try_emplace({payload.member, meta.storageOffset}, index).first->second;
+    index = byStorage.try_emplace({payload.member, meta.storageOffset, meta.requiresGrad}, index)
+                .first->second;
 
   if (index == entries.size()) {
     entries.push_back({.payload = payload, .role = input.role, .name = input.name});

@@ -44,7 +44,8 @@ private:
   const Archive &archive;
   std::vector<Entry> entries;
   std::map<std::string, size_t, std::less<>> byName;
-  std::map<std::pair<std::string, int64_t>, size_t> byStorage;
+  /// A frozen copy may share a parameter's storage, and is then no tie.
+  std::map<std::tuple<std::string, int64_t, bool>, size_t> byStorage;
 };
 
 } // namespace zerocc::torch

@@ -45,6 +45,14 @@ Shape withoutUnitAxes(Shape shape) {
   return shape;
 }
 
+/// Integers of 8 or 16 bits wrap around.
+Tensor wrapped(const Tensor &x, const runtime::NumberType &type) {
+  if (x.kind != Kind::Integer || type.bytes > 2)
+    return x;
+  int64_t span = int64_t{1} << (8 * type.bytes), least = type.name.starts_with('U') ? 0 : -span / 2;
+  return ((x - least) & (span - 1)) + least;
+}
+
 /// What an operator gives, as the tensor that PyTorch found.
 Tensor conform(const Tensor &result, const Call &call, size_t index) {
   require(withoutUnitAxes(result.shape) == withoutUnitAxes(call.shape(index)));
@@ -108,8 +116,11 @@ private:
     const Operator &op = *findOperator(node);
     Call call = callOf(node);
     Tensors results = apply(op, call);
-    for (size_t index = 0; index < results.size(); ++index)
+    for (size_t index = 0; index < results.size(); ++index) {
+      if (op.aliasing == Aliasing::Never || op.aliasing == Aliasing::IfUnchanged)
+        results[index] = wrapped(results[index], *graph.tensors.at(node.results[index]).type);
       bind(node.results[index], hold(node, op, call, index, results[index]));
+    }
   }
 
   static Tensors apply(const Operator &op, const Call &call) {
@@ -137,8 +148,8 @@ private:
     const TensorMeta &to = graph.tensors.at(node.results[0]);
     if (op.aliasing == Aliasing::IfNotCopied)
       return from.isContiguous() || !to.isContiguous();
-    return from.type == to.type && from.strides == to.strides && result == call.x() &&
-           !call.flag("copy");
+    return from.type == to.type && from.strides == to.strides &&
+           (result.kind != Kind::Float || result == call.x()) && !call.flag("copy");
   }
 
   Variable &hold(const Node &node, const Operator &op, const Call &call, size_t index,

@@ -67,7 +67,7 @@ Operators activationOperators() {
       {"gelu", gelu},
       {"silu", [](C c) { return c.x() * sigmoid(c.x()); }},
       {"mish", [](C c) { return c.x() * tanh(softplus(c.x())); }},
-      {"sigmoid", [](C c) { return sigmoid(c.x()); }},
+      {"sigmoid special_expit", [](C c) { return sigmoid(c.x()); }},
       {"log_sigmoid", [](C c) { return logSigmoid(c.x()); }},
       {"tanh", [](C c) { return tanh(c.x()); }},
       {"elu",

@@ -50,6 +50,17 @@ Tensor logit(C c) {
   return log(p / (1 - p));
 }
 
+Tensor inverseSinh(T x) {
+  Tensor side = where(x < 0, -1.0, 1.0), size = x * side;
+  return log1p(size + size * size / (sqrt(x * x + 1) + 1)) * side;
+}
+
+Tensor isClose(C c) {
+  Tensor gap = abs(c.x() - c.y()),
+         allowed = abs(c.y()) * c.number("rtol", 1e-5) + c.number("atol", 1e-8);
+  return equal(c.x(), c.y()) | ((gap <= allowed) & (gap < kInfinity));
+}
+
 Tensor withoutNan(C c) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   Tensor x = where(unequal(c.x(), c.x()), c.number("nan", 0), c.x());
@@ -72,8 +83,8 @@ Operators arithmeticOperators() {
        [](C c) {
          return c.x() - c.y() * sign(c.x()) * sign(c.y()) * floorDivide(abs(c.x()), abs(c.y()));
        }},
-      {"neg", [](C c) { return -c.x(); }},
-      {"abs", [](C c) { return abs(c.x()); }},
+      {"neg negative", [](C c) { return -c.x(); }},
+      {"abs absolute", [](C c) { return abs(c.x()); }},
       {"sign sgn", [](C c) { return sign(c.x()); }},
       {"reciprocal", [](C c) { return 1 / c.x(); }},
       {"square", [](C c) { return c.x() * c.x(); }},
@@ -111,16 +122,20 @@ Operators arithmeticOperators() {
       {"atan2", [](C c) { return onFloats("math.atan2", {c.x(), c.y()}); }},
       {"sinh", [](C c) { return (expm1(c.x()) - expm1(-c.x())) / 2; }},
       {"cosh", [](C c) { return (exp(c.x()) + exp(-c.x())) / 2; }},
+      {"asinh", [](C c) { return inverseSinh(c.x()); }},
+      {"acosh", [](C c) { return log(c.x() + sqrt(c.x() - 1) * sqrt(c.x() + 1)); }},
+      {"atanh", [](C c) { return (log1p(c.x()) - log1p(-c.x())) / 2; }},
 
       {"eq", [](C c) { return equal(c.x(), c.y()); }},
-      {"ne", [](C c) { return unequal(c.x(), c.y()); }},
-      {"lt", [](C c) { return c.x() < c.y(); }},
-      {"le", [](C c) { return c.x() <= c.y(); }},
-      {"gt", [](C c) { return c.x() > c.y(); }},
-      {"ge", [](C c) { return c.x() >= c.y(); }},
+      {"ne not_equal", [](C c) { return unequal(c.x(), c.y()); }},
+      {"lt less", [](C c) { return c.x() < c.y(); }},
+      {"le less_equal", [](C c) { return c.x() <= c.y(); }},
+      {"gt greater", [](C c) { return c.x() > c.y(); }},
+      {"ge greater_equal", [](C c) { return c.x() >= c.y(); }},
       {"isnan", [](C c) { return unequal(c.x(), c.x()); }},
       {"isinf", [](C c) { return equal(abs(c.x()), kInfinity); }},
       {"isfinite", [](C c) { return abs(c.x()) < kInfinity; }},
+      {"isclose", isClose},
       {"nan_to_num", withoutNan},
       {"where", [](C c) { return where(c.x(), c.y(), c.tensor("other")); }},
       {"masked_fill", [](C c) { return where(c.y(), cast(c.tensor("value"), c.kind()), c.x()); }},

@@ -37,6 +37,11 @@ Tensor uniformBetween(C c) {
   return uniform(newShape(c)) * (c.number("to", 1) - from) + from;
 }
 
+Tensor randomIntegers(C c) {
+  int64_t low = c.integer("low", 0), count = c.integer("high") - low;
+  return minimum(cast(uniform(newShape(c)) * count, Kind::Integer), count - 1) + low;
+}
+
 Tensor bernoulli(C c) {
   return uniform(newShape(c)) < c.tensor("p", c.name() == "bernoulli_" ? Tensor(0.5) : c.x());
 }
@@ -63,6 +68,9 @@ Operators creationOperators() {
       {"rand rand_like uniform", uniformBetween},
       {"randn normal randn_like",
        [](C c) { return normal(c) * detach(c.tensor("std", 1)) + detach(c.tensor("mean", 0)); }},
+      {"randint randint_like", randomIntegers},
+      {"exponential",
+       [](C c) { return -log1p(-atLeast(uniform(newShape(c)), 0x1p-25)) / c.number("lambd", 1); }},
       {"bernoulli", bernoulli},
 
       {"to type_as", [](C c) { return converted(c, c.x()); }, Aliasing::IfUnchanged},

@@ -139,13 +139,33 @@ Tensor triangle(C c, bool lower) {
   return c.kind() == Kind::Bool ? c.x() & inside : where(inside, c.x(), 0);
 }
 
+/// Of the matrices in the last two axes.
+Places diagonalOf(T x, int64_t offset = 0) {
+  int64_t row = std::max<int64_t>(-offset, 0), column = std::max<int64_t>(offset, 0);
+  Tensor steps = iota({std::min(x.size(-2) - row, x.size(-1) - column)}, 0);
+  require(x.rank() >= 2);
+  OptionalTensors indices(x.rank() - 2);
+  indices.insert(indices.end(), {steps + row, steps + column});
+  return {x, indices};
+}
+
 Tensor diagonal(C c) {
   Tensor x = moveAxes(c.x(), {c.integer("dim1", 0), c.integer("dim2", 1)}, {-2, -1});
-  int64_t offset = c.integer("offset", 0);
-  OptionalTensors indices(x.rank() - 2);
-  for (int64_t shift : {-offset, offset})
-    indices.emplace_back(iota({c.shape().at(x.rank() - 2)}, 0) + std::max<int64_t>(shift, 0));
-  return Places(x, indices).read();
+  return diagonalOf(x, c.integer("offset", 0)).read();
+}
+
+Tensor embedDiagonal(C c, int64_t offset) {
+  return diagonalOf(expand(0, c.shape()), offset).add(c.x());
+}
+
+Tensor diag(C c) {
+  int64_t offset = c.integer("diagonal", 0);
+  return c.x().rank() == 1 ? embedDiagonal(c, offset) : diagonalOf(c.x(), offset).read();
+}
+
+Tensor fillDiagonal(C c) {
+  require(c.x().rank() == 2);
+  return where(equal(iota(c.shape(), 0), iota(c.shape(), 1)), cast(c.y(), c.kind()), c.x());
 }
 
 Tensor unfold(C c) {
@@ -174,6 +194,10 @@ Operators indexingOperators() {
       {"tril", [](C c) { return triangle(c, true); }},
       {"triu", [](C c) { return triangle(c, false); }},
       {"diagonal", diagonal, Aliasing::Always},
+      {"diag", diag},
+      {"diag_embed", [](C c) { return embedDiagonal(c, c.integer("offset", 0)); }},
+      {"fill_diagonal", fillDiagonal},
+      {"trace", [](C c) { return total(diagonalOf(c.x()).read()); }},
       {"unfold", unfold, Aliasing::Always},
   };
 }

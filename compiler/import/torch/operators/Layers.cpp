@@ -24,6 +24,15 @@ Tensor bilinear(C c) {
   return reshape(sumAlong(terms, -1), c.shape()) + c.tensor("bias", 0);
 }
 
+Tensor contract(C c, const Shape &ofX, const Shape &ofY) {
+  Shape last = range(-std::ssize(ofX), 0);
+  Tensor x = moveAxes(c.x(), ofX, last), y = moveAxes(c.y(), ofY, last);
+  int64_t length = elementsOf(Shape(x.shape.end() - std::ssize(ofX), x.shape.end()));
+  require(length > 0);
+  auto rows = [&](T each) { return reshape(each, {each.elements() / length, length}); };
+  return reshape(matmul(rows(x), swapAxes(rows(y), 0, 1)), c.shape());
+}
+
 /// It is written out, and `graph-fuse-attention` finds it as it does one that a user wrote out.
 Tensor attention(C c) {
   Tensor query = c.x(), key = c.y(), value = c.tensor("value");
@@ -91,7 +100,9 @@ Tensor channelNorm(C c, bool measures, const Shape &axes) {
 Shape allAxesBut(T x, int64_t axis) { return replaced(range(0, x.rank()), x.axis(axis), {}); }
 
 Tensor weightNorm(C c) {
-  return c.x() * (c.y() / vectorNorm(c.x(), 2, allAxesBut(c.x(), c.axis(0))));
+  // Here -1 stands for no axis.
+  Shape axes = c.integer("dim", 0) == -1 ? range(0, c.x().rank()) : allAxesBut(c.x(), c.axis(0));
+  return c.x() * (c.y() / vectorNorm(c.x(), 2, axes));
 }
 
 } // namespace
@@ -103,6 +114,9 @@ Operators layerOperators() {
       {"addmm", [](C c) { return addProduct(c, "mat2"); }},
       {"baddbmm", [](C c) { return addProduct(c, "batch2"); }},
       {"outer", [](C c) { return reshape(c.x(), {c.x().elements(), 1}) * c.y(); }},
+      {"inner", [](C c) { return contract(c, {-1}, {-1}); }},
+      {"tensordot",
+       [](C c) { return contract(c, c.integers("dims_self"), c.integers("dims_other")); }},
       {"bilinear", bilinear},
       {"einsum",
        [](C c) {

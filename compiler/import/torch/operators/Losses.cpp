@@ -120,6 +120,14 @@ Tensor distance(C c, T x, T y) {
   return vectorNorm(x - y + c.number("eps", 1e-6), c.number("p", 2), {-1});
 }
 
+Tensor allDistances(C c) {
+  c.skip({"compute_mode"});
+  Tensor x = c.x(), y = c.y();
+  Tensor gaps = reshape(x, replaced(x.shape, x.axis(-1), {1, x.size(-1)})) -
+                reshape(y, replaced(y.shape, y.axis(-2), {1, y.size(-2)}));
+  return vectorNorm(gaps, c.number("p", 2), {-1});
+}
+
 Tensor tripletLoss(C c) {
   Tensor negative = c.tensor("negative"), far = distance(c, c.x(), negative);
   if (c.flag("swap"))
@@ -150,6 +158,7 @@ Operators lossOperators() {
       {"cosine_embedding_loss", cosineEmbeddingLoss},
       {"triplet_margin_loss", tripletLoss},
       {"cosine_similarity", cosineSimilarity},
+      {"cdist", allDistances},
       {"pairwise_distance", [](C c) { return distance(c, c.x(), c.y()); }},
   };
 }

@@ -52,14 +52,53 @@ Tensors topK(C c) {
 }
 
 /// In as many steps as the length has bits.
-Tensor cumulativeSum(C c) {
-  Tensor sums = cast(c.x(), c.kind());
-  int64_t axis = c.axis(), length = sums.size(axis);
+Tensor scan(Tensor x, int64_t axis, Tensor (*combine)(T, T), int neutral) {
+  int64_t length = x.size(axis);
   for (int64_t shift = 1; shift < length; shift *= 2)
-    sums = sums + concat({expand(0, replaced(sums.shape, axis, {shift})),
-                          slice(sums, axis, 0, length - shift)},
-                         axis);
-  return sums;
+    x = combine(x, concat({expand(neutral, replaced(x.shape, axis, {shift})),
+                           slice(x, axis, 0, length - shift)},
+                          axis));
+  return x;
+}
+
+Tensor productAlong(C c) {
+  Tensor x = cast(c.has("dim") ? c.x() : reshape(c.x(), {c.x().elements()}), c.kind());
+  int64_t axis = x.axis(c.integer("dim", 0));
+  return slice(scan(x, axis, operator*, 1), axis, x.size(axis) - 1, 1);
+}
+
+/// For each element of `x`, a row that says whether `holds` with each along the last axis of `all`.
+Tensor compareAll(T all, T x, Tensor (*holds)(T, T)) {
+  return holds(all, reshape(x, joined(x.shape, {1})));
+}
+
+/// Each element's place is the number of those that come before it, which takes length^2 steps.
+Tensors sorted(C c) {
+  c.skip({"stable"});
+  int64_t axis = c.axis(-1), length = c.x().size(axis);
+  Tensor x = moveAxes(c.x(), {axis}, {-1}), keys = detach(c.flag("descending") ? -x : x);
+  Tensor others = reshape(keys, replaced(x.shape, x.rank() - 1, {1, length}));
+  Tensor before = where(iota({length, length}, 1) < iota({length, length}, 0),
+                        compareAll(others, keys, operator<=), compareAll(others, keys, operator<));
+  Tensor lands = equal(sumAlong(before, -1), iota({length}, 0));
+  auto arrange = [&](T values) {
+    Tensor moved = sumAlong(where(lands, reshape(values, joined(values.shape, {1})), 0), -2);
+    return moveAxes(reshape(moved, x.shape), {-1}, {axis});
+  };
+  return {arrange(x), arrange(iota({length}, 0))};
+}
+
+Tensor bucketize(C c) {
+  c.skip({"out_int32"});
+  return sumAlong(c.flag("right") ? compareAll(c.y(), c.x(), operator<=)
+                                  : compareAll(c.y(), c.x(), operator<),
+                  -1);
+}
+
+Tensor isAmong(C c) {
+  Tensor hits = sumAlong(compareAll(reshape(c.y(), {c.y().elements()}), c.x(), equal), -1);
+  c.skip({"assume_unique"});
+  return (hits > 0) ^ c.flag("invert");
 }
 
 Tensor differences(C c) {
@@ -92,13 +131,19 @@ Operators reductionOperators() {
       {"argmax", [](C c) { return indexOfExtreme(c, 1); }},
       {"argmin", [](C c) { return indexOfExtreme(c, -1); }},
       {"topk", topK},
+      {"sort", sorted},
+      {"argsort", [](C c) { return sorted(c)[1]; }},
+      {"bucketize", bucketize},
+      {"isin", isAmong},
       {"any", [](C c) { return sum(cast(c.x(), Kind::Bool), c.axes()) > 0; }},
       {"all", [](C c) { return equal(sum(~cast(c.x(), Kind::Bool), c.axes()), 0); }},
       {"count_nonzero", [](C c) { return sum(cast(c.x(), Kind::Bool), c.axes()); }},
       {"logsumexp", [](C c) { return logSumExp(c.x(), c.axes()); }},
       {"linalg_vector_norm", [](C c) { return vectorNorm(c.x(), c.number("ord", 2), c.axes()); }},
       {"linalg_norm", norm},
-      {"cumsum", cumulativeSum},
+      {"cumsum", [](C c) { return scan(cast(c.x(), c.kind()), c.axis(), operator+, 0); }},
+      {"cumprod", [](C c) { return scan(cast(c.x(), c.kind()), c.axis(), operator*, 1); }},
+      {"prod", productAlong},
       {"diff", differences},
   };
 }

@@ -88,6 +88,15 @@ Tensor stack(C c) {
   return concat(parts, axis);
 }
 
+/// A part with too few axes gets more in front.
+Tensor concatPadded(C c, int64_t axis) {
+  Tensors parts = c.tensors("tensors");
+  for (Tensor &part : parts)
+    part = reshape(part, joined(Shape(std::max<int64_t>(std::ssize(c.shape()) - part.rank(), 0), 1),
+                                part.shape));
+  return concat(parts, axis);
+}
+
 Tensor tile(C c) {
   c.skip({"repeats", "dims"});
   Shape once, repeated;
@@ -173,7 +182,8 @@ Tensor shufflePixels(C c, bool up) {
 Operators shapeOperators() {
   return {
       {"view squeeze unflatten unsqueeze view_as", reshaped, kView},
-      {"reshape contiguous flatten ravel reshape_as", reshaped, Aliasing::IfNotCopied},
+      {"reshape flatten ravel reshape_as", reshaped, Aliasing::IfNotCopied},
+      {"contiguous", reshaped, Aliasing::IfUnchanged},
       {"expand broadcast_to expand_as", expanded, kView},
       {"broadcast_tensors", broadcastTogether},
       {"meshgrid", meshGrid},
@@ -192,6 +202,8 @@ Operators shapeOperators() {
       {"cat concat concatenate",
        [](C c) { return concat(c.tensors("tensors"), c.integer("dim", 0)); }},
       {"stack", stack},
+      {"hstack", [](C c) { return concatPadded(c, c.shape().size() > 1); }},
+      {"vstack", [](C c) { return concatPadded(c, 0); }},
       {"repeat tile", tile},
       {"repeat_interleave", repeatInterleave},
       {"flip", flip},

@@ -275,14 +275,38 @@ Tensor upsampleNearest(C c) {
   });
 }
 
+/// Where in the input each place of the output lies.
+Tensor sourcePlaces(C c, T x, int64_t axis, int64_t length) {
+  double step = spacing(c, x, axis, length);
+  if (c.flag("align_corners"))
+    return iota({length}, 0) * (x.size(axis) - 1) / std::max<int64_t>(length - 1, 1);
+  return (iota({length}, 0) + 0.5) * step - 0.5;
+}
+
 Tensor upsampleLinear(C c) {
   return resizeAxes(c, [&](T x, int64_t axis, int64_t length) {
     int64_t last = x.size(axis) - 1;
-    Tensor place = atLeast((iota({length}, 0) + 0.5) * spacing(c, x, axis, length) - 0.5, 0);
-    if (c.flag("align_corners") || length == x.size(axis))
-      place = iota({length}, 0) * last / std::max<int64_t>(length - 1, 1);
+    Tensor place = atLeast(sourcePlaces(c, x, axis, length), 0);
+    if (length == x.size(axis))
+      return x;
     Tensor low = minimum(cast(place, Kind::Integer), last), share = along(place - low, x, axis);
     return take(x, axis, low) * (1 - share) + take(x, axis, minimum(low + 1, last)) * share;
+  });
+}
+
+/// By Keys's kernel, with the slope that PyTorch gives it.
+Tensor upsampleCubic(C c) {
+  constexpr double kSlope = -0.75;
+  return resizeAxes(c, [&](T x, int64_t axis, int64_t length) {
+    Tensor place = sourcePlaces(c, x, axis, length), sum = 0;
+    for (int offset : {-1, 0, 1, 2}) {
+      Tensor source = onFloats("math.floor", {place}) + offset, d = abs(place - source);
+      Tensor weight = offset == 0 || offset == 1 ? (d * (kSlope + 2) - (kSlope + 3)) * d * d + 1
+                                                 : (((d - 5) * d + 8) * d - 4) * kSlope;
+      Tensor inside = minimum(maximum(cast(source, Kind::Integer), 0), x.size(axis) - 1);
+      sum = take(x, axis, inside) * along(weight, x, axis) + sum;
+    }
+    return sum;
   });
 }
 
@@ -301,6 +325,7 @@ Operators windowOperators() {
        [](C c) { return adaptivePool(c, maxOfWindows); }},
       {"upsample_nearest1d upsample_nearest2d upsample_nearest3d", upsampleNearest},
       {"upsample_linear1d upsample_bilinear2d upsample_trilinear3d", upsampleLinear},
+      {"upsample_bicubic2d", upsampleCubic},
   };
 }
 
