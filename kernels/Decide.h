@@ -61,9 +61,11 @@ ZEROCC_PORTABLE bool advanceLossScale(StepState &state, const LossScaling &scali
 }
 
 /// Fills in everything but the loss and the count. `norm` is that of the gradients as they are
-/// stored. A skipped step reports the rates that the next update will use.
+/// stored, and `divisor` makes a mean of the loss's sum. A skipped step reports the rates that the
+/// next update will use.
 ZEROCC_PORTABLE void decideUpdate(StepDecision &decision, StepState &state,
-                                  const Hyperparameters &hyper, double norm, float expectedCount) {
+                                  const Hyperparameters &hyper, double norm, double divisor,
+                                  float expectedCount) {
   decision.lossScale = state.lossScale;
   decision.update = state.updates + 1;
   decision.learningRate = scheduledRate(hyper.schedule, hyper.learningRate, decision.update);
@@ -78,7 +80,7 @@ ZEROCC_PORTABLE void decideUpdate(StepDecision &decision, StepState &state,
     decision.skipped = true;
     return;
   }
-  double toMean = 1 / (decision.count * backwardSeed(state.lossScale, expectedCount));
+  double toMean = 1 / (divisor * backwardSeed(state.lossScale, expectedCount));
   decision.gradNorm = norm * toMean;
   decision.skipped = !(decision.gradNorm < INFINITY);
   decision.overflowAtMinScale = advanceLossScale(state, hyper.lossScaling, decision.skipped);
@@ -99,14 +101,15 @@ ZEROCC_PORTABLE void decideStep(const DecideStepArguments &args) {
     lossSum += loss.sum;
     decision.count += loss.count;
   }
-  decision.loss = decision.count > 0 ? lossSum / decision.count : 0;
+  double divisor = fmax(decision.count, args.leastCount) + args.countOffset;
+  decision.loss = decision.count > 0 ? lossSum / divisor : 0;
 
   if (args.state) {
     NormRecord norm = {};
     for (int64_t rank = 0; rank < args.worldSize; ++rank)
       norm = mergeNorm(norm, loadNorm(args.statistics, rank));
     const Hyperparameters &hyper = *args.hyperparameters;
-    decideUpdate(decision, *args.state, hyper, finishNorm(norm, hyper.normType),
+    decideUpdate(decision, *args.state, hyper, finishNorm(norm, hyper.normType), divisor,
                  *args.expectedCount);
   }
   *args.decision = decision;

@@ -112,6 +112,8 @@ struct DecideStepArguments {
   const float *expectedCount;
   StepDecision *decision;
   int64_t worldSize, accumulation;
+  /// The divisor of a mean is max(count, leastCount) + countOffset.
+  double leastCount = 0, countOffset = 0;
 };
 
 enum class Algorithm : uint8_t {

@@ -1,5 +1,7 @@
 #include "compiler/driver/CommandLine.h"
 
+#include "runtime/weights/Archive.h"
+
 #include "compiler/config/LlamaFactory.h"
 #include "runtime/launch/Processes.h"
 #include "runtime/support/Error.h"
@@ -185,7 +187,8 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   if (line.model.empty()) {
     line.model = std::exchange(line.run.modelPath, "");
     train->get_option(kModelFlag)->clear();
-  } else if (!*train && !line.run.modelPath.empty()) {
+  } else if (!*train && !line.run.modelPath.empty() &&
+             (*compile || !runtime::isArchive(line.model))) {
     fail("MODEL and '{}' are both given; leave one out", kModelFlag);
   }
   if (line.model.empty())

@@ -74,6 +74,10 @@ public:
     }
     description.path = model.folder;
     if (std::optional<Lora> lora = resolveLora(flags.lora, *module, model.folder)) {
+      if (!model.untrained.empty())
+        fail("{}: '{}' is new, and LoRA would leave it random and unsaved; train in full, or first "
+             "train and save the new head, and export that model",
+             line.model, model.untrained);
       options.lora = lora->options;
       description.adapter_config = lora->adapterConfig;
       description.adapter_path = lora->adapterPath;

@@ -139,9 +139,11 @@ void merge(const CommandLine &line) {
     fail("'-o' is '{}', which already holds something; name a new or empty folder", line.output);
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Model model = openModel(runtime::fetchModel(line.model, /*withWeights=*/true), context);
-  if (model.exported && !model.exported->archive.empty())
-    fail("{}: its weights are in the archive, which zerocc does not write; use PEFT's "
-         "merge_and_unload",
+  if (!line.run.modelPath.empty())
+    model.folder = runtime::fetchModel(line.run.modelPath, /*withWeights=*/true);
+  else if (model.exported && (model.folder.empty() || !model.exported->archive.empty()))
+    fail("{}: a merge needs the same weights in a folder, as model.safetensors; name that in "
+         "'--model_name_or_path'",
          line.model);
   if (model.folder.empty())
     fail("{}: comes with no weights; give the model's folder", line.model);

@@ -35,6 +35,9 @@ struct Note {
       source = std::string(note.at("source").as_string());
     if (!note.at("config").is_null())
       config = json::serialize(note.at("config").as_object());
+    if (const json::value *names = note.if_contains("untrained");
+        names && !names->as_array().empty())
+      untrained = names->at(0).as_string();
     for (const auto &[name, first] : note.at("ties").as_object())
       ties.emplace(name, first.as_string());
   }
@@ -43,6 +46,7 @@ struct Note {
   fs::path source;
   std::string config;
   torch::Ties ties;
+  std::string untrained;
 };
 
 /// The folder with the model's tokenizer, and with its weights if the archive has none.
@@ -117,8 +121,13 @@ void addModel(ModuleOp module, const Archive &archive, const torch::Program &pro
          "changes with the micro-batch; return a mean",
          file);
   scope.setInsertionPoint(result);
-  torch::SplitLoss split = torch::splitLoss(result.getOperand(0), body.getArgument(1), columns);
-  description.count_per_row = split.countPerRow;
+  torch::SplitLoss split =
+      torch::splitLoss(result.getOperand(0), body.getArgument(1), columns, description);
+  if (split.isApproximate)
+    warn("{}: not all terms of the loss are means over one count, so a step takes the mean of its "
+         "micro-batches' losses. Where their counts of labels differ, that is not the loss of one "
+         "large batch; to get that, divide all terms by the same count",
+         file);
   result->setOperands({split.sum, split.count});
   eraseDeadOps(body);
   moveReadsToTheirUses(body);
@@ -168,6 +177,7 @@ Model importProgram(const Archive &archive, MLIRContext &context) {
   return {
       .folder = findFolder(archive.path(), note, !state.hasWeights()),
       .exported = description,
+      .untrained = note.untrained,
       .limits = limits,
       .build = [module](int64_t, int64_t) { return OwningOpRef<ModuleOp>(module->get().clone()); }};
 }

@@ -18,6 +18,8 @@ struct Model {
   bool isConfig = false;
   /// Set for a torch.export archive: its inputs, its buffers and whether it has the weights.
   std::shared_ptr<const plan::ModelT> exported;
+  /// A parameter that was drawn when the model was exported, as a new head's are, or empty.
+  std::string untrained;
   BatchLimits limits;
   /// Returns a verified module for micro-batches of rows x length, within `limits`.
   std::function<mlir::OwningOpRef<mlir::ModuleOp>(int64_t rows, int64_t length)> build;

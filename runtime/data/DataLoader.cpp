@@ -44,6 +44,26 @@ void checkUnpadded(const Dataset &rows, const std::string &name, const plan::Pla
   }
 }
 
+/// A model that shifts its labels, to predict the next token, has no use for the first.
+void warnOfCopying(const Dataset &rows, const std::string &name, const plan::Model &model) {
+  bool usesFirstLabel = std::ranges::any_of(plan::items(model.columns()), [](const auto *column) {
+    return tokenColumnNamed(plan::text(column->name())) == TokenColumn::Labels &&
+           !plan::items(column->bounds()).empty() && column->bounds()->Get(0)->most() < INT32_MAX;
+  });
+  auto showsItsLabels = [](Dataset::Piece piece) {
+    return std::ranges::equal(piece.ids, piece.labels,
+                              [](int32_t id, int32_t label) { return label < 0 || label == id; });
+  };
+  constexpr int64_t kRowsToTry = 100;
+  for (int64_t index = 0; usesFirstLabel && index < std::min(rows.size(), kRowsToTry); ++index)
+    if (!std::ranges::all_of(rows.pieces(rows.row(index)), showsItsLabels))
+      return;
+  if (usesFirstLabel)
+    warn("{}: each label is the token in its place, and the model does not shift its labels, so it "
+         "will learn to copy; mask or shift the tokens yourself, and give a .safetensors file",
+         name);
+}
+
 } // namespace
 
 DataLoader::DataLoader(const plan::Plan &plan, const RunFlags &flags, fs::path modelFolder,
@@ -101,6 +121,7 @@ Dataset DataLoader::load(const std::string &file, const std::string &datasets) {
           name, listColumns(model));
   Dataset rows = loadTokens(file, datasets);
   checkUnpadded(rows, name, plan);
+  warnOfCopying(rows, name, model);
   return rows;
 }
 

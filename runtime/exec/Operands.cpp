@@ -164,7 +164,9 @@ kernels::DecideStepArguments Operands::of(const plan::DecideStep &decide) const 
           .expectedCount = at<float>(decide.expected_count()),
           .decision = at<kernels::StepDecision>(decide.decision()),
           .worldSize = plan.world_size(),
-          .accumulation = plan.training()->accumulation()};
+          .accumulation = plan.training()->accumulation(),
+          .leastCount = plan.model()->least_count(),
+          .countOffset = plan.model()->count_offset()};
 }
 
 kernels::UpdateArguments Operands::of(const plan::Update &update) const {

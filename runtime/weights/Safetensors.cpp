@@ -30,7 +30,7 @@ json::object readHeader(const OffsetFile &file, uint64_t fileBytes, uint64_t &da
   if (length > kMaxJsonFileBytes)
     failDamaged(file.path(),
                 fmt::format("is not a safetensors file with a header of up to {} MiB, though it "
-                            "may be a Git LFS pointer to one",
+                            "may be a Git LFS pointer to one, or from torch.save",
                             kMaxJsonFileBytes >> 20));
   dataStart = sizeof length + length;
   if (dataStart > fileBytes)

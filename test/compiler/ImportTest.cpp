@@ -225,7 +225,7 @@ TEST_F(Import, PathsSayWhereTheWeightsAre) {
   EXPECT_EQ(openModel(folder + "/", context).folder, folder);
   EXPECT_EQ(openModel(scratch.write("shape.json", text), context).folder, "");
   expectError([&] { openModel("org/name", context); }, {"org/name", "folder"});
-  expectError([&] { openModel(scratch.write("a.pt2", ""), context); }, {"a.pt2", ".mlir"});
+  expectError([&] { openModel(scratch.write("a.onnx", ""), context); }, {"a.onnx", ".pt2"});
   expectError([&] { openModel(adapter("\"r\": 1"), context); }, {"--adapter_name_or_path"});
   expectError([&] { openModel(scratch.write("bad.json", "{\n\n,}"), context); }, {"bad.json:3"});
 }

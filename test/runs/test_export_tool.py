@@ -7,7 +7,7 @@ import pytest
 import reference
 import torch
 import transformers
-from exported import save_plainly, token_example
+from exported import LanguageJob, save_plainly, token_example
 from harness import ROOT, Job, assert_refused, command, launch, scratch, succeed, zero
 from torch import nn
 from zerocc_tools import cli, exporting, gradients
@@ -60,6 +60,13 @@ def test_a_backward_hook_is_refused(tmp_path):
     model.inner.weight.register_hook(torch.neg)
     with pytest.raises(InputError, match=r"'inner\.weight' has a backward hook"):
         exporting.export(model, X, tmp_path / "model.pt2")
+    with pytest.raises(InputError, match="gives a tensor a backward hook"):
+        exporting.export(Around(lambda x: x.register_hook(torch.neg) and x), X, tmp_path / "model.pt2")
+
+
+def test_an_example_that_does_not_fit_is_refused_with_its_line(tmp_path):
+    with pytest.raises(InputError, match=r"(?s)on its example.*py:\d+: return self\.function"):
+        exporting.export(Around(torch.tanh), X[:, :3], tmp_path / "model.pt2")
 
 
 def test_a_branch_on_data_is_refused_with_its_line(tmp_path):
@@ -93,6 +100,40 @@ def test_a_model_on_the_meta_device_takes_its_weights_from_its_folder():
 
 
 @pytest.mark.long
+def test_an_adapter_is_merged_into_the_weights_that_are_named():
+    job = LanguageJob(lora={}, num_hidden_layers=1)
+    line = command("zerocc", "merge", job.archive, adapter_name_or_path=job.adapter,
+                   output=job.folder / "merged")
+    assert_refused(line, "--model_name_or_path")
+    succeed([*line, "--model_name_or_path", str(job.model)])
+    torch.testing.assert_close(reference.load_model(job.folder / "merged").state_dict(),
+                               job.load().merge_and_unload().state_dict())
+
+
+@pytest.mark.long
+def test_a_new_head_travels_in_the_archive_and_is_not_frozen_by_lora():
+    folder = reference.make_model(scratch(), "llama")
+    words = [folder, "--task", "sequence-classification", "--num_labels", 3,
+             "--per_device_train_batch_size", 2]
+    assert "leave out '--meta'" in refusal(*words, "--meta")
+    assert "'--num_labels' is for a classifier" in refusal(folder, "--num_labels", 3)
+    assert "no image-classification model" in refusal(folder, "--task", "image-classification")
+    line = command("zerocc", "compile", export(*words), "-o", scratch() / "plan", finetuning_type="lora")
+    assert_refused(line, "'score.weight' is new")
+
+
+@pytest.mark.long
+def test_text_for_a_model_that_would_copy_it_gets_a_warning():
+    folder = scratch()
+    transformers.BertConfig(**reference.SHAPE).save_pretrained(folder)
+    archive = export(folder, "--task", "masked-lm", "--cutoff_len", 4)
+    for labels, warns in (([5, 6, 7], True), ([-100, 9, -100], False)):
+        data = reference.save_rows(folder / "rows.jsonl", [{"input_ids": [5, 6, 7], "labels": labels}])
+        run = launch("zerocc", "train", archive, data=data, target="cpu")
+        assert ("learn to copy" in run.stderr) == warns
+
+
+@pytest.mark.long
 def test_a_large_model_is_planned_without_its_weights():
     folder = scratch()
     transformers.Gemma2Config(num_hidden_layers=2).save_pretrained(folder)
@@ -121,6 +162,7 @@ def test_a_language_model_trains_on_text_and_loads_in_transformers():
     archive = export(examples / "tiny-llama", "--task", "causal-lm", "--cutoff_len", 32)
     run = launch("zerocc", "train", archive, data=examples / "lighthouse.txt", target="cpu", max_steps=60,
                  learning_rate=5e-3)
+    assert "warning" not in run.stderr
     assert run.column("loss")[-1] < 0.75 * run.column("loss")[0]
     assert transformers.pipeline("text-generation", run.folder)("The", max_new_tokens=2)
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import torch
 import transformers
-from exported import MICRO, LanguageJob, TensorJob, save_tensors
+from exported import MICRO, LanguageJob, TensorJob, save_plainly, save_tensors
 from harness import BFLOAT16, PRECISIONS, TOLERANCES, TOOLS, Job, command, each, long, scratch, succeed, zero
 from optimizers import SECTIONS
 from reference import IGNORED, Recipe
@@ -207,6 +207,69 @@ def test_a_short_last_batch_and_an_evaluation_count_each_row_once(make):
     (run,) = job.check((zero(3), 2), eval_data=save_tensors(job.tensors))
     expected = job.loss_of(job.load(run), list(range(17))).item()
     assert run.column("eval_loss", "eval.jsonl") == pytest.approx([expected], rel=1e-5)
+
+
+class Losing(nn.Module):
+    def __init__(self, code):
+        super().__init__()
+        self.code, self.inner = code, nn.Linear(6, 3)
+
+    def forward(self, x, y, w):
+        o = self.inner(x)
+        names = dict(F=F, o=o, e=o.square().sum(1), y=y, w=w, on=y >= 0, weight=self.inner.weight)
+        return eval(self.code, names)
+
+
+def losing_job(code, rows=ROWS, **recipe):
+    """The first micro-batch has no label, and no weight."""
+    y = torch.randint(3, (rows,)).masked_fill((torch.rand(rows) < 0.3) | (torch.arange(rows) < 2), IGNORED)
+    tensors = dict(x=torch.randn(rows, 6), y=y, w=torch.rand(rows) * (y >= 0) / 20)
+    return TensorJob(Losing(code), tensors, Recipe(**recipe))
+
+
+@pytest.mark.parametrize("code", [
+    "0.5 * ((e * w).sum() / w.sum()) - (o[:, 0] * w).sum() / w.sum() + weight.square().sum()",
+    *map(long, ["(e * w).sum() / w.sum().clamp(min=1)", "(e * w).sum() / (w.sum() + 0.1)",
+                "(e * on).sum() / (on.sum() * 3)", "e.mean() / (w + 1).square().mean()",
+                "F.cross_entropy(o, y) * (-weight[0, 0]).exp() + weight[0, 0]",
+                "F.cross_entropy(o, y, o.new_tensor([1, 2, 0.5]), label_smoothing=0.1)"])])
+def test_means_over_one_count_give_the_loss_of_one_large_batch(code):
+    (run,) = losing_job(code).check((zero(2), 2))
+    assert "one count" not in run.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("code", [
+    "e.mean() + (e * on).sum() / on.sum().clamp(min=1)", "e.mean() / (w.sum() + 1)",
+    "(e * on).sum() / on.sum().clamp(min=1) + (e * w).sum() / (w.sum() + 1)"])
+def test_any_other_loss_is_the_mean_over_micro_batches(code):
+    job = losing_job(code)
+    of_all = job.loss_of
+    job.loss_of = lambda model, rows: sum(of_all(model, rows[at:at + 2]) for at in range(0, 12, 2)) / 6
+    (run,) = job.check((zero(2), 2))
+    assert "not all terms of the loss are means over one count" in run.stderr
+
+
+@pytest.mark.long
+def test_filler_adds_nothing_to_a_term_that_ignores_no_label():
+    code = "(F.cross_entropy(o, y, reduction='sum') + e.sum()) / (y != -100).sum()"
+    losing_job(code, 17, steps=2).check((zero(2), 2))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("code", ["((o * w[:, None]).sum(1) / (w + 0.1)).mean()", "(e * w).sum() / w.sum()"])
+def test_a_micro_batch_of_one_row_tells_its_own_count_from_the_batch(code):
+    job = losing_job(code)
+    job.model = save_plainly(job.module, {name: rows[:1].clone() for name, rows in job.tensors.items()})
+    job.check((zero(2), 2, 1))
+
+
+@pytest.mark.long
+def test_a_frozen_copy_that_shares_storage_is_not_tied():
+    model = Losing("(o - o.new_ones(3) @ weight[:, :3]).square().mean()")
+    model.frozen = nn.Parameter(model.inner.weight.detach(), requires_grad=False)
+    job = TensorJob(model, losing_job("e.mean()").tensors)
+    assert torch.equal(job.train(zero(0), 1).weights["frozen"], model.frozen)
 
 
 def library_calls(job, **flags):

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from zerocc_tools import __version__, hub
 from zerocc_tools.encoding import Options
@@ -191,14 +192,15 @@ def export(words: Words = None) -> None:
     add = parser.add_argument
     add("model", help="a Hugging Face folder or hub name, or FILE.py:FUNCTION that returns (model, example)")
     add("-o", "--output", type=Path, required=True, help="the .pt2 file to write")
-    add("--check", type=boolean, default=False, help="compare zerocc's gradients with PyTorch's first")
+    switch: dict[str, Any] = {"type": boolean, "metavar": "[true|false]"}
+    add("--check", **switch, default=False, help="compare zerocc's gradients with PyTorch's first")
     add = parser.add_argument_group("for a Hugging Face model").add_argument
     add("--task", choices=TASKS, help="what to train it for (default: as its config says)")
     add("--num_labels", type=positive, help="the classes of a new head")
     add("--per_device_train_batch_size", type=positive, default=1, help="the micro-batch (default 1)")
     add("--cutoff_len", type=positive, default=512, help="the tokens in a row (default 512)")
-    add("--attention_mask", type=boolean, help="take that input (default: unless the task is causal-lm)")
-    add("--meta", type=boolean, help="leave the weights in their folder (default: if it is large)")
+    add("--attention_mask", **switch, help="take that input (default: unless the task is causal-lm)")
+    add("--meta", **switch, help="leave the weights in their folder (default: if it is large)")
 
     def command(given: argparse.Namespace) -> str:
         from zerocc_tools import exporting, gradients, subjects
@@ -215,7 +217,7 @@ def export(words: Words = None) -> None:
         else:
             subject = subjects.from_pretrained(given.model, subjects.Request(**request), TASKS)
         report = f"{gradients.check_gradients(subject.model, subject.example)}\n" if given.check else ""
-        exporting.export(subject.model, subject.example, given.output, subject.source)
+        exporting.export(subject.model, subject.example, given.output, subject.source, subject.untrained)
         return report
 
     run(parser, words, command)

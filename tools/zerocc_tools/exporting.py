@@ -6,7 +6,7 @@ import json
 import os
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +83,19 @@ def refuse_hooks(model: nn.Module) -> None:
         raise InputError(f"'{hooked[0]}' has a backward hook, which export would drop; remove it")
 
 
+class KeepGradients(torch.overrides.TorchFunctionMode):
+    """Export loses `inference_mode`, and `no_grad` inside `autocast`, but it keeps `detach`."""
+
+    def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.register_hook:
+            raise InputError("`forward` gives a tensor a backward hook, which export would drop; remove it")
+        if not torch.is_grad_enabled() and function.__name__ != "__get__":
+            args, kwargs = pytree.tree_map_only(
+                Tensor, lambda tensor: tensor.detach() if tensor.requires_grad else tensor, (args, kwargs)
+            )
+        return function(*args, **kwargs or {})
+
+
 @contextmanager
 def buffers_on_meta(model: nn.Module) -> Iterator[None]:
     buffers = [(module, dict(module.named_buffers(recurse=False))) for module in model.modules()]
@@ -96,21 +109,43 @@ def buffers_on_meta(model: nn.Module) -> Iterator[None]:
             module._buffers.update(own)
 
 
+def describe_failure(error: Exception) -> str:
+    cause = str(error).strip().partition("\n")[0]
+    problem = f"the model cannot be traced on its example; correct either: {type(error).__name__}: {cause}"
+    if isinstance(error, GuardOnDataDependentSymNode):
+        problem = (
+            "the model branches on a tensor's values, and a plan is the same for all data; compute both "
+            "sides, and choose with torch.where"
+        )
+    libraries = (*torch.__path__, __file__)
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(libraries):
+            return f"{problem}\n  at {frame.filename}:{frame.lineno}: {frame.line}"
+    return problem
+
+
 def trace(model: nn.Module, inputs: dict[str, Any]) -> ExportedProgram:
+    in_forward = ExitStack()
+
+    def enter(_module: nn.Module, _inputs: object) -> None:
+        in_forward.enter_context(KeepGradients())
+
     def check(_module: nn.Module, _inputs: object, result: object) -> None:
         refuse_custom_backward(find_loss(result))
 
     try:
-        # When it fails, export prints the whole graph so far.
-        with model.register_forward_hook(check), torch.enable_grad(), redirect_stderr(io.StringIO()):
+        with (
+            model.register_forward_pre_hook(enter),
+            model.register_forward_hook(check),
+            model.register_forward_hook(lambda *_: in_forward.close(), prepend=True, always_call=True),
+            torch.enable_grad(),
+            redirect_stderr(io.StringIO()),  # when it fails, export prints the whole graph so far
+        ):
             return torch.export.export(model, (), inputs, strict=False)
-    except GuardOnDataDependentSymNode as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if not Path(frame.filename).is_relative_to(torch.__path__[0])][-1]
-        raise InputError(
-            "the model branches on a tensor's values, and a plan is the same for all data; compute both "
-            f"sides, and choose with torch.where\n  at {own.filename}:{own.lineno}: {own.line}"
-        ) from None
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(describe_failure(error)) from error
 
 
 def trace_without_weights(model: nn.Module, inputs: dict[str, Any]) -> ExportedProgram:
@@ -134,15 +169,24 @@ def find_ties(model: nn.Module) -> dict[str, str]:
 
 
 def export(
-    model: nn.Module, example: Example, path: str | os.PathLike[str], source: Path | None = None
+    model: nn.Module,
+    example: Example,
+    path: str | os.PathLike[str],
+    source: Path | None = None,
+    untrained: Sequence[str] = (),
 ) -> None:
     """Saves `model`, whose `forward` returns the mean loss of `example`, in the mode that it is in.
 
     `source` is a Hugging Face folder with the tokenizer, and with the weights if the model has none.
+    `untrained` names the parameters that it did not have.
     """
     path = Path(path)
     if path.suffix != ".pt2":
         raise InputError(f"{path}: zerocc knows an archive by its name; end it in .pt2")
+    if not path.parent.is_dir():
+        raise InputError(f"{path.parent}: no such folder; make it, or name another")
+    if hasattr(model, "_orig_mod"):
+        raise InputError("the model has been through torch.compile; give the module itself")
     refuse_hooks(model)
     has_weights = not any(parameter.is_meta for parameter in model.parameters())
     program = (trace if has_weights else trace_without_weights)(model, by_name(model, example))
@@ -155,6 +199,7 @@ def export(
         if config and hasattr(config, "to_json_string")
         else None,
         "ties": find_ties(model),
+        "untrained": list(untrained),
     }
     partial = path.with_suffix(f".partial-{os.getpid()}.pt2")
     try:

@@ -2,10 +2,12 @@
 
 import runpy
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import safetensors
 import torch
 from torch import nn
 
@@ -15,6 +17,8 @@ from zerocc_tools.exporting import Example, without_weights
 
 # In float32, these are 2 GiB.
 MOST_EXPORTED_PARAMETERS = 1 << 29
+# A training binary passes over these.
+DERIVED_BUFFERS = (".attn.bias", ".attn.masked_bias", ".inv_freq")
 
 
 @dataclass
@@ -22,6 +26,7 @@ class Subject:
     model: nn.Module
     example: Example
     source: Path | None = None
+    untrained: Sequence[str] = ()
 
 
 @dataclass
@@ -117,6 +122,33 @@ def for_training(model: nn.Module) -> nn.Module:
     return model
 
 
+def loads_unchanged(model: Any, folder: Path) -> bool:
+    """Whether the folder has the model's tensors and no others, which transformers would rename or drop."""
+
+    def short(name: str) -> str:
+        return name.removeprefix(f"{model.base_model_prefix}.")
+
+    stored = {}
+    for file in folder.glob("model*.safetensors"):
+        with safetensors.safe_open(file, "pt") as tensors:
+            stored |= {short(name): tensors.get_slice(name).get_shape() for name in tensors.offset_keys()}
+    own = {short(name): tensor for name, tensor in model.state_dict(keep_vars=True).items()}
+    loaded = {own[name] for name, shape in stored.items() if name in own and list(own[name].shape) == shape}
+    return loaded >= set(model.parameters()) and all(
+        name in own or name.endswith(DERIVED_BUFFERS) for name in stored
+    )
+
+
+def load(maker: Any, config: Any, folder: Path | None, resizes: bool) -> tuple[nn.Module, list[str]]:
+    """The model, and the names of the parameters that the folder has no values for."""
+    if folder is None:
+        return maker.from_config(config, dtype=torch.float32), []
+    model, report = maker.from_pretrained(
+        folder, config=config, dtype=torch.float32, ignore_mismatched_sizes=resizes, output_loading_info=True
+    )
+    return model, sorted({*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])})
+
+
 def from_pretrained(name: str, request: Request, tasks: dict[str, str]) -> Subject:
     import transformers
 
@@ -128,7 +160,14 @@ def from_pretrained(name: str, request: Request, tasks: dict[str, str]) -> Subje
     changes = {"num_labels": request.num_labels} if request.num_labels else {}
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False, **changes)
     task = choose_task(config, request, tasks, folder)
+    if changes and not task.endswith("classification"):
+        raise InputError(f"'--num_labels' is for a classifier, and the task is {task}; give '--task' too")
+    if task == "sequence-classification" and getattr(config, "pad_token_id", 0) is None:
+        config.pad_token_id = torch.tensor(config.eos_token_id or 0).flatten()[0].item()
+        warn(f"{name}: names no padding token, so pad rows with {config.pad_token_id}")
     maker = getattr(transformers, f"AutoModel{tasks[task]}")
+    if type(config) not in maker._model_mapping:
+        raise InputError(f"{name}: transformers has no {task} model of its type; give another '--task'")
     with without_weights():
         model = maker.from_config(config, dtype=torch.float32)
 
@@ -137,19 +176,18 @@ def from_pretrained(name: str, request: Request, tasks: dict[str, str]) -> Subje
         raise InputError(
             f"{name}: has no model.safetensors; run `zerocc convert {name} -o DIR`, and export DIR"
         )
-    # A new head is in no file, so its weights must travel in the archive.
-    has_new_head = has_weights and (bool(changes) or type(model).__name__ not in (config.architectures or ()))
-    is_large = model.num_parameters() > MOST_EXPORTED_PARAMETERS and not has_new_head
-    if not (is_large if request.meta is None else request.meta):
-        model = (
-            maker.from_pretrained(
-                folder, config=config, dtype=torch.float32, ignore_mismatched_sizes=bool(changes)
-            )
-            if has_weights
-            else maker.from_config(config, dtype=torch.float32)
+    may_stay = not has_weights or loads_unchanged(model, folder)
+    if request.meta and not may_stay:
+        raise InputError(
+            f"{name}: its files do not hold just the tensors of this {type(model).__name__}; leave out "
+            "'--meta', or load it and save it again with transformers"
         )
+    is_large = model.num_parameters() > MOST_EXPORTED_PARAMETERS
+    untrained = []
+    if not (is_large and may_stay if request.meta is None else request.meta):
+        model, untrained = load(maker, config, folder if has_weights else None, bool(changes))
     model.config.architectures = [type(model).__name__]
     example = make_example(config, task, request)
     if getattr(config.get_text_config(), "use_cache", False):
         example["use_cache"] = False
-    return Subject(for_training(model), example, folder)
+    return Subject(for_training(model), example, folder, untrained)

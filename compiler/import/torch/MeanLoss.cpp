@@ -9,17 +9,8 @@ using namespace zerocc::graph;
 namespace zerocc::torch {
 namespace {
 
-/// `first`, and all that it is computed from through the values that `follows` accepts.
-SetVector<Value> sourcesOf(Value first, function_ref<bool(Value)> follows) {
-  SetVector<Value> sources;
-  sources.insert(first);
-  for (size_t next = 0; next < sources.size(); ++next)
-    if (Operation *op = sources[next].getDefiningOp())
-      sources.insert_range(llvm::make_filter_range(op->getOperands(), follows));
-  return sources;
-}
-
-bool isNumber(Value value) { return typeOf(value).getNumElements() == 1; }
+/// Bounds each search through the arithmetic that ends in the loss.
+constexpr int kMostSteps = 1024;
 
 Value unwrapped(Value value) {
   while (isa_and_present<ReshapeOp, StopGradientOp, arith::SIToFPOp, arith::FPToSIOp>(
@@ -28,61 +19,196 @@ Value unwrapped(Value value) {
   return value;
 }
 
-/// Sees through what keeps a divisor from being 0: a clamp, a `where` or an epsilon.
-Value unguarded(Value divisor) {
-  constexpr double kLargestEpsilon = 1e-3;
-  Value value = unwrapped(divisor);
-  Operation *op = value.getDefiningOp();
-  if (!isa_and_present<arith::SelectOp, arith::MaximumFOp, arith::MaxSIOp, arith::AddFOp>(op))
-    return value;
-  ValueRange pair = op->getOperands().take_back(2);
-  for (unsigned side : {0, 1})
-    if (std::optional<double> bound = splatOf(pair[side]);
-        bound && std::abs(*bound) <= (isa<arith::AddFOp>(op) ? kLargestEpsilon : 1))
-      return unwrapped(pair[1 - side]);
-  return value;
+/// max(count, least) + offset, which is how models keep from dividing by 0.
+struct Divisor {
+  Value count;
+  double least = 0, offset = 0;
+
+  bool operator==(const Divisor &) const = default;
+};
+
+/// `count == 0 ? anything : count`, or `count < least ? least : count`.
+std::optional<Divisor> matchChoice(arith::SelectOp choice) {
+  Value count = unwrapped(choice.getFalseValue());
+  Operation *test = choice.getCondition().getDefiningOp();
+  if (!isa_and_present<arith::CmpFOp, arith::CmpIOp>(test) ||
+      unwrapped(test->getOperand(0)) != count)
+    return {};
+  std::optional<double> bound = splatOf(test->getOperand(1));
+  auto tests = [&](arith::CmpFPredicate ofFloats, arith::CmpIPredicate ofIntegers) {
+    auto floats = dyn_cast<arith::CmpFOp>(test);
+    return floats ? floats.getPredicate() == ofFloats
+                  : cast<arith::CmpIOp>(test).getPredicate() == ofIntegers;
+  };
+  if (bound == 0 && tests(arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq))
+    return Divisor{count};
+  if (bound && bound == splatOf(choice.getTrueValue()) &&
+      tests(arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt))
+    return Divisor{count, *bound};
+  return {};
 }
 
-/// `factor` times the sum of all of `terms`.
+Divisor matchDivisor(Value divisor) {
+  Value value = unwrapped(divisor);
+  Operation *op = value.getDefiningOp();
+  if (auto choice = dyn_cast_if_present<arith::SelectOp>(op))
+    return matchChoice(choice).value_or(Divisor{value});
+  bool adds = isa_and_present<arith::AddFOp, arith::AddIOp>(op);
+  if (adds || isa_and_present<arith::MaximumFOp, arith::MaxSIOp>(op))
+    for (unsigned side : {0, 1})
+      if (std::optional<double> number = splatOf(op->getOperand(side)); number > 0)
+        return {unwrapped(op->getOperand(1 - side)), adds ? 0 : *number, adds ? *number : 0};
+  return {value};
+}
+
+/// The sum of all of `terms`, times a factor. That of a mean shrinks as the batch grows.
 struct Total {
   Value terms;
   double factor = 1;
+  bool isSummed = false, isMean = false;
 };
 
-std::optional<Total> matchTotal(Value value) {
-  Total total{value};
-  if (std::optional<Scaled> scaled = matchScaled(value))
-    total = {unwrapped(scaled->value), scaled->factor};
-  Value outer = total.terms;
+Total matchTotal(Value value) {
+  Total total{unwrapped(value)};
+  double innermost = 1;
+  while (Operation *op = total.terms.getDefiningOp()) {
+    std::optional<Scaled> scaled = matchScaled(total.terms);
+    for (unsigned side = 0; side < 2 && isa<arith::MulIOp>(op); ++side)
+      if (std::optional<double> number = splatOf(op->getOperand(side)))
+        scaled = {op->getOperand(1 - side), *number};
+    if (!scaled)
+      break;
+    total.factor *= innermost = scaled->factor;
+    total.terms = unwrapped(scaled->value);
+  }
   for (ReduceOp sum;
-       (sum = total.terms.getDefiningOp<ReduceOp>()) && sum.getKind() == Reduction::Sum;)
+       (sum = total.terms.getDefiningOp<ReduceOp>()) && sum.getKind() == Reduction::Sum;) {
     total.terms = unwrapped(sum.getInput());
-  // One label needs no sum.
-  bool isFlag = isa_and_present<arith::UIToFPOp>(outer.getDefiningOp());
-  return (total.terms != outer || isFlag) && total.factor > 0 ? std::optional(total) : std::nullopt;
+    total.isSummed = true;
+    total.isMean |= innermost == 1 / static_cast<double>(typeOf(total.terms).getNumElements());
+  }
+  total.isSummed |= isa_and_present<CrossEntropyOp>(total.terms.getDefiningOp());
+  return total;
 }
 
-/// The arguments that `value` depends on, or none if it depends on a parameter too.
-SmallVector<Value> inputsAlone(Value value) {
-  SetVector<Value> sources = sourcesOf(value, [](Value) { return true; });
-  if (llvm::any_of(sources, [](Value source) { return source.getDefiningOp<ReadOp>(); }))
+/// Rewrites a loss that is a weighted sum of means over one count, so that it divides by none.
+class Numerator {
+public:
+  Numerator(Block &body, int64_t rows) : rows(rows) {
+    onInputs.insert_range(body.getArguments());
+    for (Operation &op : body) {
+      for (DenseSet<Value> *set : {&onInputs, &onWeights})
+        if (llvm::any_of(op.getOperands(), [&](Value each) { return set->contains(each); }))
+          set->insert_range(op.getResults());
+      if (isa<ReadOp>(op))
+        onWeights.insert(op.getResult(0));
+      if (auto division = dyn_cast<arith::DivFOp>(op); division && dividesByCount(division))
+        divisions.push_back(division);
+    }
+  }
+
+  bool hasCounts() const { return !divisions.empty(); }
+  Divisor divisor() { return matchDivisor(divisions.back().getRhs()); }
+
+  /// `loss` times the divisor, or null if the loss has another form.
+  Value of(Value loss) {
+    Scope &b = Scope::current();
+    Divisor common = divisor();
+    Total count = matchTotal(common.count);
+    Operation *op = loss.getDefiningOp();
+    if (++steps > kMostSteps || !op || count.factor <= 0 || (!count.isSummed && rows > 1))
+      return {};
+    // A guard is applied once, to the sum of the micro-batches' counts.
+    bool isGuarded = common != Divisor{common.count};
+    if (isGuarded && (count.isMean || !onInputs.contains(loss)))
+      return {};
+    if (!onInputs.contains(loss))
+      return b.mul(loss, b.reshape(b.convert(common.count, b.getF32Type()), shapeOf(loss)));
+    if (auto division = dyn_cast<arith::DivFOp>(op); llvm::is_contained(divisions, division))
+      return matchDivisor(division.getRhs()) == common && addsUp(division.getLhs(), count.isMean)
+                 ? division.getLhs()
+                 : Value();
+    SmallVector<Value> operands(op->getOperands());
+    SmallVector<unsigned> terms = linearOperands(op);
+    for (unsigned index : terms)
+      if (operands[index] = of(operands[index]); !operands[index])
+        return {};
+    if (terms.empty())
+      return {};
+    Operation *copy = b.clone(*op);
+    copy->setOperands(operands);
+    return copy->getResult(0);
+  }
+
+private:
+  /// In a micro-batch of one row, only a number with no axis is the batch's and not the row's.
+  bool dividesByCount(arith::DivFOp division) const {
+    bool hasNoAxis = division->removeAttr(Scope::kScalarDivisorAttr) != nullptr;
+    return typeOf(division).getNumElements() == 1 && (hasNoAxis || rows > 1) &&
+           onInputs.contains(division.getRhs()) && !onWeights.contains(division.getRhs());
+  }
+
+  /// The operands that `op` adds up, or scales by something that all micro-batches share.
+  SmallVector<unsigned> linearOperands(Operation *op) const {
+    if (isa_and_present<arith::AddFOp, arith::SubFOp>(op))
+      return {0, 1};
+    if (isa_and_present<ReshapeOp, StopGradientOp, arith::NegFOp>(op) ||
+        (isa_and_present<arith::MulFOp, arith::DivFOp>(op) &&
+         !onInputs.contains(op->getOperand(1))))
+      return {0};
+    if (isa_and_present<arith::MulFOp>(op) && !onInputs.contains(op->getOperand(0)))
+      return {1};
     return {};
-  return llvm::filter_to_vector(sources, llvm::IsaPred<BlockArgument>);
+  }
+
+  /// Whether a large batch would give the sum of what its micro-batches give, or else their mean.
+  bool addsUp(Value value, bool asMean) {
+    if (Total total = matchTotal(value); total.isSummed)
+      return total.isMean == asMean;
+    SmallVector<unsigned> terms = linearOperands(value.getDefiningOp());
+    if (terms.empty())
+      return rows == 1 && onInputs.contains(value) && !asMean;
+    return ++steps <= kMostSteps && llvm::all_of(terms, [&](unsigned index) {
+      return addsUp(value.getDefiningOp()->getOperand(index), asMean);
+    });
+  }
+
+  int64_t rows;
+  DenseSet<Value> onInputs, onWeights;
+  SmallVector<arith::DivFOp> divisions;
+  int steps = 0;
+};
+
+/// Whether `value` is all zeros, given what is bound in `evaluator`.
+bool vanishes(Value value, Evaluator &evaluator, int &steps) {
+  auto onlyElement = [&](Value tensor) {
+    const Table *table = evaluator.evaluate(tensor);
+    return table && llvm::all_equal(table->elements) ? std::optional(table->elements[0])
+                                                     : std::nullopt;
+  };
+  if (std::optional<double> known = onlyElement(value))
+    return known == 0;
+  Operation *op = value.getDefiningOp();
+  if (!op || ++steps > kMostSteps)
+    return false;
+  auto operand = [&](unsigned index) { return vanishes(op->getOperand(index), evaluator, steps); };
+  if (auto loss = dyn_cast<CrossEntropyOp>(op))
+    return onlyElement(loss.getTargets()).value_or(0) < 0;
+  if (isa<arith::SelectOp>(op)) {
+    std::optional<double> condition = onlyElement(op->getOperand(0));
+    return condition && operand(condition == 0 ? 2 : 1);
+  }
+  if (isa<arith::MulFOp, arith::MulIOp>(op))
+    return operand(1) || operand(0);
+  if (isa<arith::AddFOp, arith::SubFOp>(op))
+    return operand(0) && operand(1);
+  return isa<ReshapeOp, BroadcastOp, ReduceOp, StopGradientOp, arith::NegFOp, arith::DivFOp,
+             arith::SIToFPOp, arith::FPToSIOp>(op) &&
+         operand(0);
 }
 
-/// The count that all means in `loss` divide by, or null if they have none or several.
-Value findCount(Value loss) {
-  SetVector<Value> counts;
-  for (Value number : sourcesOf(loss, isNumber))
-    if (auto division = number.getDefiningOp<arith::DivFOp>())
-      if (Value count = unguarded(division.getRhs());
-          matchTotal(count) && !inputsAlone(count).empty())
-        counts.insert(count);
-  return counts.size() == 1 ? counts[0] : Value();
-}
-
-/// The labels of which a row of the ignored one is allowed, and adds nothing to `count`.
-plan::ColumnT *findLabels(Value count, Columns &columns) {
+/// The labels of which a row of the ignored one is allowed, and adds nothing to `split`.
+plan::ColumnT *findLabels(const SplitLoss &split, Columns &columns) {
   for (Columns::Column &column : columns.all) {
     plan::ColumnT &labels = column.description;
     if (labels.bounds.empty() ||
@@ -91,8 +217,8 @@ plan::ColumnT *findLabels(Value count, Columns &columns) {
     Evaluator evaluator;
     evaluator.bind(column.argument, {SmallVector<int64_t>(shapeOf(column.argument).size(), 1),
                                      {static_cast<double>(labels.ignored)}});
-    if (const Table *terms = evaluator.evaluate(matchTotal(count)->terms);
-        terms && terms->elements == std::vector{0.0})
+    if (int steps = 0;
+        vanishes(split.count, evaluator, steps) && vanishes(split.sum, evaluator, steps))
       return &labels;
   }
   return nullptr;
@@ -101,35 +227,33 @@ plan::ColumnT *findLabels(Value count, Columns &columns) {
 } // namespace
 
 bool isBareSum(Value loss) {
-  Value value = unwrapped(loss);
-  return value.getDefiningOp<CrossEntropyOp>() || (!matchScaled(value) && matchTotal(value));
+  Total total = matchTotal(loss);
+  return total.isSummed && total.factor == 1;
 }
 
-SplitLoss splitLoss(Value loss, Value share, Columns &columns) {
+SplitLoss splitLoss(Value loss, Value share, Columns &columns, plan::ModelT &description) {
   Scope &b = Scope::current();
   auto rows = static_cast<double>(columns.rows());
   auto asScalar = [&](Value number) { return b.reshape(b.convert(number, b.getF32Type()), 1); };
-  Value found = findCount(loss);
-  if (!found) {
+  Numerator numerator(*b.getBlock(), columns.rows());
+  Value sum = numerator.hasCounts() ? numerator.of(loss) : Value();
+  if (!sum) {
     Value count = b.mul(share, rows);
-    return {b.mul(asScalar(loss), count), count};
+    return {b.mul(asScalar(loss), count), count, numerator.hasCounts()};
   }
 
-  Total total = *matchTotal(found);
-  SplitLoss split{.count = asScalar(found),
-                  .countPerRow = total.factor *
-                                 static_cast<double>(typeOf(total.terms).getNumElements()) / rows};
-  auto division = unwrapped(loss).getDefiningOp<arith::DivFOp>();
-  if (division && unguarded(division.getRhs()) == found) {
-    split.sum = asScalar(division.getLhs());
-    if (plan::ColumnT *labels = findLabels(found, columns)) {
-      labels->drops_rows = true;
-      return split;
-    }
-  } else {
-    split.sum = b.mul(asScalar(loss), split.count);
+  Divisor divisor = numerator.divisor();
+  Total total = matchTotal(divisor.count);
+  description.count_per_row =
+      total.factor * static_cast<double>(typeOf(total.terms).getNumElements()) / rows;
+  description.least_count = divisor.least;
+  description.count_offset = divisor.offset;
+  SplitLoss split{asScalar(sum), asScalar(divisor.count)};
+  if (plan::ColumnT *labels = findLabels(split, columns)) {
+    labels->drops_rows = true;
+    return split;
   }
-  return {b.mul(split.sum, share), b.mul(split.count, share), split.countPerRow};
+  return {b.mul(split.sum, share), b.mul(split.count, share)};
 }
 
 } // namespace zerocc::torch

@@ -10,14 +10,16 @@ namespace zerocc::torch {
 struct SplitLoss {
   /// Over a step, the loss is the sum of the first over the sum of the second.
   mlir::Value sum, count;
-  /// The most that a row adds to `count`.
-  double countPerRow = 1;
+  /// Whether the loss divides by counts in a way that no one count can stand for.
+  bool isApproximate = false;
 };
 
-/// If `loss` divides by one count that is taken from the data, such as that of the labels, a
-/// micro-batch weighs as much as its count; otherwise as its rows. `share` is the input that says
-/// how much of it is not filler. Sets `drops_rows` on the column that makes that needless, if any.
-SplitLoss splitLoss(mlir::Value loss, mlir::Value share, Columns &columns);
+/// If `loss` is made of means over one count that is taken from the data, such as that of the
+/// labels, a micro-batch weighs as much as its count; otherwise as its rows. `share` is the input
+/// that says how much of it is not filler. Describes the count, and sets `drops_rows` on the column
+/// that makes `share` needless, if any.
+SplitLoss splitLoss(mlir::Value loss, mlir::Value share, Columns &columns,
+                    plan::ModelT &description);
 
 /// Whether `loss` adds up its terms without dividing them.
 bool isBareSum(mlir::Value loss);

@@ -27,6 +27,9 @@ public:
   Value keysFor(const torch::Shape &shape);
   int32_t freshSalt() { return ++salt; }
 
+  /// On a division by a computed number that has no axis in PyTorch, until the loss is split.
+  static constexpr llvm::StringLiteral kScalarDivisorAttr = "torch.scalar_divisor";
+
   struct IndexUse {
     Value indices;
     int64_t least, most;

@@ -175,7 +175,11 @@ Tensor onFloats(std::string_view op, const Tensors &operands) {
   Tensors floats;
   for (const Tensor &operand : operands)
     floats.push_back(cast(operand, Kind::Float));
-  return applyOp(op, floats, Kind::Float);
+  Tensor result = applyOp(op, floats, Kind::Float);
+  if (op == "arith.divf" && floats.at(1).rank() == 0 && !floats[1].isConstant())
+    if (Operation *division = builder().valueOf(result).getDefiningOp())
+      division->setAttr(Scope::kScalarDivisorAttr, builder().getUnitAttr());
+  return result;
 }
 
 Tensor arithmetic(std::string_view forFloats, std::string_view forIntegers, const Tensor &x,
