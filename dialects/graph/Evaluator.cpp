@@ -28,8 +28,9 @@ static Result tabulate(const Shape &shape, function_ref<double(Indices)> element
   Shape indices(shape.size());
   for (double &number : table.elements) {
     number = element(indices);
-    for (size_t axis = shape.size(); axis-- > 0 && ++indices[axis] == shape[axis];)
-      indices[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0; indices[axis] = 0)
+      if (++indices[axis] < shape[axis])
+        break;
   }
   return table;
 }

@@ -44,9 +44,11 @@ std::optional<Head> zerocc::matchHead(CrossEntropyOp loss) {
     if (movesOnlyRows(op)) {
       head.rowMoves.push_back(op);
       logits = op->getOperand(0);
-    } else if (head.bias) {
+      continue;
+    }
+    if (head.bias)
       return {};
-    } else if (scaled) {
+    if (scaled) {
       head.scale *= scaled->factor;
       logits = scaled->value;
     } else if (isa_and_present<math::TanhOp>(op) && head.softcap == 0 && head.scale > 0) {

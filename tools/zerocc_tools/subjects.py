@@ -128,7 +128,7 @@ def loads_unchanged(model: Any, folder: Path) -> bool:
     def short(name: str) -> str:
         return name.removeprefix(f"{model.base_model_prefix}.")
 
-    stored = {}
+    stored: dict[str, list[int]] = {}
     for file in folder.glob("model*.safetensors"):
         with safetensors.safe_open(file, "pt") as tensors:
             stored |= {short(name): tensors.get_slice(name).get_shape() for name in tensors.offset_keys()}
@@ -183,7 +183,7 @@ def from_pretrained(name: str, request: Request, tasks: dict[str, str]) -> Subje
             "'--meta', or load it and save it again with transformers"
         )
     is_large = model.num_parameters() > MOST_EXPORTED_PARAMETERS
-    untrained = []
+    untrained: list[str] = []
     if not (is_large and may_stay if request.meta is None else request.meta):
         model, untrained = load(maker, config, folder if has_weights else None, bool(changes))
     model.config.architectures = [type(model).__name__]

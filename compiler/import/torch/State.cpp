@@ -35,11 +35,13 @@ State::State(const Archive &archive, const Program &program, Ties ties) : archiv
   addShorterNames();
 
   int64_t elements = 0;
-  for (const Entry &entry : entries)
-    if (!entry.isParameter() && (elements += entry.payload.meta.elements()) > kMostConstantElements)
+  for (const Entry &entry : entries) {
+    elements += entry.isParameter() ? 0 : entry.payload.meta.elements();
+    if (elements > kMostConstantElements)
       fail("{}: with '{}', the buffers are past the limit of {} elements, since they are compiled "
            "in; make large ones parameters with requires_grad=False",
            archive.path().string(), entry.name, kMostConstantElements);
+  }
 }
 
 /// A module that leaves its own weight unused, and reads another's of that shape, is tied to it.
@@ -56,7 +58,7 @@ void State::tieByModule(const Program &program, const Archive::Payloads &state, 
       unused.emplace(splitName(input.name).first, &input);
   }
   for (const Node &node : program.graph.nodes)
-    for (auto [module, own] : llvm::make_range(unused.equal_range(node.module)))
+    for (const auto &[module, own] : llvm::make_range(unused.equal_range(node.module)))
       for (const Argument &argument : node.arguments) {
         auto found = argument.values.size() == 1 ? used.find(argument.values[0]) : used.end();
         if (found == used.end())
