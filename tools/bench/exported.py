@@ -32,7 +32,7 @@ def planned_mib(job: Job) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--dtype", choices=MEMORY_LIMITS, default=native_dtype())
     arguments = parser.parse_args()
 
