@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import assert_refused, command, launch, scratch, succeed, zero
+from harness import ROOT, assert_refused, command, dump, launch, scratch, succeed, zero
 
 
 def test_a_profile_is_set_beside_its_own_plan_only(llama):
@@ -38,3 +38,11 @@ def test_an_output_never_replaces_the_plan(llama):
     assert_refused(command("zerocc-dump", plan, html=folder / "a", trace=folder / "a"), "--trace")
     assert_refused(command("zerocc-dump", plan, trace=folder / "none/a"), "cannot write")
     assert plan.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "collectives"), [("dropout", 40000, 3), ("muon-offload", 2352, 15)]
+)
+def test_a_stored_plan_of_version_1_opens(name, parameters, collectives):
+    figures = dump(ROOT / f"test/fuzz/seeds/plan/{name}.plan")
+    assert (figures["parameters"], figures["collectives_per_step"]) == (parameters, collectives)
