@@ -4,6 +4,7 @@
 #include "runtime/train/Resume.h"
 #include "runtime/train/Run.h"
 
+#include <csignal>
 #include <cstdio>
 
 // NOLINTBEGIN(readability-identifier-naming): C symbols of the compiler's object
@@ -13,6 +14,8 @@ extern "C" const uint64_t zerocc_plan_size;
 
 int main(int argc, char **argv) try {
   using namespace zerocc;
+  // A file past `ulimit -f` is then an error with a message, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   runtime::dropLocalRank(argc, argv);
   std::optional<runtime::RunFlags> flags = runtime::parseRunFlags(argc, argv);
   if (!flags)

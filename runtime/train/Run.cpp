@@ -27,8 +27,6 @@ Descriptor lockOutput(const RunFlags &flags) {
 } // namespace
 
 int runTraining(const plan::Plan &plan, const RunFlags &flags, const BackendFactory &create) {
-  // A file past `ulimit -f` is then an error with a message, like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
   // A SIGTERM to a whole pipeline ends `tee` at once, and the job still has to save.
   std::signal(SIGPIPE, SIG_IGN);
   std::optional<Job> job;

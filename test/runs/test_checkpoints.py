@@ -146,6 +146,13 @@ def test_only_rank_0_exports_and_a_misnamed_checkpoint_stays_put(job, binary):
         assert (model / "model.safetensors").exists() == (rank == 0)
 
 
+def test_an_export_past_the_limit_on_files_is_named_and_leaves_no_model(job, binary):
+    checkpoint, model = run(job, binary, save_steps=5).folder / "checkpoint-5", scratch()
+    export = command(binary, export_checkpoint=checkpoint, output_dir=model)
+    assert_refused(["prlimit", "--fsize=4096", *export], model, "too large")
+    assert not (model / "model.safetensors").exists()
+
+
 def scalars(folder: Path, tag: str) -> dict[int, float]:
     events = EventAccumulator(str(folder)).Reload().Scalars(tag)
     assert len({event.step for event in events}) == len(events)
