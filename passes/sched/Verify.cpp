@@ -53,10 +53,11 @@ struct Verify : zerocc::impl::SchedVerifyBase<Verify> {
     int64_t deviceBytes = arenaBytes[zero::Place::Device],
             hostBytes = arenaBytes[zero::Place::Host];
     if (hostMemoryLimit > 0 && hostBytes > hostMemoryLimit) {
+      // A limit of 0 means none, so 1 stands for a host that is already full.
+      std::string room = hostMemoryLimit == 1 ? "nothing" : formatBytes(hostMemoryLimit);
       emitError(module.getLoc()) << "the offloaded state needs " << formatBytes(hostBytes)
-                                 << " of host memory a rank, and "
-                                 << "a rank has " << formatBytes(hostMemoryLimit)
-                                 << "; use more nodes, or give 'offload_optimizer' and "
+                                 << " of host memory a rank, and a rank has " << room
+                                 << " left for it; use more nodes, or give 'offload_optimizer' and "
                                     "'offload_param' the device \"nvme\"";
       return signalPassFailure();
     }

@@ -226,6 +226,8 @@ def test_state_larger_than_the_hosts_memory_is_refused_and_fits_on_disk(full):
     flags = dict(hardware=hardware(host_memory=f"{2 * for_a_rank // 1024}KiB"), memory_limit="1GiB")
     assert_refused(full.line(zero(3, **offload("cpu")), 2, **flags), "host memory", "nvme")
     assert full.plan(zero(3, **offload("nvme", scratch())), 2, **flags)["disk_bytes"] > 0
+    flags["hardware"] = hardware(host_memory="2KiB")
+    assert_refused(full.line(zero(3, **offload("cpu")), 2, **flags), "host memory", "nothing left for it")
 
 
 def test_an_nvme_path_that_is_unusable_or_full_is_named_before_training(full):
