@@ -2,8 +2,6 @@
 
 import math
 import re
-import resource
-import signal
 from dataclasses import replace
 
 import probe
@@ -234,13 +232,9 @@ def test_an_nvme_path_that_is_unusable_or_full_is_named_before_training(full):
     (file := scratch() / "file").touch()
     assert_refused(full.line(zero(3, **offload("nvme", file / "swap")), 2), "'nvme_path'", file)
 
-    def shrink_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
     folder, flags = scratch(), full.run_flags()
     binary = full.compile(zero(3, **offload("nvme", folder)), 2)
     room = dump(binary)["disk_bytes"] - 1
-    assert_refused(command(binary, **flags), "'nvme_path'", folder, preexec_fn=shrink_disk)
+    assert_refused(["prlimit", f"--fsize={room}", *command(binary, **flags)], "'nvme_path'", folder)
     assert not list(folder.iterdir())
     assert not list(flags["output_dir"].glob("*.safetensors"))

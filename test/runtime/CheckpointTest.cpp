@@ -337,9 +337,9 @@ TEST_F(Checkpoints, AFullDiskLeavesTheLastOneWhole) {
   flags.maxSteps = 4;
   train();
   flags.maxSteps = 9;
+  std::signal(SIGXFSZ, SIG_IGN); // As every binary's `main` does.
   // The next shard is larger by two lines of metrics.
   rlimit usual{};
-  std::signal(SIGXFSZ, SIG_IGN); // As every binary's `main` does.
   getrlimit(RLIMIT_FSIZE, &usual);
   rlimit small{fs::file_size(folder / "out/checkpoint-4/rank-00000.bin"), usual.rlim_max};
   std::string message;
