@@ -26,6 +26,9 @@ struct LoraOptions {
   double scale = 2, dropout = 0;
   /// The weights to adapt, by their exact names. Empty is every linear layer but the head.
   std::vector<std::string> targets;
+  /// The embeddings and heads, by their weights' names, whose rows for `tokens` are trained too.
+  std::vector<std::string> tokenMatrices;
+  std::vector<int64_t> tokens;
 };
 
 /// Where state goes that does not stay on the device. `Auto` moves to the host only what does not

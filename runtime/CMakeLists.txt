@@ -9,21 +9,10 @@ set_property(SOURCE RunFlags.cpp PROPERTY COMPILE_DEFINITIONS ZEROCC_VERSION="${
 target_link_libraries(ZeroccRunFlags PUBLIC ZeroccPlan)
 
 # All of a training binary that is the same for every target.
-add_library(
-  ZeroccRuntime STATIC
-  Hash.cpp
-  calibrate/Calibrate.cpp calibrate/Fit.cpp calibrate/Probes.cpp
-  checkpoint/Folder.cpp checkpoint/Manifest.cpp checkpoint/Shards.cpp checkpoint/State.cpp
-  data/Batches.cpp data/DataLoader.cpp data/Dataset.cpp data/Hub.cpp data/PythonTool.cpp
-  data/Spool.cpp data/TensorRows.cpp data/TokenFile.cpp data/TokenRows.cpp
-  exec/Arena.cpp exec/Executor.cpp exec/Operands.cpp exec/Profile.cpp
-  launch/Agreement.cpp launch/Cluster.cpp launch/Connection.cpp launch/Coordinator.cpp
-  launch/LocalChannel.cpp launch/Processes.cpp launch/Ranks.cpp launch/Rendezvous.cpp
-  launch/SharedMemory.cpp
-  train/Checkpointer.cpp train/Resume.cpp train/TensorBoard.cpp
-  train/Feeder.cpp train/Job.cpp train/Monitor.cpp train/Run.cpp train/Trainer.cpp
-  weights/Archive.cpp weights/InitialWeights.cpp weights/ModelWriter.cpp weights/NumberType.cpp
-  weights/RandomWeights.cpp weights/Safetensors.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     calibrate/*.cpp checkpoint/*.cpp data/*.cpp exec/*.cpp launch/*.cpp train/*.cpp weights/*.cpp)
+list(REMOVE_ITEM sources data/DataFlags.cpp launch/Launcher.cpp)
+add_library(ZeroccRuntime STATIC Hash.cpp ${sources})
 target_link_libraries(ZeroccRuntime PUBLIC ZeroccRunFlags ZeroccTimeline
                       PRIVATE ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY})
 

@@ -8,7 +8,7 @@
 namespace zerocc {
 
 struct LoraFlags {
-  std::optional<std::string> finetuningType, targets, adapter;
+  std::optional<std::string> finetuningType, targets, adapter, tokens;
   std::optional<int64_t> rank;
   std::optional<double> alpha, dropout;
 };

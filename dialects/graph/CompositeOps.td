@@ -97,24 +97,28 @@ def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Derivative]> {
   let hasVerifier = 1;
 }
 
-def Graph_LinearCrossEntropyOp : Graph_Op<"linear_cross_entropy", [Pure, Derivative]> {
+def Graph_LinearCrossEntropyOp : Graph_Op<"linear_cross_entropy",
+    [Pure, Derivative, AttrSizedOperandSegments]> {
   let summary = "The summed cross-entropy of hidden * weight' + bias, a few rows at a time";
   let description = [{
     Only `chunk_rows` rows of logits exist at once. The derivative takes each chunk's gradients
     while its logits are there, so they are computed once and never saved. With a `softcap` of c,
-    a logit z becomes c * tanh(z / c).
+    a logit z becomes c * tanh(z / c). An adapter adds `down` * `up`' to the logits, before the cap.
 
     Constraints:
     - C1: `hidden` is a matrix with a row for each target.
     - C2: `weight` is classes x the hidden width, and `bias` has an element a class.
     - C3: `softcap` is positive, or 0 for none.
+    - C4: `down` and `up` come together, as rows x n and classes x n.
   }];
   let arguments = (ins Graph_F32s:$hidden, Graph_F32s:$weight, Graph_Indices:$targets,
-                       Optional<Graph_F32s>:$bias, ConfinedAttr<I64Attr, [IntPositive]>:$chunk_rows,
+                       Optional<Graph_F32s>:$bias, Optional<Graph_F32s>:$down,
+                       Optional<Graph_F32s>:$up, ConfinedAttr<I64Attr, [IntPositive]>:$chunk_rows,
                        DefaultValuedAttr<F32Attr, "0.0">:$softcap);
   let results = (outs Graph_Scalar:$sum);
   let assemblyFormat = [{
-    $hidden `,` $weight `,` $targets (`bias` $bias^ `:` type($bias))? `chunk` $chunk_rows attr-dict
+    $hidden `,` $weight `,` $targets (`bias` $bias^ `:` type($bias))?
+    (`down` $down^ `:` type($down))? (`up` $up^ `:` type($up))? `chunk` $chunk_rows attr-dict
     `:` type($hidden) `,` type($weight) `,` type($targets)
   }];
   let hasVerifier = 1;

@@ -40,8 +40,8 @@ static void fuse(CrossEntropyOp loss, Head head, int64_t chunkRows) {
     chunkRows = chooseChunkRows(shapeOf(hidden)[0], shapeOf(hidden)[1]);
   loss.getCount().replaceAllUsesWith(countTargets(b, loss.getTargets()));
   loss.getSum().replaceAllUsesWith(LinearCrossEntropyOp::create(
-      b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, chunkRows,
-      APFloat(static_cast<float>(head.softcap))));
+      b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, Value(), Value(),
+      chunkRows, APFloat(static_cast<float>(head.softcap))));
 }
 
 static bool isEmbeddingOrHead(Value weights) {

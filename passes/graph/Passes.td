@@ -41,12 +41,18 @@ def GraphLora : GraphPass<"graph-lora"> {
     A linear layer is a matmul of a matrix and a parameter. `x W` becomes
     `x W + scale * (dropout(x) A') B'`, with `A` and `B` named and initialised as PEFT does. Every
     other parameter is frozen. With no `targets`, all linear layers but the head are adapted.
+
+    The rows for `tokens` of each embedding or head in `token-matrices` become a parameter of their
+    own, as under PEFT's `trainable_token_indices`. The matrix is neither copied nor differentiated.
   }];
   let options = [
     Option<"rank", "rank", "int64_t", "8", "The adapters' inner width">,
     Option<"scale", "scale", "double", "2", "The factor of their product">,
     Option<"dropout", "dropout", "double", "0", "The rate of dropout on their input">,
-    ListOption<"targets", "targets", "std::string", "The names of the weights to adapt">
+    ListOption<"targets", "targets", "std::string", "The names of the weights to adapt">,
+    ListOption<"tokenMatrices", "token-matrices", "std::string",
+               "The names of the embeddings and heads whose tokens are trained">,
+    ListOption<"tokens", "tokens", "int64_t", "The rows of those to train">
   ];
 }
 

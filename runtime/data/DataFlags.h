@@ -19,7 +19,7 @@ struct DataFlags {
   std::string stage, chatTemplate, tokenizedPath;
   std::optional<std::string> defaultSystem;
   std::optional<bool> packing, enableThinking;
-  bool trainOnPrompt = false, maskHistory = false;
+  bool trainOnPrompt = false, maskHistory = false, dropLast = false;
   std::optional<int64_t> maxSamples;
   int64_t packingGroup = 1000;
   double valSize = 0;

@@ -1,10 +1,6 @@
-zerocc_unit_test(
-  RuntimeTests
-  SOURCES CalibrateTest.cpp CheckpointTest.cpp
-          CommunicatorTest.cpp DataTest.cpp ExecutorTest.cpp FlagsTest.cpp LaunchTest.cpp
-          PlanTest.cpp
-          QuantizedTest.cpp ReportTest.cpp Support.cpp ToyModel.cpp TrainingTest.cpp WeightsTest.cpp
-  LIBRARIES ZeroccConfig ZeroccRuntimeCpu ZeroccReport)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+zerocc_unit_test(RuntimeTests SOURCES ${sources}
+                 LIBRARIES ZeroccConfig ZeroccRuntimeCpu ZeroccReport)
 target_precompile_headers(RuntimeTests PRIVATE <gmock/gmock.h> <runtime/plan/Plan_generated.h>
                           <filesystem> <ranges>)
 # The tests' own code is quick to run and slow to optimise.
