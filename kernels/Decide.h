@@ -100,6 +100,10 @@ ZEROCC_PORTABLE void decideStep(const DecideStepArguments &args) {
     auto loss = bitCast<LossRecord>(losses[microBatch]);
     lossSum += loss.sum;
     decision.count += loss.count;
+    if (loss.count <= kFailedCheckCount && loss.count > -INFINITY && decision.failedCheck == 0) {
+      decision.failedCheck = static_cast<int32_t>(loss.count / kFailedCheckCount);
+      decision.failedMicroBatch = static_cast<int32_t>(microBatch);
+    }
   }
   double divisor = fmax(decision.count, args.leastCount) + args.countOffset;
   decision.loss = decision.count > 0 ? lossSum / divisor : 0;

@@ -71,7 +71,12 @@ struct StepDecision {
   int64_t update;                          // t, from 1
   bool skipped; // a gradient was not finite, or there was no target: nothing changes
   bool overflowAtMinScale;
+  /// The model's check that failed, from 1, or 0; and the first global micro-batch that failed one.
+  int32_t failedCheck, failedMicroBatch;
 };
+
+/// A micro-batch that fails check n reports n times this as its count, and the step is skipped.
+constexpr float kFailedCheckCount = -0x1p100F;
 
 static_assert(sizeof(Hyperparameters) <= kRecordBytes && sizeof(StepState) <= kRecordBytes &&
               sizeof(StepDecision) <= kRecordBytes);

@@ -3,6 +3,9 @@
 #include "runtime/data/Permutation.h"
 #include "runtime/data/TensorRows.h"
 #include "runtime/data/TokenColumns.h"
+#include "runtime/support/Error.h"
+
+#include <fmt/format.h>
 
 #include <cmath>
 #include <cstring>
@@ -18,19 +21,32 @@ std::span<const int32_t> targetsOf(Dataset::Piece piece) {
   return piece.labels.subspan(piece.labels.empty() ? 0 : 1);
 }
 
+/// Trainer drops what does not give each rank a whole micro-batch. Under `--reproducible` the rows
+/// may not depend on the number of ranks, so a whole step is asked for.
+int64_t rowsToKeepTogether(const plan::Training &training, int worldSize) {
+  int64_t rounds = training.reproducible() ? training.accumulation() : 1;
+  return training.micro_batch() * worldSize * rounds;
+}
+
 } // namespace
 
 Batches::Batches(const Dataset &data, const plan::Training &training, int worldSize, uint64_t seed,
-                 bool shuffle, const plan::Model *model)
+                 bool shuffle, const plan::Model *model, bool dropLast)
     : data(data), training(training), model(model), worldSize(worldSize),
-      batchRows(training.micro_batch() * training.accumulation() * worldSize), seed(seed),
-      shuffle(shuffle), rows(batchRows) {}
+      batchRows(training.micro_batch() * training.accumulation() * worldSize),
+      wholeRows(dropLast ? rowsToKeepTogether(training, worldSize) : 1), seed(seed),
+      shuffle(shuffle), rows(batchRows) {
+  if (dropLast && data.size() < wholeRows)
+    fail("'--dataloader_drop_last' would drop all {} rows of the training or evaluation data, "
+         "since it keeps only whole batches of {}; add rows, or lower the batch size",
+         data.size(), wholeRows);
+}
 
 int64_t Batches::stepsFor(double epochs) const {
   auto whole = static_cast<int64_t>(std::ceil(epochs * static_cast<double>(stepsPerEpoch())));
   int64_t lastEpoch = whole / stepsPerEpoch(), lastSteps = whole % stepsPerEpoch();
   if (lastEpoch > origin.epoch)
-    return firstStep + stepsOver(data.size() - origin.row) +
+    return firstStep + stepsOver(rowsFrom(origin.row)) +
            (lastEpoch - origin.epoch - 1) * stepsPerEpoch() + lastSteps;
   int64_t rowsLeft = lastEpoch < origin.epoch ? 0 : lastSteps * batchRows - origin.row;
   return firstStep + stepsOver(std::max<int64_t>(rowsLeft, 0));
@@ -38,26 +54,64 @@ int64_t Batches::stepsFor(double epochs) const {
 
 void Batches::resume(int64_t resumed, DataPosition position) {
   firstStep = resumed;
-  origin = position.row < data.size() ? position : DataPosition{position.epoch + 1, 0};
+  origin = rowsFrom(position.row) > 0 ? position : DataPosition{position.epoch + 1, 0};
 }
 
 DataPosition Batches::position(int64_t asked) const {
-  int64_t taken = asked - firstStep, later = taken - stepsOver(data.size() - origin.row);
+  int64_t taken = asked - firstStep, later = taken - stepsOver(rowsFrom(origin.row));
   if (later < 0)
     return {origin.epoch, origin.row + taken * batchRows};
   return {origin.epoch + 1 + later / stepsPerEpoch(), later % stepsPerEpoch() * batchRows};
 }
 
+void Batches::checkFiller(int64_t steps) const {
+  std::string_view obstacle = model ? plan::text(model->filler_obstacle()) : "";
+  if (obstacle.empty())
+    return;
+
+  // The epoch that a run resumes in may end otherwise than the later ones, which are all alike.
+  int64_t epochEnd = firstStep;
+  for (int64_t epochRows : {rowsFrom(origin.row), rowsFrom(0)}) {
+    epochEnd += stepsOver(epochRows);
+    if (int64_t rest = epochRows % training.micro_batch(); rest > 0 && epochEnd <= steps)
+      fail("{}ends with a micro-batch of {} rows, and the model was exported for {}. Filler rows "
+           "would change its loss, since {}\nGive --dataloader_drop_last, or a number of rows that "
+           "the micro-batch divides",
+           data.tensors() ? data.tensors()->path() + ": " : "the data ", rest,
+           training.micro_batch(), obstacle);
+  }
+}
+
+std::string Batches::describeMicroBatch(int64_t asked, int64_t microBatch) const {
+  if (!data.tensors())
+    return fmt::format("batch {} of the data", asked + 1);
+
+  // A micro-batch past the end of the epoch has copies of the first one's rows.
+  std::vector<Dataset::Row> all = rowsOf(asked);
+  int64_t first = microBatch * training.micro_batch();
+  first = first < std::ssize(all) ? first : 0;
+  std::vector<uint64_t> numbers;
+  for (int64_t at = first; at < std::min(first + training.micro_batch(), std::ssize(all)); ++at)
+    numbers.push_back(all[at].first);
+  return fmt::format("{}: in the micro-batch of rows {} (from 0)", data.tensors()->path(),
+                     fmt::join(numbers, ", "));
+}
+
+std::vector<Dataset::Row> Batches::rowsOf(int64_t asked) const {
+  auto [epoch, first] = position(asked);
+  uint64_t order = hashSeed(seed, SeedUse::Shuffle, epoch, 0);
+  std::vector<Dataset::Row> found;
+  for (int64_t at = first; at < first + std::min(batchRows, rowsFrom(first)); ++at)
+    found.push_back(data.row(shuffle ? static_cast<int64_t>(permute(at, data.size(), order)) : at));
+  return found;
+}
+
 void Batches::select(int64_t selected) {
   data.releasePages();
   step = selected;
-  auto [epoch, first] = position(step);
-  uint64_t order = hashSeed(seed, SeedUse::Shuffle, epoch, 0);
-  std::ranges::fill(rows, Dataset::Row());
-  realRows = std::min(batchRows, data.size() - first);
-  for (int64_t at = first; at < first + realRows; ++at)
-    rows[at - first] =
-        data.row(shuffle ? static_cast<int64_t>(permute(at, data.size(), order)) : at);
+  rows = rowsOf(step);
+  realRows = std::ssize(rows);
+  rows.resize(batchRows);
 }
 
 int64_t Batches::longestRow() const {
@@ -120,13 +174,9 @@ void Batches::write(InputKind kind, int rank, std::byte *out, int64_t rowLength,
 }
 
 /// No row is known to be harmless to an imported model, so a micro-batch is filled up with its own
-/// rows, or with the step's first. The labels or the shares keep those from counting.
+/// rows, or with the step's first. The shares keep those from counting.
 void Batches::writeColumn(size_t index, int64_t indexInBatch, std::span<int32_t> out) const {
   const plan::Column &column = *model->columns()->Get(index);
-  if (indexInBatch >= realRows && column.drops_rows()) {
-    std::ranges::fill(out, column.ignored());
-    return;
-  }
   int64_t place = indexInBatch % training.micro_batch();
   int64_t real = realRowsOf(indexInBatch / training.micro_batch());
   Dataset::Row row = rows[real > 0 ? indexInBatch - place + place % real : place % realRows];

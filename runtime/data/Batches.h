@@ -19,13 +19,13 @@ struct DataPosition {
 /// Steps count from 0.
 class Batches {
 public:
-  /// Only a model with columns need be given.
+  /// Only a model with columns need be given. `dropLast` is Trainer's `dataloader_drop_last`.
   Batches(const Dataset &data, const plan::Training &training, int worldSize, uint64_t seed,
-          bool shuffle, const plan::Model *model = nullptr);
+          bool shuffle, const plan::Model *model = nullptr, bool dropLast = false);
 
   int64_t globalRows() const { return batchRows; }
   /// A short last batch is a step too.
-  int64_t stepsPerEpoch() const { return stepsOver(data.size()); }
+  int64_t stepsPerEpoch() const { return stepsOver(rowsFrom(0)); }
   /// The length of a run of `epochs`, with the steps before it resumed.
   int64_t stepsFor(double epochs) const;
 
@@ -33,6 +33,12 @@ public:
   void resume(int64_t step, DataPosition position);
   /// Where `step` starts.
   DataPosition position(int64_t step) const;
+
+  /// Refuses a run of `steps` that would have to fill up a micro-batch, if the model cannot leave
+  /// filler out of its loss.
+  void checkFiller(int64_t steps) const;
+  /// The rows of one of a step's micro-batches, for a message.
+  std::string describeMicroBatch(int64_t step, int64_t microBatch) const;
 
   /// Chooses the rows of a step.
   void select(int64_t step);
@@ -44,6 +50,9 @@ public:
 
 private:
   int64_t stepsOver(int64_t rows) const { return (rows + batchRows - 1) / batchRows; }
+  /// How many rows an epoch has left for training, from `row` on.
+  int64_t rowsFrom(int64_t row) const { return (data.size() - row) / wholeRows * wholeRows; }
+  std::vector<Dataset::Row> rowsOf(int64_t step) const;
   int64_t countTargets() const;
   float expectedCount() const;
   /// The rows of one of the global batch's micro-batches that lie before the end of the epoch.
@@ -57,6 +66,8 @@ private:
   const plan::Model *model;
   int worldSize;
   int64_t batchRows;
+  /// An epoch ends when fewer rows than this are left.
+  int64_t wholeRows;
   uint64_t seed;
   bool shuffle;
 

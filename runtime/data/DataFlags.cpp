@@ -30,6 +30,8 @@ void addDataFlags(CLI::App &app, DataFlags &flags, const char *group) {
   option("--max_samples", flags.maxSamples, "Take only the first rows of each dataset")
       ->check(count);
   option("--val_size", flags.valSize, "Rows to hold out for evaluation; below 1, a fraction");
+  boolean("--dataloader_drop_last", flags.dropLast,
+          "Leave out an epoch's last rows, unless they give each rank a whole micro-batch");
   boolean("--packing", flags.packing, "Join documents in a row (default: only text)");
   option("--preprocessing_batch_size", flags.packingGroup,
          "Examples that are packed among themselves (default 1000)")

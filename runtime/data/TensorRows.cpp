@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <strings.h>
 
 namespace zerocc::runtime {
@@ -96,12 +97,29 @@ void TensorRows::scan(const Source &source) {
   Sweep<char> sweep(kept);
   forEachChunk(source.type, kept, [&](int64_t first, std::span<const double> numbers) {
     sweep.reach(first * source.type.bytes);
-    if (!source.type.isFloat)
+    if (source.type.isFloat)
+      checkFloats(source, first, numbers);
+    else
       checkIntegers(source, first, numbers);
     uint64_t hash =
         hashName({reinterpret_cast<const char *>(numbers.data()), numbers.size_bytes()});
     digest = hashSeed(digest, SeedUse::Fingerprint, hash, 0);
   });
+}
+
+void TensorRows::checkFloats(const Source &source, int64_t first,
+                             std::span<const double> numbers) const {
+  // A float64 can be finite in the file and infinite in the model.
+  auto found = std::ranges::find_if_not(
+      numbers, [](double number) { return std::isfinite(static_cast<float>(number)); });
+  if (found == numbers.end())
+    return;
+
+  int64_t index = first + (found - numbers.begin());
+  fail("{}: '{}' holds {} in row {} (from 0), which is not a finite float32; correct or drop the "
+       "row. Mark what is missing or hidden with a mask, or with a large finite number",
+       file, source.name, std::isnan(*found) ? "NaN" : fmt::format("{}", *found),
+       index / plan::elementCount(source.column));
 }
 
 void TensorRows::checkIntegers(const Source &source, int64_t first,

@@ -12,6 +12,7 @@ public:
   /// Checks the first `most` rows against the columns, and keeps those.
   TensorRows(const std::filesystem::path &path, const plan::Model &model, int64_t most);
 
+  const std::string &path() const { return file; }
   int64_t size() const { return rows; }
   /// Equal for the same numbers, whatever type they are stored in.
   uint64_t fingerprint() const { return digest; }
@@ -32,6 +33,7 @@ private:
 
   void addSource(const plan::Column &column, const std::string &name, const StoredTensor &tensor);
   void scan(const Source &source);
+  void checkFloats(const Source &source, int64_t first, std::span<const double> numbers) const;
   void checkIntegers(const Source &source, int64_t first, std::span<const double> numbers) const;
 
   std::string file;

@@ -1,6 +1,5 @@
 #include "compiler/import/torch/MeanLoss.h"
 
-#include "dialects/graph/Evaluator.h"
 #include "passes/graph/Head.h"
 
 using namespace mlir;
@@ -179,51 +178,6 @@ private:
   int steps = 0;
 };
 
-/// Whether `value` is all zeros, given what is bound in `evaluator`.
-bool vanishes(Value value, Evaluator &evaluator, int &steps) {
-  auto onlyElement = [&](Value tensor) {
-    const Table *table = evaluator.evaluate(tensor);
-    return table && llvm::all_equal(table->elements) ? std::optional(table->elements[0])
-                                                     : std::nullopt;
-  };
-  if (std::optional<double> known = onlyElement(value))
-    return known == 0;
-  Operation *op = value.getDefiningOp();
-  if (!op || ++steps > kMostSteps)
-    return false;
-  auto operand = [&](unsigned index) { return vanishes(op->getOperand(index), evaluator, steps); };
-  if (auto loss = dyn_cast<CrossEntropyOp>(op))
-    return onlyElement(loss.getTargets()).value_or(0) < 0;
-  if (isa<arith::SelectOp>(op)) {
-    std::optional<double> condition = onlyElement(op->getOperand(0));
-    return condition && operand(condition == 0 ? 2 : 1);
-  }
-  if (isa<arith::MulFOp, arith::MulIOp>(op))
-    return operand(1) || operand(0);
-  if (isa<arith::AddFOp, arith::SubFOp>(op))
-    return operand(0) && operand(1);
-  return isa<ReshapeOp, BroadcastOp, ReduceOp, StopGradientOp, arith::NegFOp, arith::DivFOp,
-             arith::SIToFPOp, arith::FPToSIOp>(op) &&
-         operand(0);
-}
-
-/// The labels of which a row of the ignored one is allowed, and adds nothing to `split`.
-plan::ColumnT *findLabels(const SplitLoss &split, Columns &columns) {
-  for (Columns::Column &column : columns.all) {
-    plan::ColumnT &labels = column.description;
-    if (labels.bounds.empty() ||
-        !llvm::all_of(labels.bounds, std::mem_fn(&plan::Bounds::ignorable)))
-      continue;
-    Evaluator evaluator;
-    evaluator.bind(column.argument, {SmallVector<int64_t>(shapeOf(column.argument).size(), 1),
-                                     {static_cast<double>(labels.ignored)}});
-    if (int steps = 0;
-        vanishes(split.count, evaluator, steps) && vanishes(split.sum, evaluator, steps))
-      return &labels;
-  }
-  return nullptr;
-}
-
 } // namespace
 
 bool isBareSum(Value loss) {
@@ -248,12 +202,7 @@ SplitLoss splitLoss(Value loss, Value share, Columns &columns, plan::ModelT &des
       total.factor * static_cast<double>(typeOf(total.terms).getNumElements()) / rows;
   description.least_count = divisor.least;
   description.count_offset = divisor.offset;
-  SplitLoss split{asScalar(sum), asScalar(divisor.count)};
-  if (plan::ColumnT *labels = findLabels(split, columns)) {
-    labels->drops_rows = true;
-    return split;
-  }
-  return {b.mul(split.sum, share), b.mul(split.count, share)};
+  return {b.mul(asScalar(sum), share), b.mul(asScalar(divisor.count), share)};
 }
 
 } // namespace zerocc::torch
