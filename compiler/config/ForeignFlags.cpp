@@ -80,7 +80,7 @@ std::span<const ForeignFlags> foreignFlags() {
     {Unsupported, {"model_revision", "adapter_folder"}, "fetching a branch or subfolder from the hub", {"main"}},
     {Unsupported, {"streaming"}, "streaming data"},
     {Unsupported, {"mix_strategy", "interleave_probs"}, "interleaving data sets", {"concat"}},
-    {Unsupported, {"dataloader_drop_last", "ignore_data_skip"}, "leaving out or repeating rows"},
+    {Unsupported, {"ignore_data_skip"}, "repeating rows"},
     {Unsupported, {"train_sampling_strategy"}, "another order of the rows", {"random"}},
     {Unsupported, {"ignore_pad_token_for_loss"}, "a loss on padding", {"true"}},
     {Unsupported, {"tool_format", "preserve_thinking"}, "changing the chat template"},
