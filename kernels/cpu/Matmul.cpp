@@ -23,6 +23,10 @@ constexpr int64_t kMaxScratchEdge = 768, kMaxWidenedDepth = 384;
 /// Bounds the buffers that oneDNN packs a tile's operands into.
 constexpr int64_t kMaxEdge = 2048;
 
+/// Bounds a tile that must suit any number of threads. Smaller tiles keep more threads busy, and
+/// spend more of their time on packing.
+constexpr int64_t kMaxReproducibleEdge = 256;
+
 /// Multiply-adds that take about as long as waking a thread.
 constexpr double kMinParallelWork = 1 << 20;
 
@@ -43,13 +47,20 @@ constexpr bool kHasBf16Matmul = false;
 
 /// Decides how one shape of product is computed.
 struct Tiling {
-  Tiling(const MatmulArguments &args, int threads, Isa isa)
+  Tiling(const MatmulArguments &args, int threads, Isa isa, bool reproducible)
       : isOurs(args.inputType == FloatType::BF16 && isa == Isa::Avx512Bf16 && !hasMatrixUnit()),
         widens(!multipliesNatively(args.inputType)),
         stages(args.outputType != FloatType::F32 || args.alpha != 1 || args.bias),
         depth(widens ? pieceLength(args.k, divideUp(args.k, kMaxWidenedDepth)) : args.k) {
     bool isSmall = 1.0 * args.batch * args.m * args.n * args.k < kMinParallelWork;
-    chooseEdges(args, isSmall ? 1 : threads);
+    // Our own kernel gives the same bits however its output is cut.
+    if (reproducible && !isOurs) {
+      rows = pieceLength(args.m, divideUp(args.m, kMaxReproducibleEdge));
+      columns = pieceLength(args.n, divideUp(args.n, kMaxReproducibleEdge));
+    } else {
+      chooseEdges(args, isSmall ? 1 : threads);
+    }
+
     auto floats = [](bool needed, int64_t count) {
       return needed ? roundUp(count * kFloatBytes, kBufferAlignment) : 0;
     };
@@ -131,12 +142,14 @@ std::array<int64_t, 3> distinctStarts(int64_t length, int64_t piece) {
 
 class Matmuls::Implementation {
 public:
-  explicit Implementation(Workspace &workspace) : workspace(workspace) {}
+  Implementation(Workspace &workspace, bool reproducible)
+      : workspace(workspace), reproducible(reproducible) {}
 
   void prepare(const MatmulArguments &args) {
     int threads = workspace.pool().size();
     const Tiling &tiling =
-        tilings.try_emplace(tilingKey(args), args, threads, workspace.isa()).first->second;
+        tilings.try_emplace(tilingKey(args), args, threads, workspace.isa(), reproducible)
+            .first->second;
     if constexpr (kHasBf16Matmul)
       if (tiling.isOurs)
         return workspace.reserveScratch(
@@ -207,12 +220,13 @@ private:
   }
 
   Workspace &workspace;
+  bool reproducible;
   std::map<decltype(tilingKey({})), Tiling> tilings;
   std::map<GemmShape, Gemm> gemms;
 };
 
-Matmuls::Matmuls(Workspace &workspace)
-    : implementation(std::make_unique<Implementation>(workspace)) {}
+Matmuls::Matmuls(Workspace &workspace, bool reproducible)
+    : implementation(std::make_unique<Implementation>(workspace, reproducible)) {}
 
 Matmuls::~Matmuls() = default;
 

@@ -11,14 +11,16 @@ namespace zerocc::kernels::cpu {
 /// Matrix products, cut into tiles for the threads of a workspace.
 class Matmuls {
 public:
-  explicit Matmuls(Workspace &workspace);
+  /// oneDNN's bits depend on a tile's shape. If `reproducible`, the number of threads has no say in
+  /// that shape.
+  explicit Matmuls(Workspace &workspace, bool reproducible = false);
   ~Matmuls();
 
   /// Makes the primitives for a product, unless it has them, and reserves their scratch. `run` may
   /// be given other buffers, but an addend must be present in both calls or in neither.
   void prepare(const MatmulArguments &args);
 
-  /// Results depend on the number of threads, but not on where a buffer lies.
+  /// No result depends on where a buffer lies.
   void run(const MatmulArguments &args);
 
 private:

@@ -18,7 +18,7 @@ constexpr int64_t kRangesPerThread = 4;
 CpuDevice::CpuDevice(const plan::Plan &plan, const GeneratedKernel *generated, int threads,
                      std::optional<uint64_t> scramble)
     : plan(plan), generated(generated), queues(plan::streamCount(plan), scramble),
-      workspace(threads), matmuls(workspace) {}
+      workspace(threads), matmuls(workspace, plan.training() && plan.training()->reproducible()) {}
 
 std::byte *CpuDevice::allocate(size_t bytes) {
   return mappings.emplace_back(bytes, Mapping::Sharing::Private).data();

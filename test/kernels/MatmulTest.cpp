@@ -117,6 +117,28 @@ TEST_P(Matmul, BitsDoNotDependOnWhereBuffersLie) {
   }
 }
 
+TEST_P(Matmul, ReproducibleBitsDoNotDependOnTheThreads) {
+  auto product = [&](const MatmulArguments &shape, int threads) {
+    cpu::Workspace workspace(threads, GetParam());
+    cpu::Matmuls matmuls(workspace, /*reproducible=*/true);
+    MatmulProblem problem(shape);
+    matmuls.prepare(problem.args);
+    matmuls.run(problem.args);
+    return problem.out;
+  };
+  for (Size size : {Size{1, 256, 256, 704}, {1, 300, 70, 900}, {2, 17, 530, 200}}) {
+    for (int layout = 0; layout < 4; ++layout) {
+      for (FloatType type : kFloatTypes) {
+        MatmulArguments shape = shapeOf(size, layout, type, FloatType::F32);
+        Tensor alone = product(shape, 1);
+        for (int threads : {2, 5})
+          EXPECT_TRUE(product(shape, threads) == alone)
+              << size.m << " " << layout << " " << threads;
+      }
+    }
+  }
+}
+
 TEST_P(Matmul, ScratchDoesNotGrowWithTheModel) {
   cpu::Workspace workspace(1, GetParam());
   cpu::Matmuls matmuls(workspace);

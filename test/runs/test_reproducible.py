@@ -26,5 +26,15 @@ def test_every_layout_gives_the_same_bits(kind, precision):
         assert run.column("eval_loss", "eval.jsonl") == first.column("eval_loss", "eval.jsonl")
 
 
+@pytest.mark.parametrize("precision", ["fp32", long("bf16"), long("fp16")])
+def test_the_number_of_threads_changes_no_bit(precision):
+    """The model is wide enough for its matmuls to be shared among threads."""
+    job = Job(recipe=Recipe(length=128, steps=2), hidden_size=256, intermediate_size=704)
+    first, *others = (job.train(zero(3) | PRECISIONS[precision], world, reproducible=True, threads=threads)
+                      for world, threads in [(1, 1), (1, 3), (2, None)])
+    for run in others:
+        run.assert_same_bits(first)
+
+
 def test_it_is_still_pytorchs_answer(llama):
     llama.check((zero(0), 2), (zero(3), 3), reproducible=True)
