@@ -7,9 +7,13 @@
 
 namespace zerocc {
 
-/// The copies of `zerocc train` that a launcher started, if one did. Each makes or finds the binary
-/// on its own, so they must plan for the same hardware, though hosts differ in memory, in cores and
-/// in what has been calibrated.
+/// This machine, with the world size and the ranks per node that a launcher or NNODES and
+/// NPROC_PER_NODE ask for.
+Machine detectMachine(const CompileFlags &flags);
+
+/// The copies of `zerocc train` that were started for each rank or each node, if there are several.
+/// Each makes or finds the binary on its own, so they must plan for the same hardware, though hosts
+/// differ in memory, in cores and in what has been calibrated.
 class Hosts {
 public:
   /// Under a launcher, this meets the other ranks.
@@ -23,6 +27,8 @@ public:
   void ifLaunched(const std::function<void()> &step);
 
 private:
+  void meetRanks(const runtime::Launch &launch, const CommandLine &line);
+  void meetNodes(const runtime::Nodes &nodes, const CommandLine &line);
   Hardware agreeOn(Hardware own);
 
   Machine agreed;

@@ -1,6 +1,7 @@
 set(shared_targets ZeroccMain ZeroccRuntime ZeroccRunFlags ZeroccTimeline ZeroccPlan ZeroccSupport)
 set(cpu_targets ${shared_targets} ZeroccRuntimeCpu ZeroccKernelsCpu)
-set(shared_libraries $<TARGET_FILE:Boost::json> ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY})
+set(shared_libraries $<TARGET_FILE:Boost::json> ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY}
+                     ${SODIUM_LIBRARY})
 set(cpu_libraries ${shared_libraries} -ldnnl -lgomp)
 if(ZEROCC_CUDA)
   # Of the CPU kernels it takes only the update, for offload, and so needs no oneDNN.

@@ -42,8 +42,6 @@ public:
       fail("the plan's ranks need {:.1f} GiB together, and this machine has {:.1f} GiB; compile "
            "for a smaller batch or a higher ZeRO stage",
            needed, present);
-    if (spansHosts())
-      Network::loadGloo();
   }
 
   RankResources openRank(int rank, HostChannel &channel) override {

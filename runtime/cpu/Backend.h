@@ -1,5 +1,5 @@
 // The CPU target: a process for each rank, with threads, and collectives through shared memory
-// within a host and Gloo between hosts.
+// within a host and TCP between hosts.
 
 #ifndef ZEROCC_RUNTIME_CPU_BACKEND_H
 #define ZEROCC_RUNTIME_CPU_BACKEND_H

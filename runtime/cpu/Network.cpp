@@ -1,74 +1,87 @@
 #include "runtime/cpu/Network.h"
 
+#include "runtime/cpu/Mesh.h"
 #include "runtime/launch/Vitals.h"
 
-#include <dlfcn.h>
-#include <sys/mman.h>
-
-// The shim's shared library, as data.
-asm(".pushsection .rodata\n"
-    "zeroccGlooImage: .incbin \"" ZEROCC_GLOO_SHIM "\"\n"
-    "zeroccGlooImageEnd: .popsection");
-extern "C" [[gnu::visibility("hidden")]] const char zeroccGlooImage[], zeroccGlooImageEnd[];
+#include <sys/socket.h>
 
 namespace zerocc::runtime::cpu {
+namespace {
 
-std::unique_ptr<GlooShim> Network::loadGloo() {
-  static void *const library = [] {
-    ssize_t bytes = zeroccGlooImageEnd - zeroccGlooImage;
-    int file = memfd_create("zerocc-gloo", MFD_CLOEXEC);
-    if (file < 0 || write(file, zeroccGlooImage, bytes) != bytes)
-      fail("cannot unpack the code that calls Gloo: {}", std::strerror(errno));
-    void *loaded = dlopen(fmt::format("/proc/self/fd/{}", file).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (!loaded)
-      fail("CPU ranks on several hosts need Gloo: {}; install Debian's libgloo0 on this host",
-           dlerror());
-    return loaded;
-  }();
-  return std::unique_ptr<GlooShim>(
-      reinterpret_cast<decltype(&zeroccCreateGlooShim)>(dlsym(library, "zeroccCreateGlooShim"))());
+/// Takes what a `send` or `recv` moved off the first of `messages`. Returns false if that was
+/// nothing, as the socket is not ready.
+template <typename Messages>
+bool consume(Messages &messages, ssize_t moved, int peer) {
+  if (moved < 0 && errno == EAGAIN)
+    return false;
+  if (moved <= 0)
+    throw PeerError(Activity::LostPeer,
+                    fmt::format("the connection to rank {} failed: {}; check the network", peer,
+                                moved == 0 ? "it was closed" : std::strerror(errno)));
+
+  messages.front() = messages.front().subspan(moved);
+  if (messages.front().empty())
+    messages.pop_front();
+  return true;
 }
+
+} // namespace
 
 Network::Network(HostChannel &channel, const Placement &placement, int worldSize,
                  double timeoutSeconds)
-    : gloo(loadGloo()), timeoutSeconds(timeoutSeconds) {
-  std::signal(SIGPIPE, SIG_IGN); // Gloo may write to a peer that has died
-  const char *interface = placement.isOnOneMachine ? nullptr : std::getenv("GLOO_SOCKET_IFNAME");
-  int rank = placement.rank;
-  if (GlooShim::Fault fault = gloo->listen(rank, worldSize, placement.address.c_str(),
-                                           interface ? interface : "", timeoutSeconds);
-      fault.what)
-    fail("Gloo cannot listen at {}: {}; set GLOO_SOCKET_IFNAME to the interface that reaches the "
-         "other hosts",
-         interface ? interface : placement.address, fault.what);
+    : sockets(connectMesh(channel, placement, worldSize, timeoutSeconds)),
+      timeoutSeconds(timeoutSeconds) {}
 
-  std::string own;
-  for (int peer = 0; peer < worldSize; ++peer)
-    if (peer != rank)
-      own += gloo->addressFor(peer);
-  std::vector<std::string> all = channel.allGather(own);
-  Waiting waiting;
-  for (int peer = 0; peer < worldSize; ++peer) {
-    size_t bytes = all[peer].size() / (worldSize - 1);
-    if (peer != rank)
-      check(gloo->connect(peer, all[peer].substr((rank - (rank > peer)) * bytes, bytes)));
+void Network::send(int peer, const void *data, size_t bytes) {
+  if (bytes > 0)
+    pending[peer].leaving.emplace_back(static_cast<const std::byte *>(data), bytes);
+}
+
+void Network::receive(int peer, void *data, size_t bytes) {
+  if (bytes > 0)
+    pending[peer].arriving.emplace_back(static_cast<std::byte *>(data), bytes);
+}
+
+bool Network::advance(int peer, Traffic &traffic) {
+  int socket = sockets[peer].get();
+  bool hasMoved = false;
+  if (!traffic.leaving.empty()) {
+    std::span<const std::byte> next = traffic.leaving.front();
+    ssize_t sent = ::send(socket, next.data(), next.size(), MSG_NOSIGNAL);
+    hasMoved |= consume(traffic.leaving, sent, peer);
   }
+  if (!traffic.arriving.empty()) {
+    std::span<std::byte> next = traffic.arriving.front();
+    hasMoved |= consume(traffic.arriving, recv(socket, next.data(), next.size(), 0), peer);
+  }
+  return hasMoved;
 }
 
 void Network::exchange() {
   Waiting waiting;
-  check(gloo->exchange(messages));
-  messages.clear();
-}
+  Naps silence;
+  while (!pending.empty()) {
+    bool hasMoved = false;
+    for (auto &[peer, traffic] : pending)
+      hasMoved |= advance(peer, traffic);
+    std::erase_if(pending, [](const auto &entry) {
+      return entry.second.leaving.empty() && entry.second.arriving.empty();
+    });
+    if (hasMoved) {
+      silence = Naps();
+      continue;
+    }
 
-void Network::check(GlooShim::Fault fault) const {
-  if (fault.isTimeout)
-    throw silenceOf(fmt::format("rank {}", fault.peer), timeoutSeconds);
-  if (fault.what)
-    throw PeerError(Activity::LostPeer,
-                    fmt::format("Gloo's connection to rank {} failed: {}; check the network, and "
-                                "GLOO_SOCKET_IFNAME",
-                                fault.peer, fault.what));
+    if (silence.total() > timeoutSeconds)
+      throw silenceOf(fmt::format("rank {}", pending.begin()->first), timeoutSeconds);
+    std::vector<pollfd> interests;
+    for (const auto &[peer, traffic] : pending) {
+      int events =
+          (traffic.leaving.empty() ? 0 : POLLOUT) | (traffic.arriving.empty() ? 0 : POLLIN);
+      interests.push_back({sockets[peer].get(), static_cast<short>(events), 0});
+    }
+    silence.until(std::move(interests));
+  }
 }
 
 } // namespace zerocc::runtime::cpu

@@ -56,8 +56,8 @@ int countRanksPerHost(const std::vector<Note<Card>> &cards) {
 
 } // namespace
 
-Cluster::Cluster(const Launch &launch, std::string_view purpose, const RunFlags &flags)
-    : meeting(meet(launch, purpose, flags)), timeoutSeconds(flags.timeoutSeconds),
+Cluster::Cluster(const Launch &launch, const Identity &identity, const RunFlags &flags)
+    : meeting(meet(launch, identity, flags)), timeoutSeconds(flags.timeoutSeconds),
       place{.rank = *launch.rank} {
   for (int rank = 0; rank < launch.worldSize; ++rank)
     rankNames.push_back(fmt::format("rank {}", rank));

@@ -10,7 +10,7 @@ namespace zerocc::runtime {
 class Cluster final : public HostChannel {
 public:
   /// Meets the others. Fails unless each host has equally many consecutive ranks.
-  Cluster(const Launch &launch, std::string_view purpose, const RunFlags &flags);
+  Cluster(const Launch &launch, const Identity &identity, const RunFlags &flags);
 
   const Placement &placement() const { return place; }
   /// Each rank as messages call it: with its host, if there are several.

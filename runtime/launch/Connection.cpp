@@ -142,6 +142,13 @@ std::optional<std::string> Connection::receive(size_t mostBytes) {
   return message;
 }
 
+std::string Connection::await(double seconds, size_t mostBytes) {
+  for (Naps naps; naps.total() < seconds; naps.until({interest()}))
+    if (std::optional<std::string> message = receive(mostBytes); message || isClosed())
+      return message.value_or("");
+  return "";
+}
+
 pollfd Connection::interest() const {
   return {socket.get(), static_cast<short>(outgoing.empty() ? POLLIN : POLLIN | POLLOUT), 0};
 }
@@ -195,7 +202,24 @@ std::optional<Listener> Listener::onAllInterfaces(int port) {
   return Listener(std::move(socket));
 }
 
-int Listener::port() const { return ntohs(ownAddress(socket).as<sockaddr_in>()->sin_port); }
+Listener Listener::atAddress(const std::string &address) {
+  addrinfo wanted{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM}, *found = nullptr;
+  if (int error = getaddrinfo(address.c_str(), "0", &wanted, &found))
+    fail("cannot listen at '{}': {}", address, gai_strerror(error));
+  Address own{.bytes = found->ai_addrlen};
+  std::memcpy(&own.storage, found->ai_addr, own.bytes);
+  freeaddrinfo(found);
+
+  Descriptor socket(::socket(own.storage.ss_family, SOCK_STREAM | kSocketFlags, 0));
+  if (!startListening(socket, own))
+    fail("cannot listen at {}: no port is free; check what else runs on this host", address);
+  return Listener(std::move(socket));
+}
+
+int Listener::port() const {
+  Address address = ownAddress(socket);
+  return address.storage.ss_family == AF_UNIX ? 0 : ntohs(address.as<sockaddr_in>()->sin_port);
+}
 
 std::optional<Connection> Listener::accept() {
   Descriptor accepted(accept4(socket.get(), nullptr, nullptr, kSocketFlags));

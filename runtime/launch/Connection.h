@@ -40,6 +40,8 @@ private:
 /// A stream of bytes, or of messages that each start with their length.
 class Connection {
 public:
+  static constexpr size_t kMostBytes = size_t{1} << 30;
+
   explicit Connection(Descriptor socket = Descriptor()) : socket(std::move(socket)) {}
 
   /// What cannot leave now leaves during a later call.
@@ -51,7 +53,12 @@ public:
   /// None until that much has arrived.
   std::optional<std::string> read(size_t bytes);
   /// A message longer than `mostBytes` closes the connection.
-  std::optional<std::string> receive(size_t mostBytes = size_t{1} << 30);
+  std::optional<std::string> receive(size_t mostBytes = kMostBytes);
+  /// Waits for a message. It is empty if none comes within `seconds`.
+  std::string await(double seconds, size_t mostBytes = kMostBytes);
+
+  /// Gives up the socket. Nothing has been read from it beyond the last message.
+  Descriptor release() { return std::move(socket); }
 
   /// As far as reading has found out.
   bool isClosed() const { return !socket; }
@@ -80,7 +87,10 @@ public:
   /// These give none if another process is there already. Port 0 takes a free one.
   static std::optional<Listener> onThisMachine(const std::string &name);
   static std::optional<Listener> onAllInterfaces(int port);
+  /// At a free port of one IP address.
+  static Listener atAddress(const std::string &address);
 
+  /// 0 for a socket that only this machine reaches.
   int port() const;
   pollfd interest() const { return {socket.get(), POLLIN, 0}; }
   /// None if nobody is waiting.

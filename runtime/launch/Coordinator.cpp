@@ -106,7 +106,8 @@ std::string Coordinator::nameSilent(const std::function<bool(const Rank &)> &isS
 void Coordinator::arrangeStop() {
   int64_t least = INT64_MAX, most = -1;
   for (const Rank &rank : ranks) {
-    verdict.fields.holds |= rank.report.fields.wantsStop;
+    if (verdict.fields.stopSignal == 0)
+      verdict.fields.stopSignal = rank.report.fields.stopSignal;
     least = std::min(least, rank.report.fields.heldAt);
     most = std::max(most, rank.report.fields.heldAt);
   }

@@ -12,8 +12,8 @@ namespace zerocc::runtime {
 
 struct RankState {
   Activity activity = Activity::Working;
-  /// Its supervisor has had a SIGTERM.
-  bool wantsStop = false;
+  /// The stop signal that its supervisor has had, or 0.
+  int stopSignal = 0;
   /// How often the rank had called `mustStop` when it was held.
   int64_t heldAt = -1;
 
@@ -21,8 +21,9 @@ struct RankState {
 };
 
 struct JobState {
-  /// Ranks are to wait at their next `mustStop`, until `stopAt` is known.
-  bool holds = false;
+  /// The job's first stop signal, or 0. Once there is one, ranks are to wait at their next
+  /// `mustStop` until `stopAt` is known.
+  int stopSignal = 0;
   int64_t stopAt = -1;
   bool hasEnded = false;
 

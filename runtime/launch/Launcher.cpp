@@ -27,13 +27,19 @@ std::optional<int> number(const char *name, int least, int most) {
   return value;
 }
 
+/// Knows only where rank 0 is.
+Launch readMaster() {
+  return {.address = environment("MASTER_ADDR"),
+          .port = number("MASTER_PORT", 1, kMostPort).value_or(kDefaultPort)};
+}
+
 Launch read(const char *rank, const char *size, const char *localSize) {
-  Launch launch{.sizeVariable = size, .worldSize = number(size, 1, kMostRanks).value_or(1)};
+  Launch launch = readMaster();
+  launch.sizeVariable = size;
+  launch.worldSize = number(size, 1, kMostRanks).value_or(1);
   launch.rank = number(rank, 0, launch.worldSize - 1);
   if (localSize)
     launch.localSize = number(localSize, 1, launch.worldSize);
-  launch.address = environment("MASTER_ADDR");
-  launch.port = number("MASTER_PORT", 1, kMostPort).value_or(kDefaultPort);
   return launch;
 }
 
@@ -119,6 +125,57 @@ std::optional<Launch> fromAnyLauncher() {
   return isSet("WORLD_SIZE") ? std::optional(fromTorchrun()) : std::nullopt;
 }
 
+/// A shell in a Slurm step or a container has a launcher's variables, with nobody asking for one
+/// rank.
+std::optional<Launch> findLauncher() {
+  std::optional<Launch> launch = fromAnyLauncher();
+  if (!launch || launch->worldSize > 1)
+    return launch;
+  bool isAskedFor = launch->sizeVariable == "WORLD_SIZE"
+                        ? isSet("LOCAL_RANK")
+                        : !launch->sizeVariable.starts_with("SLURM");
+  return isAskedFor ? launch : std::nullopt;
+}
+
+Launch withOwnPort(Launch launch) {
+  launch.job += fmt::format(":{}", launch.port);
+  if (std::optional<int> port = number("ZEROCC_PORT", 1, kMostPort)) {
+    launch.port = *port;
+    launch.portHasStore = false;
+  }
+  return launch;
+}
+
+Nodes readNodes() {
+  Nodes nodes{.count = number("NNODES", 1, kMostRanks).value_or(1)};
+  nodes.index = number("NODE_RANK", 0, isSet("NNODES") ? nodes.count - 1 : kMostRanks);
+  // torchrun's words for a rank on each GPU, which is the default.
+  if (std::string text = environment("NPROC_PER_NODE"); text != "auto" && text != "gpu")
+    nodes.ranksEach = number("NPROC_PER_NODE", 1, kMostRanks / nodes.count);
+  return nodes;
+}
+
+/// Whether `launcher` has started one process for each node, and not one for each rank, as
+/// `srun --ntasks-per-node 1` and Kubeflow do.
+bool standsForNodes(const Launch &launcher, const Nodes &nodes) {
+  if (!isSet("NNODES")) {
+    if (nodes.ranksEach && launcher.localSize && nodes.ranksEach != launcher.localSize)
+      fail("NPROC_PER_NODE is {}, but the launcher has started {} on each node; set NNODES too, or "
+           "unset NPROC_PER_NODE",
+           *nodes.ranksEach, *launcher.localSize);
+    return false;
+  }
+  if (launcher.worldSize == nodes.count)
+    return nodes.index || nodes.ranksEach;
+
+  if (nodes.ranksEach && nodes.count * *nodes.ranksEach != launcher.worldSize)
+    fail("NNODES is {} and NPROC_PER_NODE is {}, but the launcher's world size ({}) is {}; start "
+         "one "
+         "process for each node or for each rank, or unset the two",
+         nodes.count, *nodes.ranksEach, launcher.sizeVariable, launcher.worldSize);
+  return !launcher.rank; // a script has set WORLD_SIZE beside them
+}
+
 } // namespace
 
 bool Launch::isOnOneMachine() const {
@@ -127,21 +184,61 @@ bool Launch::isOnOneMachine() const {
 }
 
 std::optional<Launch> findLaunch() {
-  std::optional<Launch> launch = fromAnyLauncher();
-  if (!launch)
+  std::optional<Launch> launch = findLauncher();
+  if (!launch || findNodes())
     return std::nullopt;
-  // A shell in a Slurm step or a container has such variables, with nobody asking for one rank.
-  bool isAskedFor = launch->sizeVariable == "WORLD_SIZE"
-                        ? isSet("LOCAL_RANK")
-                        : !launch->sizeVariable.starts_with("SLURM");
-  if (launch->worldSize == 1 && !isAskedFor)
+  return withOwnPort(*launch);
+}
+
+std::optional<Nodes> findNodes() {
+  std::optional<Launch> launcher = findLauncher();
+  // Scripts often set these variables to fill in torchrun's or deepspeed's own flags.
+  if (launcher && launcher->sizeVariable == "WORLD_SIZE" && launcher->rank && isSet("LOCAL_RANK"))
     return std::nullopt;
-  launch->job += fmt::format(":{}", launch->port);
-  if (std::optional<int> port = number("ZEROCC_PORT", 1, kMostPort)) {
-    launch->port = *port;
-    launch->portHasStore = false;
+  Nodes nodes = readNodes();
+  if (launcher && !standsForNodes(*launcher, nodes))
+    return std::nullopt;
+
+  if (launcher && launcher->rank) {
+    if (nodes.index && nodes.index != launcher->rank)
+      fail("NODE_RANK is {}, but the launcher started this process as number {} of NNODES; unset "
+           "NODE_RANK, or set it on each node",
+           *nodes.index, *launcher->rank);
+    nodes.index = launcher->rank;
   }
+  if (nodes.index >= nodes.count)
+    fail(
+        "NODE_RANK is {}, but NNODES is not set; set it to the number of nodes, or unset NODE_RANK",
+        *nodes.index);
+  if (nodes.count == 1 && !nodes.ranksEach)
+    return std::nullopt;
+
+  nodes.meeting = withOwnPort(launcher ? *launcher : readMaster());
+  return nodes;
+}
+
+Launch Nodes::launchOf(int localRank, int perNode) const {
+  if (!index)
+    fail("NNODES is {}, but NODE_RANK is not set; set it to a number from 0 to {} on each node",
+         count, count - 1);
+  if (meeting.address.empty())
+    fail("NNODES is {}, but MASTER_ADDR is not set; set it on every node to the address of the one "
+         "whose NODE_RANK is 0",
+         count);
+
+  Launch launch = meeting;
+  launch.sizeVariable = "from NNODES and NPROC_PER_NODE";
+  launch.worldSize = count * perNode;
+  launch.rank = *index * perNode + localRank;
+  launch.localSize = perNode;
   return launch;
+}
+
+bool isFirstProcess() {
+  if (std::optional<Nodes> nodes = findNodes())
+    return nodes->index.value_or(0) == 0;
+  std::optional<Launch> launch = findLaunch();
+  return !launch || launch->rank.value_or(0) == 0;
 }
 
 void dropLocalRank(int &argc, char **argv) {

@@ -1,4 +1,4 @@
-// What torchrun, deepspeed, mpirun or srun has told this process.
+// What torchrun, deepspeed, mpirun, srun or LLaMA-Factory's variables have told this process.
 
 #ifndef ZEROCC_RUNTIME_LAUNCH_LAUNCHER_H
 #define ZEROCC_RUNTIME_LAUNCH_LAUNCHER_H
@@ -31,8 +31,28 @@ struct Launch {
   bool isOnOneMachine() const;
 };
 
-/// None if no launcher started this process, or Slurm did as a job's only task.
+/// None if no launcher started this process, or Slurm did as a job's only task, or it stands for a
+/// whole node.
 std::optional<Launch> findLaunch();
+
+/// A job that is started once on each node, as `llamafactory-cli` is, and starts that node's ranks.
+struct Nodes {
+  /// NNODES, NODE_RANK and NPROC_PER_NODE.
+  int count = 1;
+  std::optional<int> index, ranksEach;
+  /// Where rank 0 is, and which job this is.
+  Launch meeting;
+
+  /// What a launcher of `perNode` ranks a node would tell one of this node's. Fails if a variable
+  /// that this takes is missing.
+  Launch launchOf(int localRank, int perNode) const;
+};
+
+/// None if these variables ask for nothing, or if a launcher has started each rank already.
+std::optional<Nodes> findNodes();
+
+/// Whether this is the only process that was started for its job, or the first of several.
+bool isFirstProcess();
 
 /// Removes the `--local_rank=N` that deepspeed puts first; its variables say the same.
 void dropLocalRank(int &argc, char **argv);

@@ -1,135 +1,17 @@
 #include "runtime/launch/Processes.h"
 
+#include "runtime/launch/Child.h"
 #include "runtime/launch/Cluster.h"
 #include "runtime/launch/Coordinator.h"
 #include "runtime/launch/SharedMemory.h"
+#include "runtime/launch/Signals.h"
 
 #include <algorithm>
 #include <deque>
 #include <sched.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
 
 namespace zerocc::runtime {
 namespace {
-
-/// A forked process, which is killed with this object or with its parent.
-class Child {
-public:
-  Child(const std::function<void()> &body, Vitals &vitals) : vitals(vitals) {
-    std::signal(SIGCHLD, SIG_DFL); // if it is ignored, there is no status to wait for
-    std::fflush(nullptr);
-    vitals.parent = getpid();
-    process = fork();
-    if (process < 0)
-      fail("cannot start a process: {}; check `ulimit -u`", std::strerror(errno));
-    if (process > 0)
-      return;
-    // The parent may have died before the signal was asked for.
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != vitals.parent)
-      _exit(EXIT_FAILURE);
-    ownVitals = &vitals;
-    try {
-      body();
-    } catch (const std::exception &error) {
-      exitWith(error);
-    }
-    std::fflush(nullptr);
-    _exit(EXIT_SUCCESS);
-  }
-  Child(const Child &) = delete;
-  ~Child() {
-    kill();
-    await();
-  }
-
-  void kill() const {
-    if (!status)
-      ::kill(process, SIGKILL);
-  }
-
-  void await() {
-    while (!status)
-      update(0);
-  }
-
-  Activity activity() {
-    update(WNOHANG | WUNTRACED | WCONTINUED);
-    if (status)
-      return status == 0 ? Activity::Finished : vitals.ending;
-    return isSuspended        ? Activity::Suspended
-           : vitals.waits > 0 ? Activity::Waiting
-                              : Activity::Working;
-  }
-
-  /// Why it ended without a word.
-  std::string death(std::string_view name) const {
-    if (WIFEXITED(*status))
-      return fmt::format("{} exited with status {}", name, WEXITSTATUS(*status));
-    int signal = WTERMSIG(*status);
-    return fmt::format("{} died of signal {} ({}){}", name, signal, strsignal(signal),
-                       signal == SIGKILL ? "; if nobody killed it, the machine ran out of memory"
-                                         : "");
-  }
-
-  Vitals &vitals;
-
-private:
-  void update(int options) {
-    for (int news = 0; !status && waitpid(process, &news, options) > 0;) {
-      isSuspended = WIFSTOPPED(news);
-      if (WIFEXITED(news) || WIFSIGNALED(news))
-        status = news;
-    }
-  }
-
-  pid_t process;
-  std::optional<int> status;
-  bool isSuspended = false;
-};
-
-/// While it lives, SIGTERM and SIGCHLD arrive through a descriptor.
-class Signals {
-public:
-  Signals() {
-    sigset_t caught;
-    sigemptyset(&caught);
-    sigaddset(&caught, SIGTERM);
-    sigaddset(&caught, SIGCHLD);
-    queue = Descriptor(signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC));
-    if (!queue)
-      fail("cannot watch for signals: {}; check `ulimit -n`", std::strerror(errno));
-    pthread_sigmask(SIG_BLOCK, &caught, &before);
-  }
-  Signals(const Signals &) = delete;
-  ~Signals() {
-    drain();
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
-
-  void drain() {
-    for (signalfd_siginfo signal; read(queue.get(), &signal, sizeof signal) > 0;)
-      sawTerm |= signal.ssi_signo == SIGTERM;
-  }
-
-  bool hadTerm() const { return sawTerm; }
-  pollfd interest() const { return {queue.get(), POLLIN, 0}; }
-
-  /// In a rank: SIGTERM goes on to the supervisor, and interrupts nothing.
-  void forwardToParent() const {
-    struct sigaction action{};
-    action.sa_handler = [](int signal) { kill(ownVitals->parent, signal); };
-    action.sa_flags = SA_RESTART;
-    sigaction(SIGTERM, &action, nullptr);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
-
-private:
-  Descriptor queue;
-  sigset_t before;
-  bool sawTerm = false;
-};
 
 /// Watches over some consecutive ranks. The supervisor of rank 0 also coordinates the job, and the
 /// others report to it. It runs no library and never blocks, so it outlasts whatever a rank does.
@@ -171,14 +53,15 @@ public:
     // The signal may have come too late to stop anything.
     auto asks = static_cast<int64_t>(vitals[0].asks & ~Vitals::kHeld);
     int64_t stopAt = verdict.fields.stopAt;
-    return stopAt == 0 || (stopAt > 0 && asks > stopAt) ? kStoppedStatus : 0;
+    bool wasStopped = stopAt == 0 || (stopAt > 0 && asks > stopAt);
+    return wasStopped ? stoppedStatus(verdict.fields.stopSignal) : 0;
   }
 
 private:
   Report observe(size_t index) {
     Child &child = children[index];
     const std::string &name = names[firstRank + index];
-    Report report{{child.activity(), signals.hadTerm(), heldAt[index]}};
+    Report report{{child.activity(), signals.stopSignal(), heldAt[index]}};
     if (report.fields.activity > Activity::Finished)
       report.text = *child.vitals.lastWords ? fmt::format("{}: {}", name, child.vitals.lastWords)
                                             : child.death(name);
@@ -197,6 +80,10 @@ private:
     }
     Verdict before = std::exchange(verdict, coordinator->decide(lap));
     tell(verdict.encode(), verdict != before);
+
+    // Whoever pressed Ctrl-C expects an answer at once.
+    if (verdict.fields.stopSignal == SIGINT && before.fields.stopSignal == 0)
+      std::fputs("note: stopping after this step; Ctrl-\\ quits at once, without saving\n", stderr);
   }
 
   void follow(double lap) {
@@ -228,7 +115,8 @@ private:
   }
 
   void obey() {
-    for (size_t index = 0; verdict.fields.holds && index < heldAt.size(); ++index) {
+    for (size_t index = 0; verdict.fields.stopSignal != 0 && index < heldAt.size(); ++index) {
+      vitals[index].stopSignal = verdict.fields.stopSignal;
       if (heldAt[index] < 0)
         heldAt[index] = static_cast<int64_t>(vitals[index].asks.fetch_or(Vitals::kHeld));
       if (!verdict.fields.hasEnded)

@@ -1,7 +1,6 @@
 #ifndef ZEROCC_RUNTIME_LAUNCH_PROCESSES_H
 #define ZEROCC_RUNTIME_LAUNCH_PROCESSES_H
 
-#include <csignal>
 #include <functional>
 #include <string_view>
 
@@ -12,10 +11,7 @@ class Cluster;
 /// A process for each rank is sound only up to about here.
 constexpr int kMaxLocalRanks = 1024;
 
-/// The exit status of a job that a SIGTERM has stopped, as a shell would report that signal.
-constexpr int kStoppedStatus = 128 + SIGTERM;
-
-/// Runs `body(rank)` in a forked process for each rank, and returns 0 or `kStoppedStatus` when all
+/// Runs `body(rank)` in a forked process for each rank, and returns 0 or a `stoppedStatus` when all
 /// have ended. When one fails, dies or stays suspended, the others are killed and one `Error` names
 /// it. None outlives the caller.
 int runRanks(int count, const std::function<void(int)> &body, double timeoutSeconds = 1800);

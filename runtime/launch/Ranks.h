@@ -9,7 +9,8 @@ namespace zerocc::runtime {
 using BackendFactory =
     std::function<std::unique_ptr<Backend>(const plan::Plan &, const BackendOptions &)>;
 
-/// A plan's ranks: all of them on this machine, or under a launcher one of them.
+/// A plan's ranks: all of them on this machine, one of them under a launcher, or with NNODES
+/// those of this node.
 class Ranks {
 public:
   using Body = std::function<void(Device &, Communicator &, HostChannel &)>;
@@ -17,9 +18,10 @@ public:
   /// once before they are forked, and gets null.
   using Preparation = std::function<void(Agreement *)>;
 
-  /// Under a launcher, this meets the other ranks. `plan` and `flags` outlive this object.
-  Ranks(const plan::Plan &plan, const RunFlags &flags, const BackendFactory &create);
+  /// `plan` and `flags` outlive this object.
+  Ranks(const plan::Plan &plan, const RunFlags &flags, BackendFactory create);
 
+  /// Known once the ranks have run.
   int threads() const { return options.threads; }
 
   /// Checks the machine, prepares, and runs `body` in a process for each rank. Returns the job's
@@ -27,12 +29,17 @@ public:
   int run(const Body &body, const Preparation &prepare = [](Agreement *) {});
 
 private:
-  void join(const Launch &launch);
+  int runAll(const Body &body, const Preparation &prepare);
+  int runNode(const Nodes &nodes, const Body &body, const Preparation &prepare);
+  int runOne(const Launch &launch, const Body &body, const Preparation &prepare);
+
+  void createBackend(int defaultThreads);
   void checkMachine(int ranks) const;
   void runRank(int rank, HostChannel &channel, const Body &body);
 
   const plan::Plan &plan;
   const RunFlags &flags;
+  BackendFactory create;
   BackendOptions options;
   std::optional<Cluster> cluster;
   std::unique_ptr<Backend> backend;

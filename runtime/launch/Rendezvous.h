@@ -5,6 +5,7 @@
 
 #include "runtime/RunFlags.h"
 #include "runtime/launch/Connection.h"
+#include "runtime/launch/Identity.h"
 #include "runtime/launch/Launcher.h"
 
 namespace zerocc::runtime {
@@ -17,9 +18,10 @@ struct Meeting {
   Star ranks, supervisors;
 };
 
-/// Returns once all ranks have come for the same `purpose`, and nothing listens any more. Fails
+/// Returns once all ranks have come, and nothing listens any more. Each has proved that it can read
+/// the `KeyFile` in `--output_dir`, and has the same `identity`; anybody else is turned away. Fails
 /// after `--timeout`, naming those that are missing. The world has at least two ranks.
-Meeting meet(const Launch &launch, std::string_view purpose, const RunFlags &flags);
+Meeting meet(const Launch &launch, const Identity &identity, const RunFlags &flags);
 
 } // namespace zerocc::runtime
 

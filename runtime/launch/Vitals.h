@@ -46,6 +46,8 @@ struct Vitals {
   /// The calls of `mustStop` so far, and how many of them are to return false.
   std::atomic<uint64_t> asks = 0;
   std::atomic<int64_t> stopAt = -1;
+  /// The signal that asked for the stop. It is set before `stopAt`.
+  std::atomic<int> stopSignal = 0;
 
   Activity ending = Activity::Failed;
   char lastWords[8192] = {};
@@ -68,8 +70,8 @@ private:
   }
 };
 
-/// Every rank calls this before each step. After a SIGTERM to any process of the job, it returns
-/// true from the same call on for all ranks. Until then it talks to nobody.
+/// Every rank calls this before each step. After a stop signal to any process of the job, it
+/// returns true from the same call on for all ranks. Until then it talks to nobody.
 inline bool mustStop() {
   uint64_t asks = ownVitals ? ownVitals->asks++ : 0;
   if (!(asks & Vitals::kHeld))
@@ -79,6 +81,11 @@ inline bool mustStop() {
   while (ownVitals->stopAt < 0)
     usleep(1000);
   return static_cast<int64_t>(asks & ~Vitals::kHeld) >= ownVitals->stopAt;
+}
+
+/// Such as "SIGTERM", once `mustStop` has returned true.
+inline std::string stopSignalName() {
+  return fmt::format("SIG{}", sigabbrev_np(ownVitals->stopSignal));
 }
 
 /// Ends this process from any thread, with no tearing down, which might wait for peers.

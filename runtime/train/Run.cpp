@@ -2,7 +2,6 @@
 
 #include "runtime/train/Trainer.h"
 
-#include <csignal>
 #include <fcntl.h>
 #include <sys/file.h>
 
@@ -27,8 +26,6 @@ Descriptor lockOutput(const RunFlags &flags) {
 } // namespace
 
 int runTraining(const plan::Plan &plan, const RunFlags &flags, const BackendFactory &create) {
-  // A SIGTERM to a whole pipeline ends `tee` at once, and the job still has to save.
-  std::signal(SIGPIPE, SIG_IGN);
   std::optional<Job> job;
   auto readInputs = [&](Agreement *others) {
     checkFlags(plan, flags);
@@ -37,7 +34,6 @@ int runTraining(const plan::Plan &plan, const RunFlags &flags, const BackendFact
       return;
     others->checkData("--data", job->data.fingerprint());
     others->checkData("--eval_data", job->evalData ? job->evalData->fingerprint() : 0);
-    others->checkShared(job->outputFolder);
   };
   auto train = [&](Device &device, Communicator &communicator, HostChannel &channel) {
     Descriptor lock = communicator.rank() == 0 ? lockOutput(flags) : Descriptor();

@@ -6,7 +6,7 @@
 namespace zerocc::runtime {
 
 /// Checks the flags, the machine and the inputs, then starts the ranks and waits for them. Returns
-/// the exit status: 0, or `kStoppedStatus` after a SIGTERM.
+/// the exit status: 0, or a `stoppedStatus` after a stop signal.
 int runTraining(const plan::Plan &plan, const RunFlags &flags, const BackendFactory &create);
 
 } // namespace zerocc::runtime

@@ -190,8 +190,8 @@ private:
     if (rank != 0 || issued == 0)
       return;
     std::string notice =
-        fmt::format("stopped by SIGTERM after step {} of {}, which is saved in {}{}\n", issued,
-                    job.steps, checkpointer.newest().string(),
+        fmt::format("stopped by {} after step {} of {}, which is saved in {}{}\n", stopSignalName(),
+                    issued, job.steps, checkpointer.newest().string(),
                     job.flags.checkpoints.onlyModel ? "" : "; go on with --resume_from_checkpoint");
     std::fputs(notice.c_str(), stderr); // fmt::print would throw if the reader has gone
   }

@@ -7,7 +7,7 @@
 namespace zerocc::runtime {
 
 /// One rank's whole run: it loads its shards, trains, evaluates, saves checkpoints and exports.
-/// Rank 0 also reports. After SIGTERM it saves a checkpoint, and returns without exporting.
+/// Rank 0 also reports. After a stop signal it saves a checkpoint, and returns without exporting.
 void trainRank(const Job &job, Device &device, Communicator &communicator, HostChannel &channel);
 
 } // namespace zerocc::runtime

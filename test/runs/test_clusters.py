@@ -5,15 +5,15 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 from harness import ROOT, Run, assert_refused, command, dump, hardware, long, scratch, succeed, zero
+from processes import all_fail, all_succeed, free_port, started
 
 sys.path.insert(0, str(ROOT / "tools/bench"))
 import hosts as namespaces  # noqa: E402
@@ -47,44 +47,6 @@ def by_hand(*lines):
     """Gives each command a rank, as a script on one host would."""
     job = [f"WORLD_SIZE={len(lines)}", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={1 + os.getpid() % 65535}"]
     return [["env", f"RANK={rank}", *job, *line] for rank, line in enumerate(lines)]
-
-
-class Processes(list):
-    def await_training(self):
-        """Returns each process's family."""
-        while not (line := self[0].stdout.readline()).startswith("step "):
-            assert line, self[0].stderr.read()
-        return [[process, *process.children(recursive=True)] for process in self]
-
-    def results(self):
-        """A process's pipes close only once its children have gone too."""
-        messages = [process.communicate(timeout=120)[1] for process in self]
-        return [(process.returncode, message) for process, message in zip(self, messages, strict=True)]
-
-
-@contextmanager
-def started(lines):
-    options = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    processes = Processes(psutil.Popen(line, **options) for line in lines)
-    try:
-        yield processes
-    finally:
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                for member in [*process.children(recursive=True), process]:
-                    member.kill()
-
-
-def all_succeed(lines):
-    with started(lines) as processes:
-        results = processes.results()
-    assert all(status == 0 for status, _ in results), results
-    return "".join(message for _, message in results)
-
-
-def all_fail(results, *mentions):
-    for status, message in results:
-        assert status == 1 and all(mention in message for mention in mentions), results
 
 
 def rank_process(family, rank):
@@ -198,15 +160,31 @@ def test_two_deepspeed_jobs_share_a_host_and_its_default_port(llama, pair):
         Run(flags["output_dir"]).assert_same_bits(pair[1])
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1", "::ffff:127.0.0.1"], ids=["unix", "tcp"])
+def test_another_jobs_rank_is_turned_away_and_the_job_goes_on(llama, pair, address):
+    """The second address is loopback too, but written so that the ranks meet as those of several hosts do."""
+    binary, flags = pair[0], llama.run_flags()
+    job = ["env", "WORLD_SIZE=2", f"MASTER_ADDR={address}", f"MASTER_PORT={free_port()}"]
+    with started([[*job, "RANK=0", *command(binary, **flags)]]) as first:
+        for other, changes, mention in [(llama.compile(zero(2), 2), {}, "another plan"),
+                                        (binary, {"seed": 1}, "--seed"),
+                                        (binary, {"output_dir": scratch()}, "'--output_dir'")]:
+            assert_refused([*job, "RANK=1", *command(other, **flags | changes)], "rank 1", mention)
+        other_secret = [*job, "RANK=1", "ZEROCC_SECRET=other", *command(binary, **flags, timeout=1)]
+        assert_refused(other_secret, "rank 0 was not found")
+
+        succeed([*job, "RANK=1", *command(binary, **flags)])
+        assert first.results()[0][0] == 0
+    Run(flags["output_dir"]).assert_same_bits(pair[1])
+    assert not list(flags["output_dir"].glob(".zerocc-key-*"))
+
+
 def test_ranks_that_differ_are_refused(llama, pair, four):
     binary, flags = pair[0], llama.run_flags()
     rows = scratch() / "rows.jsonl"
     rows.write_text("".join(reversed(flags["data"].read_text().splitlines(keepends=True))))
-    for other, changes, mention in [(llama.compile(zero(2), 2), {}, "another plan"),
-                                    (binary, {"seed": 1}, "--seed"), (binary, {"data": rows}, "'--data'"),
-                                    (binary, {"output_dir": scratch()}, "'--output_dir'")]:
-        with started(by_hand(command(binary, **flags), command(other, **flags | changes))) as job:
-            all_fail(job.results(), "rank 1", mention)
+    with started(by_hand(command(binary, **flags), command(binary, **flags | {"data": rows}))) as job:
+        all_fail(job.results(), "rank 1", "'--data'")
     with started(by_hand(*4 * [command(four, **flags)])) as job:
         all_fail(job.results(), "--ranks_per_node 4")
     assert_refused(by_hand(*3 * [command(binary, **flags)])[0], "WORLD_SIZE", "--world_size 3")
@@ -220,7 +198,6 @@ def train_on(hosts, binary, flags):
 
 
 def test_two_hosts_give_the_bits_of_one_whoever_else_knocks(llama, four, hosts):
-    assert "gloo" not in succeed(["ldd", str(four)]).stdout
     alone, flags = llama.run_flags(), llama.run_flags()
     succeed(command(four, **alone))
     first, *others = namespaces.rank_lines(hosts, 2, command(four, **flags))

@@ -17,7 +17,7 @@ using plan::DType;
 using plan::Group;
 using Bytes = std::vector<std::byte>;
 
-/// With `ranksPerHost`, hosts are only pretended, and Gloo joins them over loopback.
+/// With `ranksPerHost`, hosts are only pretended, and TCP joins them over loopback.
 void onRanks(int worldSize, const std::function<void(Communicator &)> &body, int ranksPerHost = 0,
              double timeout = 120) {
   LocalChannel channel(worldSize, 120);

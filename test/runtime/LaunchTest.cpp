@@ -4,6 +4,7 @@
 #include "runtime/launch/Coordinator.h"
 #include "runtime/launch/LocalChannel.h"
 #include "runtime/launch/Processes.h"
+#include "runtime/launch/Signals.h"
 
 namespace zerocc::test {
 namespace {
@@ -88,7 +89,7 @@ TEST(Launch, RanksThatRunApartStopAtTheSameCall) {
     }
     require(mustStop(), "it stays so");
   });
-  EXPECT_EQ(status, kStoppedStatus);
+  EXPECT_EQ(status, stoppedStatus(SIGTERM));
   EXPECT_GT(steps[0].load(), 5);
   EXPECT_EQ(steps[0].load(), steps[1].load());
   EXPECT_EQ(steps[0].load(), steps[2].load());
@@ -100,16 +101,19 @@ TEST(Launch, ASigtermBeforeTheFirstStepEndsTheJobAtOnce) {
     sleep(120);
     fail("it was not stopped");
   };
-  EXPECT_EQ(runRanks(2, load), kStoppedStatus);
+  EXPECT_EQ(runRanks(2, load), stoppedStatus(SIGTERM));
 }
 
-/// What `findLaunch` makes of these variables alone.
+/// What `findNodes` or `findLaunch` makes of these variables alone.
 std::string launchWith(const std::map<std::string, std::string> &variables) {
   SharedArray<char> text(200);
   runInChild("a test", [&] {
     clearenv();
     for (const auto &[name, value] : variables)
       setenv(name.c_str(), value.c_str(), 1);
+    if (std::optional<Nodes> nodes = findNodes())
+      fmt::format_to(&text[0], "node {} of {} with {} at {}", nodes->index.value_or(-1),
+                     nodes->count, nodes->ranksEach.value_or(0), nodes->meeting.address);
     if (std::optional<Launch> launch = findLaunch())
       fmt::format_to(&text[0], "{} of {} by {} at {}", launch->rank.value_or(-1), launch->worldSize,
                      launch->localSize.value_or(0),
@@ -161,35 +165,73 @@ TEST(Launcher, AWorldOfOneCountsOnlyIfAskedFor) {
             "0 of 1 by 0 at home");
 }
 
-/// `job` is unique to a test's process.
-Launch launchOf(int rank, int worldSize, pid_t job) {
-  return {.worldSize = worldSize, .rank = rank, .job = std::to_string(job)};
+TEST(Launcher, NodeVariablesCountUnlessEachRankHasBeenStarted) {
+  auto with = [](std::map<std::string, std::string> more) {
+    more.insert({{"NNODES", "2"}, {"NPROC_PER_NODE", "4"}, {"MASTER_ADDR", "head"}});
+    return launchWith(more);
+  };
+  auto slurm = [&](const char *tasks, const char *nodeRank = "") {
+    return with({{"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", tasks}, {"NODE_RANK", nodeRank}});
+  };
+  EXPECT_EQ(with({{"NODE_RANK", "1"}}), "node 1 of 2 with 4 at head");
+  EXPECT_EQ(with({{"NODE_RANK", "1"}, {"WORLD_SIZE", "8"}}), "node 1 of 2 with 4 at head");
+  EXPECT_EQ(with({{"RANK", "1"}, {"WORLD_SIZE", "2"}}), "node 1 of 2 with 4 at head") << "Kubeflow";
+  EXPECT_EQ(with({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"LOCAL_RANK", "1"}, {"NNODES", "1:2"}}),
+            "5 of 8 by 0 at head")
+      << "torchrun";
+  EXPECT_EQ(slurm("2"), "node 1 of 2 with 4 at head");
+  EXPECT_EQ(slurm("8"), "1 of 8 by 0 at head");
+  EXPECT_THAT([&] { slurm("4"); }, failsWith("NPROC_PER_NODE is 4", "SLURM_STEP_NUM_TASKS"));
+  EXPECT_THAT([&] { slurm("2", "0"); }, failsWith("NODE_RANK is 0"));
+  EXPECT_THAT(
+      [&] {
+        with({{"PMI_RANK", "0"}, {"PMI_SIZE", "2"}, {"MPI_LOCALNRANKS", "1"}, {"NNODES", ""}});
+      },
+      failsWith("NPROC_PER_NODE is 4", "NNODES"));
+  EXPECT_EQ(launchWith({{"NNODES", "1"}, {"NODE_RANK", "0"}}), "");
 }
 
-TEST(Rendezvous, RanksMeetInAnyOrderAndTalk) {
-  runRanks(3, [](int rank) {
+class Rendezvous : public ScratchTest {
+protected:
+  Launch launchOf(int rank, int worldSize) const {
+    return {.worldSize = worldSize, .rank = rank, .job = folder};
+  }
+
+  RunFlags flags{.outputDir = folder};
+  const Identity identity{std::vector<std::string>{"--seed=1", "--threads=1"}};
+};
+
+TEST_F(Rendezvous, RanksMeetInAnyOrderAndTalk) {
+  runRanks(3, [&](int rank) {
     usleep(rank == 0 ? 50'000 : 0);
-    Cluster cluster(launchOf(rank, 3, getppid()), "test", {});
+    Cluster cluster(launchOf(rank, 3), identity, flags);
     require(cluster.placement().ranksPerHost == 3, "they find themselves on one host");
     checkChannel(cluster, rank);
   });
 }
 
-TEST(Rendezvous, ThoseMissingAreNamed) {
-  RunFlags flags{.timeoutSeconds = 0.1};
-  EXPECT_THAT([&] { meet(launchOf(0, 3, getpid()), "test", flags); },
+TEST_F(Rendezvous, ThoseMissingAreNamed) {
+  flags.timeoutSeconds = 0.1;
+  EXPECT_THAT([&] { meet(launchOf(0, 3), identity, flags); },
               failsWith("rank 1, rank 2 did not join", "--timeout"));
-  EXPECT_THAT([&] { meet(launchOf(1, 3, getpid()), "test", flags); },
+  EXPECT_THAT([&] { meet(launchOf(1, 3), identity, flags); },
               failsWith("rank 0 was not found", "--timeout"));
 }
 
-TEST(Rendezvous, AProcessOfAnotherWorldIsTurnedAwayAndTheJobGoesOn) {
-  runRanks(2, [](int rank) {
-    if (rank == 1)
-      require(testing::Value([] { meet(launchOf(1, 5, getppid()), "test", {}); },
-                             failsWith("world size 5")),
-              "it is told why");
-    meet(launchOf(rank, 2, getppid()), "test", {});
+TEST_F(Rendezvous, AProcessOfAnotherJobIsTurnedAwayAndTheJobGoesOn) {
+  auto isRefused = [&](int worldSize, const std::vector<std::string> &words, const RunFlags &own,
+                       const char *reason) {
+    auto join = [&] { meet(launchOf(1, worldSize), Identity(words), own); };
+    require(testing::Value(join, failsWith(reason)), reason);
+  };
+  runRanks(2, [&](int rank) {
+    if (rank == 1) {
+      isRefused(5, {"--seed=1"}, flags, "world size 5");
+      isRefused(2, {"--seed=2"}, flags, "was given '--seed=2'");
+      isRefused(2, {}, flags, "was not given '--seed=1'");
+      isRefused(2, {"--seed=1"}, {.outputDir = folder / "other"}, "lacks the key");
+    }
+    meet(launchOf(rank, 2), identity, flags);
   });
 }
 
