@@ -3,6 +3,7 @@
 #include "runtime/launch/Launcher.h"
 #include "runtime/plan/HardwareFile.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/HostMemory.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
@@ -12,7 +13,6 @@
 #include "llvm/TargetParser/Host.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 namespace fs = std::filesystem;
 
@@ -101,7 +101,7 @@ std::optional<Hardware> storedCalibration(const Machine &machine, plan::Target t
 
 Machine Machine::detect(bool withGpus) {
   llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-  Machine machine{.hostBytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+  Machine machine{.hostBytes = static_cast<int64_t>(usableHostBytes()),
                   .processor = llvm::sys::getHostCPUName().str(),
                   .cores = llvm::hardware_concurrency().compute_thread_count(),
                   .vectorLanes = features.lookup("avx512f") ? 16

@@ -4,7 +4,6 @@
 #include "runtime/support/Format.h"
 
 #include <cstring>
-#include <unistd.h>
 
 namespace zerocc::runtime {
 
@@ -17,13 +16,13 @@ Arena::Arena(const plan::Memory &memory, Device &device)
                                          : nullptr),
       host(memory.host_bytes() > 0 ? device.allocatePinned(memory.host_bytes()) : nullptr) {}
 
-void Arena::checkRoom(const plan::Memory &memory, uint64_t ranks) {
+void Arena::checkRoom(const plan::Memory &memory, uint64_t ranks, uint64_t hostBytes) {
   // Pinned memory cannot be swapped out.
-  uint64_t present = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (memory.host_bytes() > present / ranks)
-    fail("the plan offloads {} to the host from each of {} ranks, and this machine has {} of "
-         "memory; set the offload's 'device' to \"nvme\" and compile again",
-         formatBytes(memory.host_bytes()), ranks, formatBytes(present));
+  if (memory.host_bytes() > hostBytes / ranks)
+    fail("the plan offloads {} to the host from each of {} ranks, and they may use {} of memory "
+         "here; raise the limit of the container or the Slurm job if it has one, or set the "
+         "offload's 'device' to \"nvme\" and compile again",
+         formatBytes(memory.host_bytes()), ranks, formatBytes(hostBytes));
   if (memory.disk_bytes() > 0)
     SwapFile::checkRoom(plan::text(memory.disk_path()), memory.disk_bytes() * ranks);
 }

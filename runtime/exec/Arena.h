@@ -3,6 +3,7 @@
 
 #include "runtime/Device.h"
 #include "runtime/plan/Plan.h"
+#include "runtime/support/HostMemory.h"
 #include "runtime/support/SwapFile.h"
 
 namespace zerocc::runtime {
@@ -14,7 +15,8 @@ public:
   Arena(const plan::Memory &memory, Device &device);
 
   /// Fails if this machine's memory or disk cannot hold what that many ranks offload.
-  static void checkRoom(const plan::Memory &memory, uint64_t ranks);
+  static void checkRoom(const plan::Memory &memory, uint64_t ranks,
+                        uint64_t hostBytes = usableHostBytes());
 
   /// Null for an absent operand. A span on the disk has no address.
   template <typename T = std::byte>
