@@ -1,18 +1,15 @@
 #include "runtime/calibrate/Calibrate.h"
 
+#include "runtime/calibrate/Rounds.h"
 #include "runtime/launch/SharedMemory.h"
 #include "runtime/plan/HardwareFile.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/HostMemory.h"
 
 #include <fmt/format.h>
 
-#include <chrono>
-#include <unistd.h>
-
 namespace zerocc::runtime {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 /// What rank 0 hands back to the parent process.
 struct Measurement {
@@ -21,10 +18,9 @@ struct Measurement {
   size_t deviceBytes = 0;
 };
 
-/// Runs the probes in turn, again and again, so that a disturbance falls on all of them alike.
 /// Each sample is its median on this rank.
-std::vector<Sample> timeProbes(const std::vector<Probe> &probes, Clock::time_point deadline,
-                               Device &device, HostChannel &channel) {
+std::vector<Sample> timeProbes(const std::vector<Probe> &probes, double seconds, Device &device,
+                               HostChannel &channel) {
   Event first = device.createEvent(/*timed=*/true), last = device.createEvent(/*timed=*/true);
   std::vector<std::pair<Task, Task>> records;
   for (Stream stream = 0; stream <= plan::kCollectiveStream; ++stream)
@@ -32,29 +28,21 @@ std::vector<Sample> timeProbes(const std::vector<Probe> &probes, Clock::time_poi
                          device.prepare(stream, RecordArguments{last}));
   device.finishPreparing();
 
-  std::vector<std::vector<double>> times(probes.size());
-  for (bool again = true; again;) {
-    for (size_t index = 0; index < probes.size(); ++index) {
-      const auto &[begin, end] = records[probes[index].stream];
-      channel.barrier();
-      begin();
-      for (const Task &task : probes[index].tasks)
-        task();
-      end();
-      device.await(last);
-      times[index].push_back(device.secondsBetween(first, last));
-    }
-    again = Clock::now() < deadline;
-    channel.broadcast(std::as_writable_bytes(std::span(&again, 1)), 0);
-  }
+  auto time = [&](size_t index) {
+    const auto &[begin, end] = records[probes[index].stream];
+    channel.barrier();
+    begin();
+    for (const Task &task : probes[index].tasks)
+      task();
+    end();
+    device.await(last);
+    return device.secondsBetween(first, last);
+  };
+  std::vector<double> medians = medianSeconds(probes.size(), time, seconds, channel);
 
   std::vector<Sample> samples;
-  for (size_t index = 0; index < probes.size(); ++index) {
-    // The lower of two middles, since the first round is cold.
-    std::ranges::sort(times[index]);
-    samples.emplace_back(probes[index].sample).seconds =
-        times[index][(times[index].size() - 1) / 2];
-  }
+  for (size_t index = 0; index < probes.size(); ++index)
+    samples.emplace_back(probes[index].sample).seconds = medians[index];
   return samples;
 }
 
@@ -117,9 +105,8 @@ std::string describe(const Measurement &measurement, bool cuda, int ranks, int t
 }}
 )",
                      kHardwareVersion, cuda ? "cuda" : "cpu", ranks, measurement.deviceBytes,
-                     sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-                     cuda ? kGpuReserveBytes : kCpuReserveBytes, fmt::join(rates, ",\n    "),
-                     fmt::join(sources, ",\n    "));
+                     usableHostBytes(), cuda ? kGpuReserveBytes : kCpuReserveBytes,
+                     fmt::join(rates, ",\n    "), fmt::join(sources, ",\n    "));
 }
 
 } // namespace
@@ -152,10 +139,8 @@ std::string calibrate(plan::Target target, int ranks, const Workload &workload,
   Ranks node(*plan::GetPlan(encoded.GetBufferPointer()), flags, create);
   SharedArray<Measurement> result(1);
   int status = node.run([&](Device &device, Communicator &communicator, HostChannel &channel) {
-    auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(
-                                       std::chrono::duration<double>(workload.seconds));
-    std::vector<Sample> samples =
-        timeProbes(prepareProbes(workload, ranks, device, communicator), deadline, device, channel);
+    std::vector<Probe> probes = prepareProbes(workload, ranks, device, communicator);
+    std::vector<Sample> samples = timeProbes(probes, workload.seconds, device, channel);
     takeSlowest(samples, ranks, channel);
     if (communicator.rank() == 0) {
       result[0] = fit(samples, cuda, ranks);

@@ -20,7 +20,7 @@ struct Workload {
   /// Operands take turns in one pool of this size and results in another, so that, as in a step,
   /// they are seldom in a cache. It holds the largest buffer, and all results of one attention.
   int64_t poolBytes = 0;
-  /// How long to go on repeating it all.
+  /// How long to go on repeating it all, once it is warm.
   double seconds = 0;
 
   static Workload typical(plan::Target target);

@@ -1,5 +1,7 @@
 #include "runtime/calibrate/Calibrate.h"
 #include "compiler/config/Hardware.h"
+#include "runtime/calibrate/Rounds.h"
+#include "runtime/launch/LocalChannel.h"
 #include "runtime/support/Json.h"
 #include "test/runtime/Support.h"
 
@@ -41,6 +43,17 @@ TEST(Fit, ASampleFasterThanMemoryStillGivesAPositiveRate) {
   fitRates(samples, rates);
   EXPECT_GT(rates.matmulF32, 2e9);
   EXPECT_TRUE(std::isfinite(rates.matmulF32));
+}
+
+TEST(Rounds, WithNoTimeLeftNeitherAColdNorADisturbedRoundCounts) {
+  const std::vector<std::vector<double>> times{{900, 2, 70, 1}, {800, 60, 4, 5}};
+  std::vector<size_t> calls(times.size());
+  auto time = [&](size_t probe) { return times[probe].at(calls[probe]++); };
+
+  LocalChannel channel(/*worldSize=*/1, /*timeoutSeconds=*/1);
+  EXPECT_THAT(medianSeconds(times.size(), time, /*seconds=*/0, channel),
+              testing::ElementsAre(2, 5));
+  EXPECT_THAT(calls, testing::Each(4));
 }
 
 using Calibration = ScratchTest;
