@@ -5,7 +5,7 @@ add_library(ZeroccKernelsCudaHost OBJECT FusedAttention.cpp Matmul.cpp Queue.cpp
 target_include_directories(ZeroccKernelsCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccSupport)
 
-add_library(ZeroccKernelsCuda STATIC ${device_sources} Cudnn.cpp
+add_library(ZeroccKernelsCuda STATIC ${device_sources} Cudnn.cpp Nvrtc.cpp
                                      $<TARGET_OBJECTS:ZeroccKernelsCudaHost>)
 # CUDA::nvrtc would also link the driver, and then no program would start without one.
 target_link_libraries(ZeroccKernelsCuda PUBLIC ZeroccSupport CUDA::cudart_static CUDA::cublasLt

@@ -1,5 +1,7 @@
 #include "kernels/cuda/Cudnn.h"
 
+#include "kernels/cuda/Nvrtc.h"
+
 #include <cudnn_frontend.h>
 
 namespace zerocc::kernels::cuda::cudnn {
@@ -97,6 +99,8 @@ fe::error_t compile(fe::graph::Graph &graph, cudnnHandle_t handle, Pass pass) {
 } // namespace
 
 Handle open(cudaStream_t stream) {
+  loadNvrtcBuiltins();
+
   cudnnHandle_t created = nullptr;
   checkCudnn(cudnnCreate(&created), "start");
   Handle handle(created, DestroyUnlessFailing<cudnnDestroy>());

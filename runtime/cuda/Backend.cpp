@@ -3,22 +3,21 @@
 
 #include "runtime/cuda/Communicator.h"
 #include "runtime/cuda/Machine.h"
+#include "runtime/cuda/NcclSettings.h"
+#include "runtime/support/Environment.h"
 
 #include <cstdlib>
 
 namespace zerocc::runtime {
 namespace {
 
-/// NCCL refuses two ranks on one GPU of one host. So each rank claims a host of its own, and they
-/// talk through loopback sockets.
-void poseAsOwnHost(int rank) {
-  setenv("NCCL_HOSTID", fmt::format("zerocc-rank-{}", rank).c_str(), /*replace=*/1);
-  for (auto [name, value] : {std::pair("NCCL_NET", "Socket"),
-                             {"NCCL_MNNVL_ENABLE", "0"},
-                             {"NCCL_NVLS_ENABLE", "0"},
-                             {"NCCL_RAS_ENABLE", "0"},
-                             {"NCCL_MAX_CTAS", "2"}})
-    setenv(name, value, /*replace=*/1);
+/// NCCL takes a neighbour's GPU to be within reach even if it is hidden. It is if only
+/// CUDA_VISIBLE_DEVICES hides it, but not if Slurm denies the device, and nothing tells which.
+std::string adviceOnFailure(int gpus, int ranksHere) {
+  if (gpus > 1 || ranksHere == 1 || environment("SLURM_PROCID").empty())
+    return "";
+  return "Slurm shows this rank one GPU, and may deny it its neighbours', so give srun "
+         "--gpus-per-node instead of --gpus-per-task, or add --gres-flags=allow-task-sharing";
 }
 
 /// Constructing it makes no CUDA call: a forked child cannot use its parent's driver.
@@ -30,6 +29,7 @@ public:
     if (!options.placement || options.placement->isOnOneMachine)
       setenv("NCCL_SOCKET_IFNAME", "=lo", /*replace=*/1);
     unsetenv("NCCL_COMM_ID"); // the id comes through the host channel
+    cuda::limitTransferBuffers(plan, ranksOnThisHost());
   }
 
   void checkMachine() const override {
@@ -41,18 +41,26 @@ public:
 
   RankResources openRank(int rank, HostChannel &channel) override {
     int ranks = static_cast<int>(plan.world_size()), gpus = cuda::countGpus();
-    int ranksHere = options.placement ? options.placement->ranksPerHost : ranks;
+    int ranksHere = ranksOnThisHost();
     bool isShared = ranksHere > gpus && (options.shareGpus || !options.placement);
     if (isShared)
-      poseAsOwnHost(rank);
+      cuda::poseAsOwnHost(rank);
+
     auto device = std::make_unique<cuda::CudaDevice>(
         plan, rank % ranksHere % gpus, options.timeoutSeconds, options.threads, options.cudaGraphs);
-    auto communicator = std::make_unique<cuda::NcclCommunicator>(*device, ranks, rank, channel,
-                                                                 /*registers=*/!isShared);
+    cuda::NcclOptions nccl{.registers = !isShared,
+                           .advice = isShared ? "" : adviceOnFailure(gpus, ranksHere)};
+    auto communicator =
+        std::make_unique<cuda::NcclCommunicator>(*device, ranks, rank, channel, std::move(nccl));
     return {std::move(device), std::move(communicator)};
   }
 
 private:
+  int ranksOnThisHost() const {
+    return options.placement ? options.placement->ranksPerHost
+                             : static_cast<int>(plan.world_size());
+  }
+
   const plan::Plan &plan;
   BackendOptions options;
 };

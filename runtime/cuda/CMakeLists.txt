@@ -7,7 +7,7 @@ endif()
 
 # The tests link the same objects to stand-ins for NVIDIA's libraries.
 add_library(ZeroccRuntimeCudaHost OBJECT Backend.cpp Communicator.cpp Device.cpp Graphs.cpp
-                                         HostCalls.cpp Machine.cpp Watchdog.cpp)
+                                         HostCalls.cpp Machine.cpp NcclSettings.cpp Watchdog.cpp)
 target_include_directories(ZeroccRuntimeCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                                                                ${NCCL_INCLUDE_DIR})
 target_link_libraries(ZeroccRuntimeCudaHost PUBLIC ZeroccKernelsCpu ZeroccPlan Threads::Threads

@@ -1,16 +1,18 @@
 #include "runtime/cuda/Communicator.h"
 
+#include <algorithm>
+
 namespace zerocc::runtime::cuda {
 namespace {
 
-void check(ncclResult_t result, std::string_view action) {
-  if (result == ncclSuccess)
-    return;
-  std::string message = fmt::format("NCCL failed to {}: {}; NCCL_DEBUG=INFO tells more", action,
-                                    ncclGetErrorString(result));
-  if (result == ncclRemoteError || result == ncclSystemError)
-    throw PeerError(Activity::LostPeer, message);
-  throw Error(message);
+/// The unit in which the driver maps what NCCL allocates.
+constexpr size_t kMappingBytes = size_t{2} << 20;
+
+/// On one line. NCCL keeps it even with logging off, and it often holds the only cause.
+std::string lastWarning() {
+  std::string warning = ncclGetLastError(nullptr);
+  std::ranges::replace(warning, '\n', ' ');
+  return warning;
 }
 
 ncclDataType_t sumType(plan::DType type) {
@@ -31,8 +33,8 @@ ncclDataType_t sumType(plan::DType type) {
 } // namespace
 
 NcclCommunicator::NcclCommunicator(CudaDevice &device, int worldSize, int rank,
-                                   HostChannel &channel, bool registers)
-    : Communicator(rank), device(device), world(1, worldSize), registers(registers) {
+                                   HostChannel &channel, NcclOptions options)
+    : Communicator(rank), device(device), world(1, worldSize), options(std::move(options)) {
   if (worldSize == 1)
     return;
   ncclUniqueId id = {};
@@ -57,6 +59,22 @@ NcclCommunicator::~NcclCommunicator() {
           ncclCommDeregister(groups.back().handle.get(), registration);
     buffers.clear();
   })();
+}
+
+void NcclCommunicator::check(ncclResult_t result, std::string_view action) const {
+  if (result == ncclSuccess)
+    return;
+
+  std::string message = fmt::format("NCCL failed to {}: {}", action, ncclGetErrorString(result));
+  if (std::string warning = lastWarning(); !warning.empty())
+    message += fmt::format(" (its last warning: {})", warning);
+  if (!options.advice.empty())
+    message += "; " + options.advice;
+  message += "; NCCL_DEBUG=INFO tells more";
+
+  if (result == ncclRemoteError || result == ncclSystemError)
+    throw PeerError(Activity::LostPeer, message);
+  throw Error(message);
 }
 
 ncclComm_t NcclCommunicator::handleOf(plan::Group group) {
@@ -84,8 +102,12 @@ void NcclCommunicator::addGroup(plan::Group group, ncclComm_t handle) {
 // NCCL needs a buffer registered on all ranks or on none, and used at the same offsets. One arena
 // for every rank gives both.
 std::byte *NcclCommunicator::allocateRegistered(size_t bytes) {
-  if (!registers)
+  if (!options.registers)
     return nullptr;
+
+  // A capture registers the whole mapping. Were that longer than this registration, NCCL would keep
+  // two, and each captured call would leak some of a node's few multicast objects.
+  bytes = (bytes + kMappingBytes - 1) / kMappingBytes * kMappingBytes;
   void *memory = nullptr;
   check(ncclMemAlloc(&memory, bytes), fmt::format("allocate {} bytes on the GPU", bytes));
   buffers.push_back({Owned<void *, ncclMemFree>(memory), bytes});
@@ -126,20 +148,20 @@ Task NcclCommunicator::prepareCollective(Stream stream, const CollectiveArgument
   ncclComm_t handle = handleOf(collective.group);
   cudaStream_t queue = device.handleOf(stream);
   if (collective.kind == plan::CollectiveKind::AllGather) {
-    return device.watched([=, piece = collective.bytes / members] {
+    return device.watched([=, this, piece = collective.bytes / members] {
       check(ncclAllGather(source, destination, piece, ncclUint8, handle, queue), "all-gather");
     });
   }
   ncclDataType_t type = sumType(collective.type);
   size_t elements = collective.bytes / plan::byteWidth(collective.type);
   if (collective.kind == plan::CollectiveKind::ReduceScatter) {
-    return device.watched([=] {
+    return device.watched([=, this] {
       check(
           ncclReduceScatter(source, destination, elements / members, type, ncclSum, handle, queue),
           "reduce-scatter");
     });
   }
-  return device.watched([=] {
+  return device.watched([=, this] {
     check(ncclAllReduce(source, destination, elements, type, ncclSum, handle, queue), "all-reduce");
   });
 }

@@ -10,13 +10,19 @@
 
 namespace zerocc::runtime::cuda {
 
+struct NcclOptions {
+  /// Then NCCL allocates the arena, and may move it between GPUs with no staging copy.
+  bool registers = true;
+  /// A likely cause and its remedy, to add to each of NCCL's errors; or empty.
+  std::string advice;
+};
+
 /// Several NCCL communicators are safe together only in one global order, which the plan gives by
 /// putting every collective on one stream. A lone rank never starts NCCL.
 class NcclCommunicator final : public Communicator, private Peers {
 public:
-  /// If it `registers`, NCCL allocates the arena and may move it between GPUs with no staging copy.
   NcclCommunicator(CudaDevice &device, int worldSize, int rank, HostChannel &channel,
-                   bool registers);
+                   NcclOptions options);
   ~NcclCommunicator() override;
 
 private:
@@ -30,6 +36,9 @@ private:
     Owned<void *, ncclMemFree> memory;
     size_t bytes;
   };
+
+  /// `action` completes "NCCL failed to ...".
+  void check(ncclResult_t result, std::string_view action) const;
 
   void checkHealth() const override;
   std::byte *allocateRegistered(size_t bytes) override;
@@ -49,7 +58,7 @@ private:
 
   CudaDevice &device;
   plan::Group world;
-  bool registers;
+  NcclOptions options;
   std::vector<Buffer> buffers;
   mutable std::mutex mutex;              // lets `checkHealth` read `groups` while it grows
   std::vector<GroupCommunicator> groups; // the world's is first

@@ -17,8 +17,10 @@ void checkDriver() {
     fail("no NVIDIA driver was found; install one for CUDA {}, or compile with --target cpu",
          kNeeded);
   if (version / 1000 < kNeeded)
-    fail("the NVIDIA driver supports CUDA {}.{}, but this binary needs CUDA {}; update the driver",
-         version / 1000, version % 1000 / 10, kNeeded);
+    fail("the NVIDIA driver supports CUDA {}.{}, but this binary needs CUDA {}; update the driver, "
+         "or for a data-centre GPU unpack NVIDIA's package cuda-compat-{}-{} and put the folder "
+         "with its libcuda.so.1 first in LD_LIBRARY_PATH",
+         version / 1000, version % 1000 / 10, kNeeded, kNeeded, CUDART_VERSION % 1000 / 10);
 }
 
 void checkMemory(const plan::Plan &plan, int gpu, int ranks) {

@@ -13,6 +13,9 @@ namespace {
 
 using kernels::test::Tensor;
 using plan::CollectiveKind;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
 using Values = std::vector<double>;
 
 class ThreadChannel final : public HostChannel {
@@ -58,6 +61,24 @@ protected:
         body(rank, resources);
       });
     }
+  }
+
+  /// What rank 0 of a launcher's eight says when a collective fails.
+  static std::string errorOnEightRanks(int ranksPerHost = 8) {
+    fake::machine.eventStatus = cudaErrorNotReady;
+    fake::machine.asyncError = ncclUnhandledCudaError;
+    std::string message;
+    auto waitOnFirst = [&](int rank, RankResources &resources) {
+      try {
+        if (rank == 0)
+          resources.device->await(resources.device->createEvent(false));
+      } catch (const Error &error) {
+        message = error.what();
+      }
+    };
+    onRanks(8, waitOnFirst, {.placement = Placement{.ranksPerHost = ranksPerHost}});
+    EXPECT_THAT(message, HasSubstr("NCCL failed"));
+    return message;
   }
 };
 
@@ -147,6 +168,26 @@ TEST_F(CudaCommunicator, WaitingReportsAPeerThatFailed) {
     EXPECT_THAT([&] { device.await(device.createEvent(false)); },
                 failsWith("NCCL failed to finish a collective", "NCCL_DEBUG"));
   });
+}
+
+TEST_F(CudaCommunicator, AnErrorGivesNcclsLastWarning) {
+  fake::machine.ncclWarning = "Cuda failure 2\n'out of memory'";
+  EXPECT_THAT(errorOnEightRanks(), HasSubstr("Cuda failure 2 'out of memory'"));
+  fake::machine.ncclWarning = "";
+  EXPECT_THAT(errorOnEightRanks(), Not(HasSubstr("warning")));
+}
+
+TEST_F(CudaCommunicator, AnErrorNamesSlurmsBindingOnlyWhereItHidesANeighbour) {
+  auto namesTheRemedy = AllOf(HasSubstr("--gpus-per-node"), HasSubstr("allow-task-sharing"));
+  setenv("SLURM_PROCID", "0", 1);
+  EXPECT_THAT(errorOnEightRanks(), Not(namesTheRemedy));
+
+  fake::machine.gpus.resize(1);
+  EXPECT_THAT(errorOnEightRanks(), namesTheRemedy);
+  EXPECT_THAT(errorOnEightRanks(/*ranksPerHost=*/1), Not(namesTheRemedy));
+
+  unsetenv("SLURM_PROCID");
+  EXPECT_THAT(errorOnEightRanks(), Not(namesTheRemedy));
 }
 
 TEST_F(CudaCommunicator, APeerThatFailedEndsACallThatBlocks) {

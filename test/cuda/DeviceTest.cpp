@@ -43,8 +43,9 @@ TEST_F(CudaDevice, RefusesAMachineThatCannotRunThePlan) {
   EXPECT_THAT(check, failsWith("needs 2 GPUs", "--world_size 1"));
   machine.gpus.clear();
   EXPECT_THAT(check, failsWith("no GPU is visible", "CUDA_VISIBLE_DEVICES"));
-  machine.driverVersion = 12040;
-  EXPECT_THAT(check, failsWith("supports CUDA 12.4", "update the driver"));
+  machine.driverVersion = 12080;
+  EXPECT_THAT(check, failsWith("supports CUDA 12.8", "update the driver"));
+  EXPECT_THAT(check, failsWith("cuda-compat-13-", "LD_LIBRARY_PATH"));
   machine.driverVersion = 0;
   EXPECT_THAT(check, failsWith("no NVIDIA driver", "--target cpu"));
 }

@@ -20,6 +20,7 @@ from cuda_trace import (
 )
 
 RANGES = {"pushRange", "popRange"}
+MIB = 2**20
 
 
 def overlap(one: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -145,6 +146,24 @@ def registration_is_symmetric(ranks: list[Rank]) -> None:
     assert all(len(seen) == 1 for seen in offsets.values()), "registered unevenly"
 
 
+def registrations_cover_whole_mappings(ranks: list[Rank]) -> None:
+    """A capture registers the whole mapping, and NCCL leaks multicast objects if that is the longer."""
+    for calls in ranks:
+        mapped = {call["handle"]: call["bytes"] for call in named(calls, "cudaMalloc")}
+        for call in named(calls, "ncclCommRegister"):
+            assert call["bytes"] == mapped[call["memory"]], f"part of a mapping: {call}"
+
+
+def transfer_buffers_fit_the_reserve(ranks: list[Rank]) -> None:
+    """NCCL takes 12 MiB for each channel to each peer, in each communicator that sends or receives."""
+    for calls in ranks:
+        for start in named(calls, "ncclCommInitRank"):
+            channels = int(start["channels"] or 32)
+            peers = {(call["comm"], call["peer"]) for call in named(calls, *TRANSFERS)}
+            # The rest of the 2 GiB is for the workspaces of cuDNN and cuBLASLt, and for collectives.
+            assert len(peers) * channels * 12 * MIB <= 768 * MIB, f"{len(peers)} peers overrun the reserve"
+
+
 def check_capture(origin: int, body: Rank, before: Rank) -> None:
     # How many of each stream's operations a stream, or an event, comes after.
     clocks, events = {origin: {}}, {}
@@ -247,6 +266,8 @@ RULES = [
     collectives_overlap_only_in_place,
     collectives_have_one_order,
     registration_is_symmetric,
+    registrations_cover_whole_mappings,
+    transfer_buffers_fit_the_reserve,
     captures_are_legal,
     steps_only_enqueue,
     the_host_runs_one_step_ahead,

@@ -120,6 +120,21 @@ def test_imported_operators_compile_for_a_gpu_and_keep_every_rule(family):
     check(cuda_trace.read(folder))
 
 
+def test_channels_shrink_with_the_peers_unless_the_user_chose_them(job, monkeypatch):
+    def channels(run):
+        return {named(calls, "ncclCommInitRank")[0]["channels"] for calls in run.ranks}
+
+    # Muon exchanges over the world, and quantised gradients within a node and between nodes.
+    config = zero(3, zero_quantized_gradients=True) | BF16 | MUON
+    plan = compile_plan(job, config, 8, ranks_per_node=4)
+    run = record(job, plan, max_steps=1)
+    rules.transfer_buffers_fit_the_reserve(run.ranks)
+    assert channels(run) == {"4"}
+
+    monkeypatch.setenv("NCCL_MAX_P2P_NCHANNELS", "16")
+    assert channels(record(job, plan, max_steps=1)) == {"16"}
+
+
 def test_graphs_change_nothing_that_a_stream_runs(job, plan, replayed):
     eager = record(job, plan, cuda_graphs="false")
     check(eager.ranks)
@@ -205,6 +220,10 @@ def change(name, *, captured=False, **edits):
         call |= {key: edit(call) for key, edit in edits.items()}
 
     return fault
+
+
+def change_at_start(name, **edits):
+    return lambda calls: named(calls, name)[0].update(edits)
 
 
 def drop(name):
@@ -298,6 +317,8 @@ def download_to_one_slot(calls):
         (rules.collectives_have_one_order, drop("cudaGraphLaunch"), "deadlock|disagree"),
         (rules.registration_is_symmetric, drop("ncclCommRegister"), "unevenly"),
         (rules.registration_is_symmetric, change("ncclAllGather", to=lambda c: c["to"] + 256), "unevenly"),
+        (rules.registrations_cover_whole_mappings, change_at_start("ncclCommRegister", bytes=512), "part of"),
+        (rules.transfer_buffers_fit_the_reserve, change_at_start("ncclCommInitRank", channels=64), "overrun"),
         (rules.captures_are_legal, insert("cudaMalloc", after="cudaStreamBeginCapture"), "not allowed"),
         (
             rules.captures_are_legal,

@@ -1,9 +1,10 @@
 """Compiles models of real widths for a GPU. Two layers hold every kernel that more would."""
 
 import json
+import re
 
 import pytest
-from harness import TOOLS, assert_refused, attempt, command, scratch
+from harness import TOOLS, assert_refused, attempt, command, scratch, succeed
 
 pytestmark = pytest.mark.skipif(
     not (TOOLS.parent / "lib/libZeroccRuntimeCuda.a").exists(),
@@ -54,3 +55,11 @@ def test_no_generated_kernel_spills(model):
 
 def test_a_head_that_no_kernel_takes_is_refused_when_compiling():
     assert_refused(compile_line(QWEN | {"head_dim": 264}, plan_only=True), "264", "--target cpu")
+
+
+def test_nvrtc_compiles_where_only_the_binary_knows_the_toolkits_folder():
+    program = TOOLS.parent / "test/zerocc-cuda-link-test"
+    headers = attempt(["readelf", "--program-headers", program]).stdout
+    (loader,) = re.findall(r"interpreter: (.*)\]", headers)
+    line = [loader, "--inhibit-cache", program, "--gtest_filter=*NvrtcCompile"]
+    succeed(["env", "--unset=LD_LIBRARY_PATH", *line])

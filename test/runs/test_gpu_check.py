@@ -1,6 +1,7 @@
 """tools/gpu-check, on a CPU: a visit to a GPU must not be spent on faults of the harness."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -14,8 +15,8 @@ import torch
 from harness import ROOT, TOOLS, assert_refused, attempt, edit_json, scratch
 
 sys.path.insert(0, str(ROOT / "tools"))
-from gpucheck import benchmark, bundle, cases, peer, process, run, session, training  # noqa: E402
-from gpucheck.report import Verdict  # noqa: E402
+from gpucheck import benchmark, bundle, cases, machine, node, peer, process, run, session, training  # noqa: E402
+from gpucheck.report import Report, Verdict  # noqa: E402
 
 needs_cuda = pytest.mark.skipif(not (TOOLS.parent / "test/zerocc-gpu-tests").exists(), reason="no CUDA build")
 
@@ -106,6 +107,55 @@ def test_each_suite_runs_under_the_sanitizer_and_its_findings_count():
     assert status == 1 and "a hazard" in text
     assert [name for name, (verdict, _) in rows.items() if verdict != "passed"] == ["Sum under racecheck"]
     assert {"Sum.Adds", "Cuda/Typed/0.Rounds", "CudaMatmul under memcheck"} <= rows.keys()
+
+
+@pytest.fixture(scope="module")
+def node_folder():
+    part = scratch()
+    for case in cases.cases_of("node", toy=True):
+        bundle.add_case(case, part / case.name, "cpu")
+        (part / case.name / "train").rename(part / case.name / "on-cpu")
+    return part
+
+
+# Trains on the CPU, and adds what NCCL and the CUDA runtime would say.
+ON_A_NODE = """
+case "$1" in --calibrate=*)
+  echo "{\\"rates\\": {\\"intra_node_latency\\": $LATENCY}}" > "${1#*=}"; exit;;
+esac
+[ -z "$SLURM_PROCID" ] || { echo "error: NCCL failed $CAUSE"; exit 1; }
+for size in 2097152 $CAPTURED; do
+  [ -z "$NCCL_DEBUG" ] || echo "gpu1:70:71 [0] NCCL INFO register comm 0x1 buffer 0x2 size $size"
+done
+[ -z "$LD_PRELOAD" ] || echo "note: attention runs on $KERNELS"
+LD_PRELOAD= "${0%/*}/on-cpu" "$@"
+for word; do case "$word" in --output_dir=*) output="${word#*=}";; esac; done
+sed -i "1s/{/{\\"device_bytes_used\\": $USED, \\"reserve_bytes\\": 2147483648, /" "$output/run.json"
+"""
+HEALTHY_NODE = dict(LATENCY="1e-5", CAUSE="(its last warning: a); --gpus-per-node", CAPTURED="2097152",
+                    KERNELS="cuDNN's fused kernels", USED=str(2**30))
+FAULTY_NODE = dict(LATENCY="0.1", CAUSE="", CAPTURED="4194304", KERNELS="tiles", USED=str(2**32))
+
+
+@pytest.mark.parametrize(("gpus", "behaviour", "verdicts"), [
+    (2, HEALTHY_NODE, [Verdict.PASSED] * 5),
+    (2, FAULTY_NODE, [Verdict.FAILED] * 5),
+    (0, FAULTY_NODE, [Verdict.SKIPPED] * 5),
+], ids=["healthy", "faulty", "rehearsal"])
+def test_each_check_of_a_node_notices_its_fault(node_folder, monkeypatch, gpus, behaviour, verdicts):
+    libraries, output = scratch(), scratch()
+    (libraries / "libnvrtc.so.13").touch()
+    monkeypatch.setattr(machine, "library_folders", lambda: [libraries])
+    for name in ("whole", "pair"):
+        script(node_folder / name / "train", ON_A_NODE)
+
+    report = Report(output / "report.md", {})
+    report.parts["node"] = []
+    environment = os.environ | behaviour
+    node.run(session.Session(node_folder, output, "node", ["H100"] * gpus, environment, report, math.inf, 10))
+    outcomes = [outcome for _, outcome in report.parts["node"]]
+    assert [outcome.verdict for outcome in outcomes] == verdicts, outcomes
+    assert not any("Traceback" in outcome.output for outcome in outcomes)
 
 
 def test_a_hang_ends_with_all_its_ranks():

@@ -131,8 +131,16 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 3, "fp32", 4, "mics"),
                 small("llama", 2, "bf16", 4, "muon"),
                 small("llama", 2, "fp32", 2, "nvme"),
+                small("llama", 3, "bf16", 2, "lora"),  # the kind of job in examples/chat-lora.yaml
             ]
             return cases[::3] if toy else cases
+        case "node":
+            # All of its GPUs send to each other, which makes NCCL take the most buffers.
+            whole = small("llama", 3, "bf16", 2 if toy else 8, "muon")
+            return [
+                replace(whole, name="whole", accumulation=1, options={}),
+                replace(small("llama", 0, "bf16", 2), name="pair"),
+            ]
         case "planning":
             return [
                 large("Qwen2.5-0.5B", 4, toy),

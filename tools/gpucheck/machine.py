@@ -28,11 +28,16 @@ def find_gpus() -> list[str]:
     return names
 
 
-def library_environment() -> dict[str, str]:
-    """Puts the libraries of PyTorch's pip packages first, so that zerocc and its peer use the same."""
+def library_folders() -> list[Path]:
+    """Those of PyTorch's pip packages."""
     package = importlib.util.find_spec("nvidia")
     roots = package.submodule_search_locations if package else None
-    folders = [str(folder) for root in roots or [] for folder in sorted(Path(root).glob("*/lib"))]
+    return [folder for root in roots or [] for folder in sorted(Path(root).glob("*/lib"))]
+
+
+def library_environment() -> dict[str, str]:
+    """Puts PyTorch's libraries first, so that zerocc and its peer use the same."""
+    folders = list(map(str, library_folders()))
     folders += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
     return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(folders)}
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from gpucheck import benchmark, kernels, machine, planning, training
+from gpucheck import benchmark, kernels, machine, node, planning, training
 from gpucheck.process import Failure
 from gpucheck.report import Outcome, Report, Verdict
 from gpucheck.session import ARCHIVE, MANIFEST, VERSION, Session, outcome_of
@@ -21,8 +21,9 @@ PARTS: dict[str, tuple[Callable[[Session], None], int]] = {
     "kernels": (kernels.run, 80),
     "models": (partial(training.run, most=8), 45),
     "ranks": (partial(training.run, most=2), 70),
+    "node": (node.run, 45),
     "planning": (planning.run, 45),
-    "benchmark": (benchmark.run, 225),
+    "benchmark": (benchmark.run, 190),
 }
 
 

@@ -34,6 +34,7 @@ struct Machine {
   std::vector<Gpu> gpus = std::vector<Gpu>(8);
   cudaError_t eventStatus = cudaSuccess;
   ncclResult_t asyncError = ncclSuccess;
+  std::string ncclWarning;
   kernels::cuda::Order order = kernels::cuda::Order::Ascending;
   std::map<std::string, kernels::cuda::EmulatedEntry> cubinKernels;
   std::map<std::string, size_t> bufferCounts; // of those kernels, for a trace

@@ -1,6 +1,7 @@
 // Ranks are threads, and everything is built on ordered messages between pairs of them.
 
 #include "kernels/Float16.h"
+#include "runtime/support/Environment.h"
 #include "test/cuda/fake/Machine.h"
 #include "test/cuda/fake/Trace.h"
 
@@ -96,6 +97,7 @@ ncclResult_t reduce(const void *source, size_t total, void *destination, size_t 
 } // namespace
 
 const char *ncclGetErrorString(ncclResult_t) { return "a fake error"; }
+const char *ncclGetLastError(ncclComm_t) { return zerocc::fake::machine.ncclWarning.c_str(); }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
   static std::atomic<int> issued;
@@ -106,8 +108,10 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank) {
   *comm = new ncclComm{id.internal, rank, size};
-  const char *host = std::getenv("NCCL_HOSTID");
-  record({{"handle", *comm}, {"rank", rank}, {"host", std::string(host ? host : "")}});
+  record({{"handle", *comm},
+          {"rank", rank},
+          {"host", zerocc::environment("NCCL_HOSTID")},
+          {"channels", zerocc::environment("NCCL_MAX_P2P_NCHANNELS")}});
   return resultOf(id.internal[0] != 0);
 }
 
@@ -138,7 +142,9 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t ncclMemAlloc(void **memory, size_t bytes) {
-  return resultOf(cudaMalloc(memory, bytes) == cudaSuccess);
+  constexpr size_t kMappingBytes = size_t{2} << 20;
+  size_t mapped = (bytes + kMappingBytes - 1) / kMappingBytes * kMappingBytes;
+  return resultOf(cudaMalloc(memory, mapped) == cudaSuccess);
 }
 
 ncclResult_t ncclMemFree(void *memory) { return resultOf(cudaFree(memory) == cudaSuccess); }
