@@ -15,6 +15,8 @@ namespace {
 const std::vector<std::string_view> kOptimizers{"AdamW", "Adam", "Lion", "SGD", "Adagrad", "Muon"};
 const std::vector<std::string_view> kSchedulers{"WarmupLR", "WarmupDecayLR", "WarmupCosineLR"};
 
+constexpr std::string_view kFolderKeys[] = {"nvme_path", "output_path", "job_name"};
+
 /// DeepSpeed also takes comments that start with `#`, which Boost.JSON lacks.
 std::string withSlashComments(llvm::StringRef text) {
   std::string result;
@@ -44,11 +46,13 @@ void unquote(json::value &string) {
     readNumber(string);
 }
 
-/// A name such as "2024" has been read as a number.
-std::filesystem::path folderName(const Field &field, const char *absent) {
-  if (field.value().is_number())
-    return fmt::to_string(field.value().to_number<double>());
-  return field && !field.is("") ? field.string() : absent;
+/// A folder's name stays as it is written, even if it is "007" or "true".
+void unquoteAllButFolders(json::value &value) {
+  if (!value.is_object())
+    return rewriteStrings(value, unquote);
+  for (auto &member : value.get_object())
+    if (!llvm::is_contained(kFolderKeys, std::string_view(member.key())))
+      unquoteAllButFolders(member.value());
 }
 
 std::string_view lastPart(std::string_view path) { return path.substr(path.rfind('.') + 1); }
@@ -120,7 +124,7 @@ DeepSpeedConfig::DeepSpeedConfig(json::object document, std::string file) {
   if (json::value *zero = document.if_contains("zero_optimization"); zero && zero->is_bool())
     *zero = json::object{{"stage", zero->get_bool() ? 1 : 0}};
   json::value value = std::move(document);
-  rewriteStrings(value, unquote);
+  unquoteAllButFolders(value);
   root = Field(std::move(value), std::move(file));
   optimizer = typeOf(root["optimizer"], kOptimizers);
   scheduler = typeOf(root["scheduler"], kSchedulers);
@@ -230,8 +234,8 @@ void DeepSpeedConfig::readTraining(Options &options) const {
     readSettings("fp16");
 
   if (Field enabled = (*this)["tensorboard.enabled"]; enabled && enabled.boolean())
-    options.tensorBoardFolder = folderName((*this)["tensorboard.output_path"], "") /
-                                folderName((*this)["tensorboard.job_name"], "DeepSpeedJobName");
+    options.tensorBoardFolder = (*this)["tensorboard.output_path"].folder() /
+                                (*this)["tensorboard.job_name"].folder("DeepSpeedJobName");
 
   if (!optimizer.empty()) {
     options.optimizer = static_cast<Optimizer>((*this)["optimizer.type"].choice(kOptimizers));

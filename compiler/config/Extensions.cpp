@@ -73,7 +73,14 @@ public:
     OffloadRequest request = offloadRequest("offload_param", "cpu_offload_param");
     if (request.place == Offload::None)
       return;
-    requireStage(request.key, "offloading the parameters", kAllSharded);
+    if (options.stage.value_or(kAllSharded) < kAllSharded) {
+      warn("{} has no effect at stage {}, as in DeepSpeed; to offload the parameters, set "
+           "'zero_optimization.stage' to 3",
+           request.key, *options.stage);
+      return;
+    }
+
+    options.stage = kAllSharded;
     extensions.parameters = request.place;
     if (request.place == Offload::Disk)
       resolveDiskPath("offload_param");
@@ -136,8 +143,8 @@ private:
       return (folder / "").lexically_normal();
     };
     if (extensions.diskPath.empty())
-      extensions.diskPath = path.string();
-    else if (normal(extensions.diskPath) != normal(path.string()))
+      extensions.diskPath = path.folder();
+    else if (normal(extensions.diskPath) != normal(path.folder()))
       path.reject("a rank keeps one file for both, so make it the optimizer's, \"{}\"",
                   extensions.diskPath);
   }

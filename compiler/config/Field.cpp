@@ -1,6 +1,8 @@
 #include "compiler/config/Field.h"
 
+#include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/Support/FileSystem.h"
 
 #include <fmt/format.h>
 
@@ -89,6 +91,17 @@ std::string Field::string() const {
   if (!value().is_string())
     reject("make it a string in quotes");
   return std::string(value().get_string());
+}
+
+std::filesystem::path Field::folder(std::string_view absent) const {
+  if (!*this || is(""))
+    return absent;
+  if (value().is_number())
+    return fmt::to_string(value().to_number<double>());
+
+  llvm::SmallString<128> expanded;
+  llvm::sys::fs::expand_tilde(string(), expanded);
+  return expanded.c_str();
 }
 
 size_t Field::choice(const std::vector<std::string_view> &names) const {

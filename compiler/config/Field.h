@@ -34,6 +34,8 @@ public:
   double number(double least, double most) const;
   bool boolean() const;
   std::string string() const;
+  /// With a leading `~` expanded. Nothing and "" read as `absent`, and a number as its digits.
+  std::filesystem::path folder(std::string_view absent = "") const;
   /// The index of the string among `names`, in any letter case.
   size_t choice(const std::vector<std::string_view> &names) const;
 

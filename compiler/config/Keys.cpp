@@ -15,6 +15,7 @@ std::span<const Key> deepSpeedKeys() {
     {"communication_data_type", Compiled, "The type in which gradients travel; default: the training type"},
     {"data_types", LenientSection},
     {"data_types.grad_accum_dtype", Compiled, "The type in which gradients add up; default `fp32`"},
+    {"data_types.param_dtype", Compiled, "Must be the training type"},
     {"data_types.buffer_dtype", Unsupported, "casting buffers to 16 bits", "fp32"},
 
     {"fp16", StrictSection},
@@ -185,7 +186,6 @@ std::span<const Key> deepSpeedKeys() {
     {"hybrid_engine", InertSection},
     {"nebula", InertSection},
     {"timers", InertSection},
-    {"dataloader_drop_last", Inert},
     {"disable_allgather", Inert},
     {"gradient_predivide_factor", Inert},
     {"graph_harvesting", Inert},
@@ -208,6 +208,7 @@ std::span<const Key> deepSpeedKeys() {
     {"comet", Unheeded, "see metrics.jsonl"},
     {"comms_logger", Unheeded, "zerocc-dump lists the collectives"},
     {"csv_monitor", Unheeded, "see metrics.jsonl"},
+    {"dataloader_drop_last", Unheeded, "as under Trainer, only the flag --dataloader_drop_last leaves rows out"},
     {"dump_state", Unheeded, "see zerocc-dump"},
     {"eigenvalue", Unheeded, "none are computed"},
     {"flops_profiler", Unheeded, "see zerocc-dump and --profile"},

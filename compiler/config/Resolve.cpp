@@ -3,6 +3,7 @@
 #include "compiler/config/Claim.h"
 #include "compiler/config/Extensions.h"
 #include "compiler/config/Units.h"
+#include "runtime/plan/Plan.h"
 
 namespace zerocc {
 namespace {
@@ -119,6 +120,11 @@ void resolvePrecision(Options &options, const CompileFlags &flags, const DeepSpe
   options.type = bf16.value == true   ? plan::DType::BF16
                  : fp16.value == true ? plan::DType::F16
                                       : plan::DType::F32;
+  if (Field stated = config["data_types.param_dtype"];
+      floatType(stated, options.type) != options.type)
+    stated.reject("training is in {}, so turn on the matching 'bf16' or 'fp16', or remove the key",
+                  plan::typeName(options.type));
+
   options.wireType = floatType(config["communication_data_type"], options.type);
   options.accumulationType = floatType(config["data_types.grad_accum_dtype"], plan::DType::F32);
 }

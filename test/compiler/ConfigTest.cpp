@@ -105,6 +105,9 @@ TEST(Config, Precision) {
   expectRefused(R"({"bf16": {"enabled": false}})", {.bf16 = true},
                 {"'bf16.enabled' is false", "'--bf16' is true"});
   expectRefused(R"({"communication_data_type": "fp8"})", {}, {"'communication_data_type'", "fp32"});
+  const char *stated = R"({"data_types": {"param_dtype": "bf16"}})";
+  EXPECT_EQ(resolve(stated, {.bf16 = true}).type, DType::BF16);
+  expectRefused(stated, {}, {"'data_types.param_dtype' is \"bf16\"", "training is in f32"});
 }
 
 TEST(Config, TheScalerCountsOnlyUnderFp16) {
@@ -206,6 +209,7 @@ TEST(Config, UnknownKeysAreErrorsWhereDeepSpeedRefusesThem) {
   EXPECT_THAT(warnings(R"({"offload_optimizer": {"device": "cpu"}})"),
               HasSubstr("move it into 'zero_optimization'"));
   EXPECT_THAT(warnings(R"({"wandb": {"enabled": true}})"), HasSubstr("'wandb' has no effect"));
+  EXPECT_THAT(warnings(R"({"dataloader_drop_last": true})"), HasSubstr("--dataloader_drop_last"));
 }
 
 TEST(Config, IsAFileWithinLimitsOrTheTextItself) {
@@ -306,13 +310,41 @@ TEST(Config, AnOptionNeedsItsStageAndFixesAnAutomaticOne) {
                                      {"zero_quantized_weights", "true", "2"},
                                      {"zero_quantized_nontrainable_weights", "true", "1"},
                                      {"zero_quantized_gradients", "true", "2"},
-                                     {"offload_param", R"({"device": "cpu"})", "2"},
                                      {"offload_optimizer", R"({"device": "cpu"})", "0"}}) {
     std::string setting = fmt::format(R"("{}": {})", key, value);
     expectRefused(zero(setting, lacking), {.worldSize = 2}, {key, "'zero_optimization.stage'"});
     EXPECT_EQ(resolve(zero(setting, R"("auto")"), {.worldSize = 2}).stage, 3) << key;
   }
   EXPECT_FALSE(resolve(zero(R"("zero_hpz_partition_size": 1)", R"("auto")")).stage);
+}
+
+TEST(Config, ParametersAreOffloadedOnlyAtStageThree) {
+  for (std::string key :
+       {R"("offload_param": {"device": "cpu"})", R"("offload_param": {"device": "nvme"})",
+        R"("cpu_offload_param": true)"}) {
+    for (const char *stage : {"0", "1", "2"}) {
+      EXPECT_THAT(warnings(zero(key, stage)), HasSubstr("offload_param' has no effect"));
+      Options options = resolve(zero(key, stage));
+      EXPECT_EQ(options.stage, stage[0] - '0');
+      EXPECT_EQ(options.extensions.parameters, Offload::None);
+    }
+  }
+  EXPECT_EQ(resolve(zero(R"("offload_param": {"device": "cpu"})", R"("auto")")).stage, 3);
+}
+
+TEST(Config, AFolderIsTheOneThatWasWritten) {
+  auto diskPath = [](std::string_view path) {
+    return extensionsOf(
+               fmt::format(R"("offload_param": {{"device": "nvme", "nvme_path": "{}"}})", path))
+        .diskPath;
+  };
+  setenv("HOME", "/home/ada", 1);
+  EXPECT_EQ(diskPath("~/swap"), "/home/ada/swap");
+  EXPECT_EQ(diskPath("2024"), "2024");
+  EXPECT_EQ(
+      resolve(R"({"tensorboard": {"enabled": "true", "output_path": "~", "job_name": "1.10"}})")
+          .tensorBoardFolder,
+      "/home/ada/1.10");
 }
 
 TEST(Config, EverythingUnsupportedIsNamedAtOnce) {

@@ -207,8 +207,7 @@ def test_the_rates_decide_where_the_update_runs(full, device):
     (3, {"zero_hpz_partition_size": 8}, ["zero_hpz_partition_size", "divide"]),
     (3, {"mics_shard_size": 3}, ["mics_shard_size", "divide"]),
     (3, {"mics_shard_size": 2, "zero_hpz_partition_size": 4}, ["zero_hpz_partition_size", "mics_shard_size"]),
-    *((2, keys, [*keys, "stage 2"]) for keys in (
-        HPZ, QWZ, QGZ, FROZEN, {"mics_shard_size": 2}, {"offload_param": {"device": "cpu"}})),
+    *((2, keys, [*keys, "stage 2"]) for keys in (HPZ, QWZ, QGZ, FROZEN, {"mics_shard_size": 2})),
     (0, {"offload_optimizer": {"device": "cpu"}}, ["offload_optimizer", "stage 0"]),
     (3, {"zeropp_loco_param": {"err_beta": 0.8}}, ["zeropp_loco_param", "zero_quantized_gradients"]),
     (3, offload("nvme"), ["nvme_path", "missing"]),
