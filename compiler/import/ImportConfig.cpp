@@ -34,7 +34,9 @@ void refuseUnsupported(const Field &config) {
       {"is_encoder_decoder", "an encoder"},
       {"per_layer_config", "a config for each layer"},
       {"pruned_heads", "pruning heads"},
-      {"quantization_config", "a quantised model"}};
+      {"quantization_config", "a quantised model"},
+      {"configuration_files", "a config for each version of transformers"},
+      {"transformers_weights", "another name for the weights' file"}};
   for (auto [key, what] : kUnsupported)
     if (config[key].isSet())
       config[key].reject("{} is not supported, so use a model without it", what);
@@ -44,6 +46,23 @@ void refuseUnsupported(const Field &config) {
     if (std::string name = architecture.string();
         StringRef(name).contains("For") && !name.ends_with("ForCausalLM"))
       architecture.reject("only causal language models are supported");
+}
+
+/// A model may bring code of its own and still claim a known type, whose arithmetic it then
+/// changes. Some bring only a copy of transformers' class, from before their release was supported.
+void refuseOwnCode(const Field &config, const Family &family) {
+  Field ownClass = config["auto_map"]["AutoModelForCausalLM"];
+  if (!ownClass)
+    return;
+
+  std::string qualified = ownClass.string();
+  StringRef name = StringRef(qualified).rsplit('.').second;
+  if (!name.consume_back("ForCausalLM"))
+    name.consume_back("LMHeadModel");
+  if (!name.equals_insensitive(family.type))
+    ownClass.reject("a model's own code is not run, so export it with zerocc-export, or remove "
+                    "'auto_map' to train it as a plain {}",
+                    family.type);
 }
 
 } // namespace
@@ -56,6 +75,7 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   const Family &family = familyOf({document, file});
   Field config(withDefaults(std::move(document.get_object()), family), file);
   refuseUnsupported(config);
+  refuseOwnCode(config, family);
   Field limit = config["max_position_embeddings"].orElse(config["n_positions"]);
   int64_t positions = limit.integer(1, INT32_MAX);
 

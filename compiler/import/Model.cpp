@@ -9,15 +9,17 @@ namespace zerocc {
 
 Model openModel(const fs::path &path, mlir::MLIRContext &context, BuildOptions options) {
   if (!fs::exists(path))
-    fail("{}: no such file or folder; MODEL must be a Hugging Face folder, a hub name as "
-         "org/name, a config.json, or a .pt2 or .mlir file",
+    fail("{}: no such file or folder; MODEL must be a Hugging Face folder, a hub name, a "
+         "config.json, or a .pt2 or .mlir file",
          path.string());
   if (runtime::isArchive(path))
     return importArchive(path, context, options);
   fs::path file = fs::is_directory(path) ? path / "config.json" : path;
-  if (!fs::exists(file) && fs::exists(path / "adapter_config.json"))
-    fail("{}: is an adapter; give its base model as MODEL, and this as --adapter_name_or_path",
-         path.string());
+  // transformers would apply the adapter, even if the folder also holds a model.
+  if (fs::exists(path / "adapter_config.json"))
+    fail("{}: {}; give {} as MODEL, and this folder as --adapter_name_or_path", path.string(),
+         fs::exists(file) ? "holds an adapter beside the model" : "is an adapter",
+         fs::exists(file) ? file.string() : "its base model");
   std::string extension = llvm::StringRef(file.extension().native()).lower();
   bool isMlir = extension == ".mlir";
   if (!isMlir && extension != ".json")

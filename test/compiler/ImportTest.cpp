@@ -209,6 +209,23 @@ TEST_F(Import, WhatWouldChangeTheMathematicsIsRefusedByName) {
   expectRefused("mistral", R"(, "layer_types": ["full_attention", "mamba"])", {"'layer_types[1]'"});
 }
 
+TEST_F(Import, WhatTransformersWouldTakeFromOtherFilesIsRefused) {
+  expectRefused("llama", R"(, "transformers_weights": "ema.safetensors")",
+                {"'transformers_weights'"});
+  expectRefused("llama", R"(, "configuration_files": ["config.5.0.json"])",
+                {"'configuration_files'"});
+  expectRefused("llama", R"(, "auto_map": {"AutoModelForCausalLM": "own.ScaledForCausalLM"})",
+                {"'auto_map.AutoModelForCausalLM'", "plain llama"});
+  EXPECT_NO_THROW(
+      build("phi", R"(, "auto_map": {"AutoModelForCausalLM": "a/b--own.PhiForCausalLM"})"));
+
+  std::string alone = scratch.write("both/config.json", config("llama"));
+  scratch.write("both/adapter_config.json", "{}");
+  expectError([&] { openModel(scratch.path / "both", context); },
+              {alone, "--adapter_name_or_path"});
+  EXPECT_EQ(openModel(alone, context).folder, scratch.path / "both");
+}
+
 TEST_F(Import, SizesAreRangeChecked) {
   expectRefused("llama", R"(, "hidden_size": 0)", {"'hidden_size' is 0"});
   expectRefused("llama", R"(, "num_hidden_layers": 1e9)", {"'num_hidden_layers'", "4096"});
