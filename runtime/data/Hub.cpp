@@ -1,6 +1,7 @@
 #include "runtime/data/Hub.h"
 
 #include "runtime/data/PythonTool.h"
+#include "runtime/support/File.h"
 #include "runtime/support/Json.h"
 
 #include <algorithm>
@@ -11,15 +12,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The hub's cache keeps org/name at a commit in models--org--name/snapshots/COMMIT.
+/// The hub's cache keeps owner/name at a commit in models--owner--name/snapshots/COMMIT.
 std::optional<std::string> nameInCache(const fs::path &folder) {
   constexpr std::string_view kPrefix = "models--";
   std::string name = folder.parent_path().parent_path().filename();
-  size_t slash = name.find("--", kPrefix.size());
-  if (folder.parent_path().filename() != "snapshots" || !name.starts_with(kPrefix) ||
-      slash == std::string::npos)
+  if (folder.parent_path().filename() != "snapshots" || !name.starts_with(kPrefix))
     return std::nullopt;
-  return name.replace(slash, 2, "/").substr(kPrefix.size());
+
+  name.erase(0, kPrefix.size());
+  if (size_t slash = name.find("--"); slash != std::string::npos)
+    name.replace(slash, 2, "/");
+  return name;
 }
 
 bool hasAllWeights(const fs::path &folder) {
@@ -44,12 +47,16 @@ bool isNamePart(std::string_view part) {
 } // namespace
 
 bool isHubName(const std::string &model) {
+  // A file that is missing, or a link that leads nowhere, was meant to be on the disk.
+  constexpr std::string_view kFileEndings[] = {".json",        ".mlir", ".pt2",
+                                               ".safetensors", ".bin",  ".pt"};
+  if (std::ranges::count(kFileEndings, lowerExtension(model)) > 0 ||
+      fs::exists(fs::symlink_status(model)))
+    return false;
+
   size_t slash = model.find('/');
-  for (const char *extension : {".json", ".mlir", ".pt2"})
-    if (model.ends_with(extension))
-      return false;
-  return slash != std::string::npos && isNamePart(model.substr(0, slash)) &&
-         isNamePart(model.substr(slash + 1)) && !fs::exists(model);
+  return isNamePart(model.substr(0, slash)) &&
+         (slash == std::string::npos || isNamePart(model.substr(slash + 1)));
 }
 
 fs::path fetchModel(const std::string &model, bool withWeights, const fs::path &toolsFolder) {

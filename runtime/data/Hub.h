@@ -6,7 +6,7 @@
 
 namespace zerocc::runtime {
 
-/// Whether `model` is nowhere on the disk, and reads as org/name.
+/// Whether `model` is nowhere on the disk, and reads as owner/name, or as a name alone.
 bool isHubName(const std::string &model);
 
 /// Where `model` lies. A hub name is fetched into the hub's cache: its config and tokenizer, and

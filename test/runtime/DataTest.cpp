@@ -317,8 +317,10 @@ TEST_F(Data, TheToolAndItsPythonAreFoundOrNamed) {
 }
 
 TEST_F(Data, OnlyWhatIsMissingIsFetched) {
-  for (const char *path : {"model", "./model", "../model", "/model", "a/b/c", "a/config.json"})
+  for (const char *path : {"", "./model", "../model", "/model", "model/", "a/b/c", "a/config.json",
+                           "Model.PT2", "model.safetensors", "~model"})
     EXPECT_FALSE(isHubName(path)) << path;
+  EXPECT_EQ(portableName("/cache/models--gpt2/snapshots/1f"), "gpt2");
   fs::path cached = write("models--org--a-b/snapshots/1f/config.json", "{}").parent_path();
   EXPECT_EQ(portableName(cached), "org/a-b");
   write("bin/zerocc-fetch", R"(shift; echo "$*")");
@@ -330,6 +332,7 @@ TEST_F(Data, OnlyWhatIsMissingIsFetched) {
     EXPECT_NO_THROW(withTools(folder, "/bin/sh", fetch));
   };
   expectFetch("org/a-b", false, "org/a-b");
+  expectFetch("gpt2", true, "gpt2 --weights");
   expectFetch(cached, false, cached);
   write(cached / "model.safetensors.index.json", R"({"weight_map": {"w": "shard"}})");
   expectFetch(cached, true, "org/a-b --revision=1f --weights");

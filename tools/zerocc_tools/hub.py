@@ -1,5 +1,6 @@
 """Fetches models from the Hugging Face hub into its cache."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,16 +10,27 @@ from zerocc_tools.model import DESCRIPTION_FILES
 
 SAFETENSORS = ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors")
 PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*.bin")
+NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
+# Shows that a repository holds an adapter, which transformers would apply.
+ADAPTER_CONFIG = "adapter_config.json"
+# What ends so was meant to be a file on the disk. runtime/data/Hub.cpp has the same rule.
+FILE_ENDINGS = (".json", ".mlir", ".pt2", ".safetensors", ".bin", ".pt")
+
+
+def is_name(name: str) -> bool:
+    """As owner/name, or a name alone."""
+    is_spelled_so = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII) is not None
+    return is_spelled_so and not name.lower().endswith(FILE_ENDINGS)
 
 
 def fetch(name: str, weights: Sequence[str] = (), revision: str | None = None) -> Path:
     """The folder with the model's config and tokenizer, and those of its files that match `weights`."""
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
-        raise InputError(f"{name}: no such file or folder; check the path, or give a hub name as org/name")
+    if not is_name(name):
+        raise InputError(f"{name}: no such file or folder; check the path, or give a hub name")
     import huggingface_hub
     from huggingface_hub import errors, utils
 
-    patterns = [*DESCRIPTION_FILES, *weights]
+    patterns = [*DESCRIPTION_FILES, NAMED_TEMPLATES, ADAPTER_CONFIG, *weights]
     if not weights:
         utils.disable_progress_bars()
     try:
@@ -29,14 +41,14 @@ def fetch(name: str, weights: Sequence[str] = (), revision: str | None = None) -
         ) from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         raise InputError(
-            f"{name}: no such file or folder, and no such model on the hub; check the name, and for a "
-            "private model set HF_TOKEN"
+            f"{name}: no such file or folder, and no such model on the hub; check the path or the name, and "
+            "for a private model set HF_TOKEN"
         ) from None
     except Exception as error:  # each release of the package has its own HTTP library
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"{name}: no such file or folder, and it cannot be fetched from the hub ({cause}); check the "
-            "name and the network"
+            "path, or the name and the network"
         ) from None
 
 
@@ -51,4 +63,8 @@ def fetch_weights(name: str, revision: str | None) -> Path:
 
 def find(model: str, weights: Sequence[str] = ()) -> Path:
     """What lies on the disk wins over a hub name."""
-    return Path(model) if Path(model).exists() else fetch(model, weights)
+    if Path(model).exists():
+        return Path(model)
+    if os.path.islink(model):
+        raise InputError(f"{model}: is a link to nothing; check where it leads")
+    return fetch(model, weights)
