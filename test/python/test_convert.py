@@ -66,6 +66,73 @@ def test_shards_in_and_out(tmp_path, model, monkeypatch):
     assert "pytorch_model-1.bin: is damaged" in refusal(tmp_path, tmp_path / "other")
 
 
+def test_a_whole_file_wins_over_stale_shards_as_in_transformers(tmp_path, model):
+    torch.save(model, tmp_path / "pytorch_model.bin")
+    torch.save({"stale": torch.ones(1)}, tmp_path / "pytorch_model-0.bin")
+    index = {"weight_map": {"stale": "pytorch_model-0.bin"}}
+    (tmp_path / "pytorch_model.bin.index.json").write_text(json.dumps(index))
+    assert convert(tmp_path, tmp_path / "new").keys() == model.keys()
+
+
+def test_nothing_beside_the_output_is_removed(tmp_path, model):
+    source = tmp_path / f"new.partial-{os.getpid()}"
+    source.mkdir()
+    torch.save(model, source / "pytorch_model.bin")
+    convert(source, tmp_path / "new")
+    assert (source / "pytorch_model.bin").exists()
+
+
+@pytest.mark.parametrize(("name", "tensor", "cause"), [
+    ("model.norm.weight", torch.empty(0), "without gathering"),
+    ("model.layers.0.mlp.up_proj.lora_A.default.weight", torch.ones(2, 8), "LoRA factors"),
+])
+def test_what_would_load_as_another_model_is_refused(tmp_path, model, name, tensor, cause):
+    torch.save(model | {name: tensor}, tmp_path / "pytorch_model.bin")
+    assert cause in refusal(tmp_path, tmp_path / "new")
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def texts_in(folder):
+    files = [file for file in folder.rglob("*") if file.is_file() and file.suffix != ".safetensors"]
+    return {str(file.relative_to(folder)): file.read_text() for file in files}
+
+
+BASE = {"config.json": '{"model_type": "base"}', "tokenizer_config.json": "base", "vocab.json": "base"}
+
+
+def test_the_base_model_gives_only_what_training_did_not_save(tmp_path):
+    base = write_files(tmp_path / "base", BASE)
+    saved = {"tokenizer_config.json": "tuned", "additional_chat_templates/tool_use.jinja": "tuned"}
+    folder = shutil.copytree(HERE / "checkpoints/2-bf16", tmp_path / "checkpoint")
+    write_files(folder, saved | {"config.json": '{"zero_optimization": {}}'})
+    convert(folder, tmp_path / "new", "--model_name_or_path", base)
+    assert texts_in(tmp_path / "new") == saved | {"config.json": BASE["config.json"]}
+
+    torch.save({"weight": torch.ones(1)}, folder / "lone.pt")
+    convert(folder / "lone.pt", tmp_path / "other", "--model_name_or_path", base)
+    assert texts_in(tmp_path / "other") == BASE
+
+
+def test_an_adapter_keeps_its_own_config_and_is_never_dropped(tmp_path, model):
+    base, folder = write_files(tmp_path / "base", BASE), tmp_path / "adapter"
+    folder.mkdir()
+    torch.save({"q_proj.lora_A.weight": torch.ones(2, 8)}, folder / "adapter_model.bin")
+    assert "has no adapter_config.json" in refusal(folder, tmp_path / "new")
+
+    write_files(folder, {"adapter_config.json": "{}"})
+    assert list(convert(folder, tmp_path / "new", "--model_name_or_path", base)) == ["q_proj.lora_A.weight"]
+    assert texts_in(tmp_path / "new").keys() == {"adapter_config.json", "tokenizer_config.json", "vocab.json"}
+
+    torch.save(model, folder / "pytorch_model.bin")
+    assert "an adapter beside the model" in refusal(folder, tmp_path / "other")
+
+
 class MakesAFile:
     def __init__(self, path):
         self.path = path
@@ -99,6 +166,32 @@ def test_a_stored_deepspeed_checkpoint(tmp_path, name):
     assert_converts(folder, tmp_path / "new")
     next(folder.glob("*/*rank_1_*optim_states.pt")).unlink()
     assert "1 files *_optim_states.pt for 2 ranks" in refusal(folder, tmp_path / "other")
+
+
+def edit_states(file, edit):
+    states = torch.load(file, weights_only=True)
+    edit(states)
+    torch.save(states, file)
+
+
+def quantise(states):
+    states["frozen_param_fragments"]["frozen.weight"] = torch.ones(99, dtype=torch.int8)
+
+
+@pytest.mark.parametrize(("pattern", "damage", "cause"), [
+    ("*rank_1_*optim_states.pt", lambda file: shutil.copy(file, file.with_name(f"bf16_{file.name}")),
+     "the same rank"),
+    ("*rank_1_*optim_states.pt", lambda file: file.rename(file.with_name(file.name.replace("_1_", "_2_"))),
+     "of rank 1"),
+    ("*rank_1_*model_states.pt", lambda file: edit_states(file, lambda s: s.update(global_steps=9)),
+     "different steps"),
+    ("*pp_rank_0_*model_states.pt", lambda file: edit_states(file, quantise), "is quantised"),
+])
+def test_a_checkpoint_that_would_give_other_weights_is_refused(tmp_path, pattern, damage, cause):
+    folder = shutil.copytree(HERE / "checkpoints/3-fp32", tmp_path / "checkpoint")
+    (file,) = folder.glob(f"*/{pattern}")
+    damage(file)
+    assert cause in refusal(folder, tmp_path / "new")
 
 
 @pytest.mark.long

@@ -29,8 +29,8 @@ def find_step(folder: Path) -> Path | None:
 
 
 def by_rank(folder: Path, pattern: str) -> list[Path]:
-    files = {}
-    for file in folder.glob(pattern):
+    files: dict[int, Path] = {}
+    for file in sorted(folder.glob(pattern)):
         match = re.fullmatch(
             r"(?:(?:bf16_)?zero_pp_rank_(\d+)_)?mp_rank_00_(?:model|optim)_states.pt", file.name
         )
@@ -39,8 +39,17 @@ def by_rank(folder: Path, pattern: str) -> list[Path]:
                 f"{file}: comes from tensor, pipeline or expert parallelism, which is not supported; use "
                 "DeepSpeed's own tools"
             )
-        files[int(match[1] or 0)] = file
+        if (other := files.setdefault(int(match[1] or 0), file)) != file:
+            raise InputError(f"{file}: is of the same rank as {other.name}; keep only the files of one run")
+
+    if missing := set(range(len(files))) - files.keys():
+        raise InputError(f"{folder}: has no file {pattern} of rank {min(missing)}; copy those of all ranks")
     return [files[rank] for rank in sorted(files)]
+
+
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    """A frozen parameter may hold integers, which float32 would round."""
+    return tensor.float() if tensor.is_floating_point() else tensor
 
 
 class Chain:
@@ -102,6 +111,9 @@ class Checkpoint:
     def sliced_tensors(self) -> Tensors:
         """Stage 3 cuts each tensor into a piece for each rank, and pads the last pieces."""
         self.check_ranks(self.models, MODEL_FILES)
+        if len({model.get("global_steps") for model in self.models}) > 1:
+            raise self.damaged("its ranks saved at different steps")
+
         chains = [Chain(state["fp32_flat_groups"]) for state in self.optimizers]
         shapes = {name: shape for group in self.model["param_shapes"] for name, shape in group.items()}
         pieces = {name: -(-math.prod(shape) // len(chains)) for name, shape in shapes.items()}
@@ -114,11 +126,14 @@ class Checkpoint:
         for name, shape in shapes.items():
             yield name, joined([chain.take(pieces[name]) for chain in chains], shape)
         for name, shape in (self.model.get("frozen_param_shapes") or {}).items():
+            if self.model["frozen_param_fragments"][name].dtype in (torch.int8, torch.uint8):
+                raise InputError(
+                    f"{self.folder}: '{name}' is quantised, and its scales are not saved; take the frozen "
+                    "weights from the base model"
+                )
             yield name, joined([model["frozen_param_fragments"][name] for model in self.models], shape)
 
     def tensors(self) -> Tensors:
-        if any(".lora_A." in name for name in self.model["module"]):
-            warn(f"{self.folder}: has LoRA factors, which are not merged; use the adapter saved beside it")
         if not self.optimizers:
             if self.model_files[0].name.startswith("zero_"):
                 raise self.damaged(f"has no files {OPTIMIZER_FILES}, where stage 3 keeps the weights")
@@ -133,7 +148,7 @@ class Checkpoint:
             for alias in [name, *(alias for alias, original in tied.items() if original == name)]:
                 if alias not in seen:
                     seen.add(alias)
-                    yield alias, tensor.float()
+                    yield alias, widened(tensor)
         # The buffers lie only here, as do the frozen parameters of stage 1.
         for name, tensor in named_tensors(self.model["module"], self.model_files[0]):
             if name in self.model["buffer_names"]:
@@ -141,7 +156,7 @@ class Checkpoint:
             elif name not in seen and is_sliced:
                 raise self.damaged(f"has no values for '{name}'")
             elif name not in seen:
-                yield name, tensor.float()
+                yield name, widened(tensor)
 
 
 def read_checkpoint(folder: Path) -> Tensors:
