@@ -1,8 +1,9 @@
 // The `main` of every training binary.
 
 #include "runtime/calibrate/Calibrate.h"
-#include "runtime/train/Resume.h"
+#include "runtime/train/Export.h"
 #include "runtime/train/Run.h"
+#include "runtime/train/RunInputs.h"
 
 #include <csignal>
 #include <cstdio>
@@ -21,12 +22,14 @@ int main(int argc, char **argv) try {
   if (!flags)
     return 0;
   const plan::Plan &plan = plan::loadPlan({zerocc_plan, zerocc_plan_size}, argv[0]);
-  if (flags->calibrate)
+  if (flags->calibrate) {
+    runtime::findInputs(plan, *flags).checkOutput("--calibrate", flags->calibrationFile);
     runtime::runCalibration(plan, *flags, runtime::createBackend);
-  else if (!flags->checkpoints.exportFrom.empty())
+  } else if (!flags->checkpoints.exportFrom.empty()) {
     runtime::exportCheckpoint(plan, *flags);
-  else
+  } else {
     return runtime::runTraining(plan, *flags, runtime::createBackend);
+  }
   return 0;
 } catch (const std::exception &error) {
   std::fprintf(stderr, "error: %s\n", error.what());

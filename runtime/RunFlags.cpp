@@ -1,6 +1,7 @@
 #include "runtime/RunFlags.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Paths.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -15,6 +16,29 @@ namespace {
 constexpr const char *kGroup = "Free at each run";
 /// The run flags that `--help` leaves out, and that are therefore in no group.
 constexpr const char *kScramble = "--scramble", *kShareGpus = "--share_gpus";
+
+/// The flags and arguments, of any of zerocc's tools, whose values may be paths.
+constexpr std::string_view kPathFlags[] = {"MODEL",
+                                           "SOURCE",
+                                           "adapter_name_or_path",
+                                           "calibrate",
+                                           "data",
+                                           "dataset_dir",
+                                           "deepspeed",
+                                           "eval_data",
+                                           "export_checkpoint",
+                                           "file",
+                                           "hardware",
+                                           "html",
+                                           "logging_dir",
+                                           "model_name_or_path",
+                                           "output",
+                                           "output_dir",
+                                           "profile",
+                                           "resume_from_checkpoint",
+                                           "template",
+                                           "tokenized_path",
+                                           "trace"};
 
 bool isRunFlag(const CLI::Option &option) {
   return option.get_group() == kGroup || option.check_name(kScramble) ||
@@ -45,7 +69,59 @@ std::string inPlainDigits(const std::string &word) {
   return isWhole && std::abs(value) < 0x1p53 ? fmt::format("{:.0f}", value) : word;
 }
 
+/// CLI11 would read an empty word, as an unset shell variable leaves, as 0 or as no flag at all.
+std::string refuseEmpty(const std::string &word) {
+  return word.empty() ? "its value is empty; give a number, or leave the flag out" : "";
+}
+
+/// Without what CLI11 adds to describe its checks.
+std::string typeOf(const CLI::Option &option) {
+  std::string name = option.get_type_name();
+  return name.substr(0, name.find(':'));
+}
+
+bool takesWholeNumber(const CLI::Option &option) {
+  std::string type = typeOf(option);
+  return type == "N" || type == "INT" || type == "UINT";
+}
+
+void applyConventions(CLI::Option &option) {
+  if (std::ranges::count(kPathFlags, option.get_single_name()) > 0)
+    option.transform([](const std::string &word) { return expandHome(word); });
+  if (takesWholeNumber(option))
+    option.transform(inPlainDigits);
+  if (takesNumber(option) || typeOf(option) == "SIZE" || typeOf(option) == "RATE")
+    option.check(refuseEmpty);
+}
+
+/// Rewrites the arguments so that CLI11 reads them as `parseFlags` promises.
+std::vector<std::string> plainWords(int argc, const char *const *argv) {
+  std::vector<std::string> words;
+  for (int index = 1; index < argc; ++index) {
+    std::string &word = words.emplace_back(argv[index]);
+    if (!word.starts_with("--") || word == "--")
+      continue;
+    auto nameEnd = std::ranges::find(word, '=');
+    std::replace(word.begin() + 2, nameEnd, '-', '_');
+
+    if (nameEnd == word.end()) {
+      if (index + 1 < argc && isBooleanWord(argv[index + 1]))
+        word += fmt::format("={}", argv[++index]);
+    } else if (nameEnd + 1 == word.end()) {
+      // After `--name=`, CLI11 would take the next word as the value.
+      word.pop_back();
+      words.emplace_back();
+    }
+  }
+  return words;
+}
+
 } // namespace
+
+bool takesNumber(const CLI::Option &option) {
+  std::string type = typeOf(option);
+  return takesWholeNumber(option) || type == "FLOAT" || type == "X" || type == "P";
+}
 
 void addRunFlags(CLI::App &app, RunFlags &flags) {
   constexpr double kMostSteps = 1e12;
@@ -84,8 +160,10 @@ void addRunFlags(CLI::App &app, RunFlags &flags) {
   boolean("--save_only_model", checkpoints.onlyModel, "Save models, which cannot be resumed");
   option("--resume_from_checkpoint", checkpoints.resumeFrom,
          "A checkpoint-STEP folder, or latest: the newest in --output_dir, if there is one");
+  boolean("--ignore_data_skip", checkpoints.ignoreDataSkip,
+          "Resume from the first row of the epoch, as new data requires");
   boolean("--overwrite_output_dir", checkpoints.overwrite,
-          "Remove an earlier run's checkpoints, which are otherwise moved aside");
+          "Replace an earlier model in --output_dir, and remove zerocc's earlier checkpoints");
   option("--export_checkpoint", checkpoints.exportFrom,
          "Instead of training, write this checkpoint's model to --output_dir");
 
@@ -121,35 +199,20 @@ std::vector<std::string> givenRunFlags(const CLI::App &app) {
     if (option->count() == 0 || !isRunFlag(*option))
       continue;
     std::string name = "--" + option->get_lnames().front();
-    // CLI11 reads `--name=` as a name whose value is the next word.
-    if (option->results().back().empty())
-      words.insert(words.end(), {name, ""});
-    else
-      words.push_back(name + "=" + option->results().back());
+    words.push_back(name + "=" + option->results().back());
   }
   return words;
 }
 
 bool parseFlags(CLI::App &app, int argc, const char *const *argv) {
-  std::vector<std::string> words;
-  for (int index = 1; index < argc; ++index) {
-    std::string &word = words.emplace_back(argv[index]);
-    if (!word.starts_with("--") || word == "--")
-      continue;
-    auto nameEnd = std::ranges::find(word, '=');
-    std::replace(word.begin() + 2, nameEnd, '-', '_');
-    if (nameEnd == word.end() && index + 1 < argc && isBooleanWord(argv[index + 1]))
-      word += fmt::format("={}", argv[++index]);
-  }
+  std::vector<std::string> words = plainWords(argc, argv);
   std::ranges::reverse(words); // as CLI11 wants them
   std::vector<CLI::App *> commands = app.get_subcommands(nullptr);
   commands.push_back(&app);
   for (CLI::App *command : commands) {
     command->set_version_flag("--version", "zerocc " ZEROCC_VERSION);
     for (CLI::Option *option : command->get_options())
-      if (std::string type = option->get_type_name();
-          type == "N" || type.starts_with("INT") || type.starts_with("UINT"))
-        option->transform(inPlainDigits);
+      applyConventions(*option);
   }
   try {
     app.parse(words);

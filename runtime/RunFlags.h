@@ -12,6 +12,7 @@
 
 namespace CLI {
 class App;
+class Option;
 } // namespace CLI
 
 namespace zerocc::runtime {
@@ -20,7 +21,7 @@ struct CheckpointFlags {
   std::optional<double> steps; // below 1, a fraction of the run
   std::string strategy, resumeFrom, exportFrom;
   int64_t totalLimit = 0;
-  bool onlyModel = false, overwrite = false;
+  bool onlyModel = false, overwrite = false, ignoreDataSkip = false;
 };
 
 /// An optional is empty, and a string is "", when its flag was not given.
@@ -62,9 +63,13 @@ void addRunFlags(CLI::App &app, RunFlags &flags);
 /// The run flags that `app` has parsed, as words to hand to a training binary.
 std::vector<std::string> givenRunFlags(const CLI::App &app);
 
-/// Parses a command line in which `-` may stand for `_` in a flag's name, and a boolean (any
-/// `add_flag`) is bare or followed by `true` or `false` in any letter case. Register names with
-/// `_`. Returns false after printing `--help` or `--version`; throws `Error` on bad flags.
+/// By the type of its variable, or by a type name of `N`, `X` or `P`.
+bool takesNumber(const CLI::Option &option);
+
+/// Parses a command line in which `-` may stand for `_` in a flag's name, a boolean (any
+/// `add_flag`) is bare or followed by `true` or `false` in any letter case, a path may start with
+/// `~`, and no number is empty. Register names with `_`. Returns false after printing `--help` or
+/// `--version`; throws `Error` on bad flags.
 bool parseFlags(CLI::App &app, int argc, const char *const *argv);
 
 /// A training binary's whole command line; none after `--help`.

@@ -6,10 +6,13 @@
 #include "runtime/report/Report.h"
 #include "runtime/report/Trace.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Inputs.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+
+#include <cstring>
 
 namespace zerocc {
 namespace {
@@ -23,20 +26,32 @@ struct Options {
 };
 
 /// No output may replace an input or the other output.
-void checkOutputs(const Options &options) {
-  std::vector<fs::path> taken{fs::weakly_canonical(options.plan)};
-  if (options.profile)
-    taken.push_back(fs::weakly_canonical(*options.profile));
-  for (const auto &[flag, output] :
-       {std::pair("--html", options.html), {"--trace", options.trace}}) {
-    if (!output)
-      continue;
-    fs::path path = fs::weakly_canonical(fs::current_path() / *output);
-    if (std::ranges::find(taken, path) != taken.end())
-      fail("'{}' would overwrite {}, which this command also uses; name another file", flag,
-           *output);
-    taken.push_back(path);
-  }
+void checkOutputs(const Options &options, const plan::Model &model) {
+  Inputs inputs;
+  inputs.add(options.plan);
+  inputs.add(options.profile.value_or(""));
+  for (const flatbuffers::String *path : {model.path(), model.archive(), model.adapter_path()})
+    inputs.addModel(plan::text(path));
+
+  if (options.html)
+    inputs.checkOutput("--html", *options.html);
+  if (options.trace)
+    inputs.checkOutput("--trace", *options.trace);
+
+  auto placeOf = [](const std::string &file) {
+    return fs::weakly_canonical(fs::current_path() / file);
+  };
+  if (options.html && options.trace && placeOf(*options.html) == placeOf(*options.trace))
+    fail("'--trace' would overwrite {}, which '--html' also names; name another file",
+         *options.trace);
+}
+
+/// A report that is cut short must not pass for a whole one.
+void print(const std::string &report) {
+  if (std::fwrite(report.data(), 1, report.size(), stdout) != report.size() ||
+      std::fflush(stdout) != 0)
+    fail("cannot write the report to standard output: {}; check where it goes",
+         std::strerror(errno));
 }
 
 void dump(const Options &options) {
@@ -48,17 +63,17 @@ void dump(const Options &options) {
   const report::Timeline *measured =
       options.profile ? &timelines.emplace_back(report::readProfile(*plan, *options.profile))
                       : nullptr;
-  checkOutputs(options);
+  checkOutputs(options, *plan->model());
 
   if (options.html)
     writeFile(*options.html, report::formatHtml(*plan, measured));
   if (options.trace)
     writeFile(*options.trace, report::formatTrace(*plan, timelines));
   if (options.json)
-    fmt::print("{}", report::formatJson(*plan, measured));
+    print(report::formatJson(*plan, measured));
   else if (!writesFiles)
-    fmt::print("{}{}", report::formatTables(*plan),
-               measured != nullptr ? report::formatComparison(*plan, *measured) : "");
+    print(report::formatTables(*plan) +
+          (measured != nullptr ? report::formatComparison(*plan, *measured) : ""));
 }
 
 } // namespace

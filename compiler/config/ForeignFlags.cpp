@@ -7,6 +7,7 @@ std::span<const ForeignFlags> foreignFlags() {
   // clang-format off
   static const std::vector<ForeignFlags> flags{
     {Translated, {"warmup_ratio"}, "`--warmup_steps` as a fraction, unless that is above 0"},
+    {Translated, {"data_seed"}, "`--seed`, which also orders the rows; the two must not differ"},
     {Translated, {"ddp_timeout"}, "`--timeout`"},
     {Translated, {"disable_shuffling"}, "`--shuffle false`"},
     {Translated, {"disable_gradient_checkpointing"}, "`--gradient_checkpointing false`"},
@@ -58,7 +59,6 @@ std::span<const ForeignFlags> foreignFlags() {
     {Unheeded, {"hf_hub_token", "ms_hub_token", "om_hub_token"}, "set HF_TOKEN instead"},
     {Unheeded, {"auto_find_batch_size"}, "a plan that does not fit is refused, with sizes that do"},
     {Unheeded, {"group_by_length", "sortish_sampler"}, "rows are shuffled whatever their length"},
-    {Unheeded, {"data_seed"}, "--seed also seeds the order of the rows"},
 
     {Unsupported, {"do_train"}, "a run without training", {"true"}},
     {Unsupported, {"do_predict", "predict_with_generate"}, "generating text"},
@@ -80,7 +80,6 @@ std::span<const ForeignFlags> foreignFlags() {
     {Unsupported, {"model_revision", "adapter_folder"}, "fetching a branch or subfolder from the hub", {"main"}},
     {Unsupported, {"streaming"}, "streaming data"},
     {Unsupported, {"mix_strategy", "interleave_probs"}, "interleaving data sets", {"concat"}},
-    {Unsupported, {"ignore_data_skip"}, "repeating rows"},
     {Unsupported, {"train_sampling_strategy"}, "another order of the rows", {"random"}},
     {Unsupported, {"ignore_pad_token_for_loss"}, "a loss on padding", {"true"}},
     {Unsupported, {"tool_format", "preserve_thinking"}, "changing the chat template"},

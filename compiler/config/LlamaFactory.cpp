@@ -4,6 +4,7 @@
 #include "compiler/config/ForeignFlags.h"
 #include "compiler/config/Yaml.h"
 #include "runtime/support/File.h"
+#include "runtime/support/Paths.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"
@@ -18,6 +19,10 @@ namespace zerocc {
 namespace {
 
 constexpr const char *kModel = "model_name_or_path";
+
+/// The numbers that may be None in LLaMA-Factory, so that its files may leave them blank.
+constexpr std::string_view kOptionalNumbers[] = {"eval_steps", "lora_alpha", "max_samples",
+                                                 "save_total_limit"};
 
 std::optional<double> numberIn(StringRef text) {
   double number = 0;
@@ -53,15 +58,10 @@ const ForeignFlags *findForeign(StringRef name) {
   return nullptr;
 }
 
-bool isYamlFile(StringRef word) {
-  return !word.contains('=') &&
-         (word.ends_with_insensitive(".yaml") || word.ends_with_insensitive(".yml"));
-}
-
 class Translator {
 public:
   explicit Translator(const OwnFlags &own) : own(own) {
-    for (const auto &[name, isBoolean] : own)
+    for (const auto &[name, kind] : own)
       names.emplace_back(name);
     for (const ForeignFlags &flags : foreignFlags())
       for (std::string_view name : flags.names)
@@ -118,7 +118,7 @@ private:
         // With MODEL out of the question, further words are more of the list.
         while (namesModel && name == "report_to" && valueFollows())
           arguments.at(name).value += "," + words[++index];
-      } else if (own.contains(name) && !own.at(name)) {
+      } else if (own.contains(name) && !is(FlagKind::Boolean, name)) {
         problems.push_back(fmt::format("'--{}' has no value; give it one", name));
       } else {
         set(name, "true");
@@ -129,12 +129,13 @@ private:
 
   /// Whatever is on the command line overrides the file, MODEL included.
   void readFileAndOverrides(std::vector<std::string> words) {
-    auto file = llvm::find_if(words, isYamlFile);
+    auto file = llvm::find_if(words, isJobFile);
     if (file == words.end()) {
       result = std::move(words);
       return;
     }
-    std::vector<Argument> saved = parseYamlArguments(MappedFile(*file).bytes(), *file);
+    std::string path = expandHome(*file);
+    std::vector<Argument> saved = parseYamlArguments(MappedFile(path).bytes(), path);
     words.erase(file);
     std::vector<std::string> dropped;
     for (StringRef word : words) {
@@ -142,19 +143,38 @@ private:
       if (!word.contains('=')) {
         result.push_back(word.str());
         dropped.emplace_back(kModel);
+      } else if (value.empty() && isNumber(name.str())) {
+        refuseBlank(fmt::format("'{}'", name.str()));
       } else if (isYamlNull(value)) {
         dropped.push_back(name.str());
       } else {
         arguments[name.str()] = {name.str(), value.str(), fmt::format("'{}'", name.str())};
       }
     }
-    for (const Argument &argument : saved)
-      if (!llvm::is_contained(dropped, argument.name))
+    for (const Argument &argument : saved) {
+      if (llvm::is_contained(dropped, argument.name) || has(argument.name))
+        continue;
+      if (!argument.isBlank)
         arguments.emplace(argument.name, argument);
+      else if (isNumber(argument.name) && !llvm::is_contained(kOptionalNumbers, argument.name))
+        refuseBlank(argument.place);
+    }
+  }
+
+  bool is(FlagKind kind, const std::string &name) const {
+    return own.contains(name) && own.at(name) == kind;
+  }
+
+  bool isNumber(const std::string &name) const {
+    return is(FlagKind::Number, name) || name == "warmup_ratio" || name == "ddp_timeout";
+  }
+
+  void refuseBlank(const std::string &place) {
+    problems.push_back(place + " is empty; give a number, or write null for the default");
   }
 
   bool takes(const std::string &name, StringRef word) const {
-    bool isBoolean = own.contains(name) ? own.at(name) : name.starts_with("do_");
+    bool isBoolean = own.contains(name) ? is(FlagKind::Boolean, name) : name.starts_with("do_");
     return isBoolean ? booleanIn(word).has_value() : !word.starts_with("--");
   }
 
@@ -217,11 +237,16 @@ private:
   }
 
   void rename() {
-    if (has("warmup_ratio") && !isOn("warmup_steps")) {
+    if (has("warmup_ratio") && !valueOf("warmup_steps", "0").empty() && !isOn("warmup_steps")) {
       const Argument &ratio = arguments.at("warmup_ratio");
       if (double value = numberIn(ratio.value).value_or(1); !(value >= 0 && value < 1))
         refuse(ratio, "it must be 0 or more, and below 1");
       set("warmup_steps", ratio.value);
+    }
+    if (numberIn(valueOf("data_seed", ""))) {
+      setDefault("seed", valueOf("data_seed", ""));
+      if (numberIn(valueOf("seed", "")) != numberIn(valueOf("data_seed", "")))
+        refuse(arguments.at("data_seed"), "'seed' also orders the rows; make the two equal");
     }
     // Jobs write "never" as any row of zeros.
     if (std::string seconds = valueOf("ddp_timeout", ""); has("ddp_timeout"))
@@ -259,14 +284,12 @@ private:
 
   void passOn(const Argument &argument) {
     std::string flag = "--" + argument.name;
-    if (own.at(argument.name)) {
+    if (is(FlagKind::Boolean, argument.name)) {
       if (std::optional<bool> value = booleanIn(argument.value))
         result.push_back(fmt::format("{}={}", flag, *value));
       else
         problems.push_back(
             fmt::format("{} is '{}'; make it true or false", argument.place, argument.value));
-    } else if (argument.value.empty()) { // CLI11 reads `--name=` as a name with no value yet
-      result.insert(result.end(), {flag, ""});
     } else {
       result.push_back(flag + "=" + argument.value);
     }
@@ -294,6 +317,12 @@ private:
 };
 
 } // namespace
+
+bool isJobFile(std::string_view text) {
+  StringRef word = text;
+  return !word.contains('=') &&
+         (word.ends_with_insensitive(".yaml") || word.ends_with_insensitive(".yml"));
+}
 
 std::vector<std::string> translateTrainWords(std::span<const std::string> words,
                                              const OwnFlags &own) {

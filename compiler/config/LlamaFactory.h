@@ -8,8 +8,13 @@
 
 namespace zerocc {
 
-/// zerocc's flags, without their dashes, and whether each is a boolean.
-using OwnFlags = std::map<std::string, bool, std::less<>>;
+enum class FlagKind { Boolean, Number, Text };
+
+/// zerocc's flags, without their dashes.
+using OwnFlags = std::map<std::string, FlagKind, std::less<>>;
+
+/// Whether a word after `zerocc train` names a YAML file of flags.
+bool isJobFile(std::string_view word);
 
 /// Turns the words after `zerocc train`, which may be those of `llamafactory-cli train`, into
 /// words that use only `own` flags. Fails with a list of all that cannot be turned.

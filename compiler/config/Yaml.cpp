@@ -60,8 +60,11 @@ public:
       if (!names.insert(name).second)
         fail("{} is given twice; keep one", place);
       next();
+      bool isEmpty = event.type == YAML_SCALAR_EVENT && scalarText().empty();
       if (json::value value = node(1); !value.is_null())
         arguments.push_back({name, wordOf(std::move(value)), place});
+      else if (isEmpty)
+        arguments.push_back({name, "", place, /*isBlank=*/true});
     }
     next(); // the document ends
     if (next() != YAML_STREAM_END_EVENT)

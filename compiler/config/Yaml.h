@@ -12,14 +12,16 @@ struct Argument {
   std::string name, value;
   /// For messages: `'--name'` or `FILE:LINE: 'name'`.
   std::string place;
+  /// Nothing was written after the name, which is also what an unset shell variable leaves.
+  bool isBlank = false;
 };
 
 constexpr int kMaxYamlDepth = 16;
 
 bool isYamlNull(std::string_view word);
 
-/// Reads a YAML mapping as a command line would give it: a null is left out, a list is joined with
-/// commas, and a mapping becomes JSON.
+/// Reads a YAML mapping as a command line would give it: a written null is left out, a list is
+/// joined with commas, and a mapping becomes JSON.
 std::vector<Argument> parseYamlArguments(std::string_view text, std::string_view file);
 
 } // namespace zerocc

@@ -1,13 +1,18 @@
 #include "compiler/driver/Cache.h"
 
 #include "compiler/config/Machine.h"
+#include "passes/codegen/Tool.h"
+#include "runtime/Hash.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 
 #include <cstring>
 #include <fcntl.h>
+#include <fstream>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace fs = std::filesystem;
@@ -26,6 +31,39 @@ std::string nameOf(const std::vector<std::string> &key) {
   return llvm::toHex(hash.final<kHashBytes>(), /*LowerCase=*/true);
 }
 
+/// An entry ends with the checksum of all before it, which a program's loader passes over.
+std::string checksumOf(std::string_view contents) {
+  return fmt::format("{:016x}", runtime::hashName(contents));
+}
+
+bool isWhole(const fs::path &entry) try {
+  MappedFile file(entry);
+  size_t end = file.bytes().size() - std::min(file.bytes().size(), checksumOf("").size());
+  return file.bytes().substr(end) == checksumOf(file.bytes().substr(0, end)) &&
+         (fs::status(entry).permissions() & fs::perms::owner_exec) != fs::perms::none;
+} catch (const Error &) {
+  return false;
+}
+
+[[noreturn]] void refuseFolder(const fs::path &folder, std::string_view cause) {
+  fail("{}: cannot keep binaries there: {}; set ZEROCC_CACHE to a folder of your own, on a disk "
+       "with room",
+       folder.string(), cause);
+}
+
+void makePrivateFolder(const fs::path &folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    refuseFolder(folder, error.message());
+
+  struct stat status{};
+  if (stat(folder.c_str(), &status) == 0 && status.st_uid != geteuid())
+    refuseFolder(folder, "it belongs to another user");
+  if (chmod(folder.c_str(), S_IRWXU) != 0)
+    refuseFolder(folder, std::strerror(errno));
+}
+
 } // namespace
 
 fs::path Cache::defaultFolder() {
@@ -37,12 +75,10 @@ fs::path Cache::defaultFolder() {
 
 Cache::Cache(const fs::path &root, uintmax_t mostBytes)
     : folder(fs::absolute(root) / "binaries-v1"), mostBytes(mostBytes) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  locks = open((folder / "locks").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  makePrivateFolder(folder);
+  locks = open((folder / "locks").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (locks < 0)
-    fail("{}: cannot keep binaries there: {}; set ZEROCC_CACHE to a folder that you can write",
-         root.string(), error ? error.message() : std::strerror(errno));
+    refuseFolder(folder, std::strerror(errno));
 }
 
 Cache::~Cache() { close(locks); }
@@ -63,13 +99,32 @@ fs::path Cache::get(const std::vector<std::string> &key,
     fail("{}: cannot lock the cache: {}; set ZEROCC_CACHE to a folder on a local disk",
          folder.string(), std::strerror(errno));
   fs::path file = folder / name;
-  if (fs::exists(file)) {
+  if (isWhole(file)) {
     fs::last_write_time(file, fs::file_time_type::clock::now());
-  } else {
-    make(file);
-    evict(name);
+    return file;
   }
+
+  // The linker works elsewhere, since it dies without a word on a full disk.
+  codegen::ScratchFolder scratch;
+  make(scratch / "binary");
+  store(scratch / "binary", file);
+  evict(name);
   return file;
+}
+
+/// Nobody else has the entry's lock, and what a failure leaves of it does not pass `isWhole`.
+void Cache::store(const fs::path &made, const fs::path &entry) const {
+  MappedFile binary(made);
+  fs::remove_all(entry); // another job may be running the old one
+  std::ofstream stream(entry, std::ios::binary);
+  stream << binary.bytes() << checksumOf(binary.bytes());
+  stream.close();
+  if (stream && chmod(entry.c_str(), S_IRWXU) == 0)
+    return;
+
+  int cause = errno;
+  unlink(entry.c_str());
+  refuseFolder(folder, std::strerror(cause));
 }
 
 void Cache::evict(const std::string &keptName) const {
@@ -81,7 +136,7 @@ void Cache::evict(const std::string &keptName) const {
   };
   std::vector<Entry> entries;
   for (const fs::directory_entry &file : fs::directory_iterator(folder)) {
-    // What a killed compiler left starts with its entry's name too. Files may vanish meanwhile.
+    // Files may vanish meanwhile.
     std::error_code gone;
     Entry entry{file.last_write_time(gone), file.file_size(gone), file.path(),
                 file.path().filename().string().substr(0, kNameLength)};

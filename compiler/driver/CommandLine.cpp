@@ -5,6 +5,7 @@
 #include "compiler/config/LlamaFactory.h"
 #include "runtime/launch/Processes.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Paths.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -125,10 +126,12 @@ std::vector<std::string> shapingWords(const CLI::App &app) {
 /// The words of `train` may be LLaMA-Factory's, and are translated first.
 bool parse(CLI::App &app, const CLI::App &train, std::vector<std::string> words) {
   if (words.size() > 1 && train.check_name(words[1])) {
-    OwnFlags own{{"version", true}};
+    OwnFlags own{{"version", FlagKind::Boolean}};
     for (const CLI::Option *option : train.get_options())
       for (const std::string &name : option->get_lnames())
-        own[name] = option->get_expected_max() == 0;
+        own[name] = option->get_expected_max() == 0 ? FlagKind::Boolean
+                    : runtime::takesNumber(*option) ? FlagKind::Number
+                                                    : FlagKind::Text;
     std::vector<std::string> translated = translateTrainWords(std::span(words).subspan(2), own);
     words.resize(2);
     words.insert(words.end(), translated.begin(), translated.end());
@@ -193,6 +196,8 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   }
   if (line.model.empty())
     fail("no MODEL is given; name a Hugging Face folder, a config.json, or a .pt2 or .mlir file");
+  if (const char *const *file = std::find_if(argv, argv + argc, isJobFile); file != argv + argc)
+    line.jobFile = expandHome(*file);
   line.runWords = runtime::givenRunFlags(*train);
   return line;
 }

@@ -11,6 +11,8 @@ struct CommandLine {
   enum class Command { Compile, Train, Merge, Convert, Calibrate };
   Command command = Command::Compile;
   std::string model, output;
+  /// The YAML file that some of the flags came from, or empty.
+  std::string jobFile;
   bool planOnly = false, printIr = false;
   CompileFlags compile;
   runtime::RunFlags run;

@@ -10,6 +10,7 @@
 #include "runtime/Hyperparameters.h"
 #include "runtime/data/Hub.h"
 #include "runtime/support/SwapFile.h"
+#include "runtime/train/RunInputs.h"
 
 #include <cstring>
 #include <unistd.h>
@@ -42,6 +43,17 @@ std::string packed(const plan::ModelT &description) {
   flatbuffers::FlatBufferBuilder buffer;
   buffer.Finish(plan::Model::Pack(buffer, &description));
   return {reinterpret_cast<const char *>(buffer.GetBufferPointer()), buffer.GetSize()};
+}
+
+/// What compiling reads, and the weights that the binary will.
+Inputs inputsNamedIn(const CommandLine &line) {
+  Inputs inputs;
+  inputs.addModel(line.model);
+  inputs.addModel(line.compile.lora.adapter.value_or(""));
+  inputs.add(line.compile.deepspeed.value_or(""));
+  inputs.add(line.compile.hardware.value_or(""));
+  inputs.add(line.jobFile);
+  return inputs;
 }
 
 /// A command line with all its inputs read and checked.
@@ -100,6 +112,13 @@ public:
       parts.push_back(fmt::format("{} {} {}", tool.string(), fs::file_size(tool),
                                   fs::last_write_time(tool).time_since_epoch().count()));
     return parts;
+  }
+
+  /// With the folders that a hub name or an archive has led to.
+  Inputs inputs() const {
+    Inputs all = inputsNamedIn(line);
+    all.addModel(model.folder);
+    return all;
   }
 
   bool hasWeights() const { return !model.folder.empty() || !description.archive.empty(); }
@@ -166,6 +185,8 @@ void checkRunInputs(const runtime::RunFlags &run, const Job &job) {
       fail("{}: no such file or folder; check the path", path);
   if (!job.hasWeights() && run.modelPath.empty() && !run.trainFromScratch)
     fail("the model comes with no weights; give '--model_name_or_path' or '--train_from_scratch'");
+  // The binary checks its own inputs, and knows nothing of the configs.
+  runtime::checkInputsSpared(job.inputs(), run);
   // The binary checks the room, once a plan says how much it takes.
   if (!job.diskPath().empty())
     SwapFile::checkRoom(job.diskPath(), 0);
@@ -178,17 +199,14 @@ void checkOutput(const CommandLine &line) {
   if (output.empty() || fs::is_directory(output) ||
       !fs::is_directory(fs::absolute(output).parent_path()))
     fail("'-o' is '{}'; name a file in a folder that exists", line.output);
-  std::error_code missing;
-  for (const fs::path &input : {fs::path(line.model), fs::path(line.model) / "config.json",
-                                fs::path(line.compile.deepspeed.value_or("")),
-                                fs::path(line.compile.hardware.value_or(""))})
-    if (fs::equivalent(output, input, missing))
-      fail("'-o' is '{}', which is also an input; name another file", line.output);
+  inputsNamedIn(line).checkOutput("-o", output);
 }
 
 void compile(const CommandLine &line) {
   checkOutput(line);
-  Job(line, Machine::detect(line.compile.target != "cpu")).write(line.output);
+  Job job(line, detectMachine(line.compile));
+  job.inputs().checkOutput("-o", line.output);
+  job.write(line.output);
 }
 
 void train(const CommandLine &line) {

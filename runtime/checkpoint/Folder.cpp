@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/Shards.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Paths.h"
 
 #include <charconv>
 #include <fcntl.h>
@@ -12,6 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kPrefix = "checkpoint-", kHiddenPrefix = ".unfinished-";
+constexpr const char *kMarkName = "zerocc.json";
 
 void syncPath(const fs::path &path) { OffsetFile(path, O_RDONLY).sync(); }
 
@@ -31,10 +33,14 @@ void removeAll(const fs::path &folder) {
     warn("{}: cannot remove it: {}; remove it yourself", folder.string(), error.message());
 }
 
-std::vector<fs::path> entriesOf(const fs::path &folder) {
-  if (!fs::is_directory(folder))
-    return {};
-  return {fs::directory_iterator(folder), fs::directory_iterator()};
+bool isOwn(const fs::path &checkpoint) {
+  auto has = [&](const fs::path &name) {
+    std::error_code unreadable;
+    return fs::exists(checkpoint / name, unreadable);
+  };
+  // Trainer saves into a folder that is already there.
+  return (has(kMarkName) || (has(kManifestName) && has(shardPath("", 0)))) &&
+         !has("trainer_state.json");
 }
 
 } // namespace
@@ -45,6 +51,10 @@ fs::path CheckpointFolder::path(int64_t step) const {
 
 fs::path CheckpointFolder::draft(int64_t step) const {
   return root / fmt::format("{}save-{}", kHiddenPrefix, step);
+}
+
+fs::path CheckpointFolder::modelDraft() const {
+  return root / fmt::format("{}model", kHiddenPrefix);
 }
 
 std::map<int64_t, fs::path> CheckpointFolder::list() const {
@@ -66,19 +76,29 @@ void CheckpointFolder::clearLeftovers() const {
       removeAll(entry);
 }
 
-std::optional<fs::path> CheckpointFolder::setAsideAfter(int64_t step) const {
-  std::map<int64_t, fs::path> all = list();
-  if (all.upper_bound(step) == all.end())
-    return std::nullopt;
+fs::path CheckpointFolder::setAside(const std::vector<fs::path> &entries) const {
   fs::path aside;
   for (int number = 1; aside.empty() || fs::exists(aside); ++number)
     aside = root / fmt::format("superseded-{}", number);
   fs::create_directory(aside);
-  for (auto later = all.upper_bound(step); later != all.end(); ++later)
-    moveFolder(later->second, aside / later->second.filename());
+
+  for (const fs::path &entry : entries)
+    moveFolder(entry, aside / entry.filename());
   syncPath(aside);
   syncPath(root);
   return aside;
+}
+
+std::optional<fs::path> CheckpointFolder::setAsideAfter(int64_t step) const {
+  std::vector<fs::path> later;
+  for (const auto &[saved, path] : list())
+    if (saved > step)
+      later.push_back(path);
+  return later.empty() ? std::nullopt : std::optional(setAside(later));
+}
+
+void CheckpointFolder::markAsOwn(int64_t step) const {
+  writeFile(draft(step) / kMarkName, fmt::format("{{\"version\": 1, \"step\": {}}}\n", step));
 }
 
 void CheckpointFolder::commit(int64_t step) const {
@@ -95,18 +115,26 @@ void CheckpointFolder::prune(int64_t step, int64_t limit) const {
   if (limit < 1)
     return;
   std::map<int64_t, fs::path> old = list();
-  old.erase(old.upper_bound(step), old.end());
+  std::erase_if(old, [&](const auto &entry) { return entry.first > step || !isOwn(entry.second); });
   for (; std::ssize(old) > limit; old.erase(old.begin()))
     remove(old.begin()->second);
 }
 
-void CheckpointFolder::remove(const fs::path &subfolder) const {
+void CheckpointFolder::removeSetAside(const fs::path &subfolder) const {
+  for (const fs::path &checkpoint : entriesOf(subfolder))
+    if (isOwn(checkpoint))
+      remove(checkpoint);
+  std::error_code notEmpty;
+  fs::remove(subfolder, notEmpty);
+}
+
+void CheckpointFolder::remove(const fs::path &checkpoint) const {
   fs::path hidden =
-      root / fmt::format("{}removal-{}", kHiddenPrefix, subfolder.filename().string());
+      root / fmt::format("{}removal-{}", kHiddenPrefix, checkpoint.filename().string());
   std::error_code error;
-  fs::rename(subfolder, hidden, error);
+  fs::rename(checkpoint, hidden, error);
   if (error)
-    return warn("{}: cannot remove it: {}; remove it yourself", subfolder.string(),
+    return warn("{}: cannot remove it: {}; remove it yourself", checkpoint.string(),
                 error.message());
   syncPath(root);
   removeAll(hidden);

@@ -27,10 +27,10 @@ json::object toJson(const Manifest &manifest) {
   for (const auto &[name, tensor] : manifest.tensors) {
     json::object &entry = tensors[name].emplace_object();
     entry["shape"] = json::array(tensor.shape.begin(), tensor.shape.end());
-    if (tensor.optimizer.empty())
-      entry["sample"] = tensor.sample;
-    else
+    if (!tensor.optimizer.empty())
       entry["optimizer"] = tensor.optimizer;
+    if (tensor.checksum)
+      entry["checksum"] = *tensor.checksum;
   }
   for (const Manifest::Shard &shard : manifest.shards)
     shards.push_back(json::object{{"data_bytes", shard.dataBytes},
@@ -69,6 +69,7 @@ Manifest fromJson(const json::value &document) {
     return numberAt<int64_t>(object, key, least, int64_t{1} << 50);
   };
   Manifest manifest;
+  manifest.version = count(document, "version");
   manifest.step = count(document, "step");
   manifest.epoch = count(document, "epoch");
   manifest.row = count(document, "row");
@@ -87,10 +88,13 @@ Manifest fromJson(const json::value &document) {
     Manifest::Tensor &tensor = manifest.tensors[std::string(name)];
     for (const json::value &size : entry.at("shape").as_array())
       tensor.shape.push_back(size.as_int64());
-    if (const json::value *sample = entry.as_object().if_contains("sample"))
+    const json::object &members = entry.as_object();
+    if (const json::value *optimizer = members.if_contains("optimizer"))
+      tensor.optimizer = optimizer->as_string();
+    if (const json::value *checksum = members.if_contains("checksum"))
+      tensor.checksum = checksum->to_number<uint64_t>();
+    if (const json::value *sample = members.if_contains("sample"))
       tensor.sample = sample->to_number<uint64_t>();
-    else
-      tensor.optimizer = entry.at("optimizer").as_string();
   }
   for (const json::value &shard : document.at("shards").as_array())
     manifest.shards.emplace_back(count(shard, "data_bytes"),

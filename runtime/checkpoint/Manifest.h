@@ -7,22 +7,26 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace zerocc::runtime {
 
 /// Raise it when an older runtime would misread a checkpoint, and add a fixture to the tests.
-constexpr int64_t kCheckpointVersion = 1;
+constexpr int64_t kCheckpointVersion = 2;
 
 constexpr const char *kManifestName = "manifest.json";
 
 struct Manifest {
   struct Tensor {
     std::vector<int64_t> shape;
-    /// Empty for a frozen tensor, which has only `sample`, a hash of some of its values.
+    /// Empty for a frozen tensor.
     std::string optimizer;
-    uint64_t sample = 0;
+    /// Of the values that training started from, as `InitialWeights::checksum` gives it.
+    std::optional<uint64_t> checksum;
+    /// Version 1 has only this hash of some of a frozen tensor's values.
+    std::optional<uint64_t> sample;
   };
   using Tensors = std::map<std::string, Tensor>;
   using Settings = std::map<std::string, std::string>;
@@ -32,6 +36,7 @@ struct Manifest {
     uint64_t dataBytes = 0, indexBytes = 0, checksum = 0;
   };
 
+  int64_t version = kCheckpointVersion;
   /// The steps that are done, and where in the data the next one starts.
   int64_t step = 0, epoch = 0, row = 0;
   /// The last step after which an evaluation ran to its end.
@@ -41,7 +46,7 @@ struct Manifest {
   int64_t nonFiniteSteps = 0;
   /// Equal for two plans that lay out LoCo's errors alike.
   uint64_t feedbackLayout = 0;
-  /// What a resumed run may change, with a warning.
+  /// What a resuming run compares with its own.
   Settings settings;
   Tensors tensors;
   std::vector<Shard> shards;

@@ -8,6 +8,8 @@
 namespace zerocc::runtime {
 namespace {
 
+constexpr std::string_view kMasterPrefix = "master/";
+
 /// Bytes of one tensor's masters or moments, and where a rank keeps them.
 struct Piece {
   std::string key;
@@ -64,7 +66,7 @@ void loadPiece(CheckpointReader &reader, const Piece &piece, Arena &arena) {
               });
 }
 
-/// Fine-tuning changes nearly every weight, so a few stretches tell two models apart.
+/// All that a checkpoint of version 1 knows of a frozen tensor: a hash of four stretches.
 uint64_t sampleOf(const InitialWeights &weights, size_t parameter, int64_t elements) {
   constexpr int64_t kStretches = 4, kLongest = 4096;
   int64_t length = std::min(elements, kLongest);
@@ -81,6 +83,12 @@ std::string optimizerName(plan::Algorithm algorithm) {
                                                     : EnumNameAlgorithm(algorithm);
 }
 
+bool startsDifferently(const Manifest::Tensor &saved, const Manifest::Tensor &own) {
+  if (saved.sample)
+    return saved.sample != own.sample;
+  return saved.checksum && own.checksum && saved.checksum != own.checksum;
+}
+
 std::string treatmentOf(const Manifest::Tensor &tensor) {
   return tensor.optimizer.empty() ? "frozen" : "trained by " + tensor.optimizer;
 }
@@ -94,6 +102,7 @@ Manifest::Tensors describeTensors(const plan::Plan &plan, const InitialWeights &
       const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
       Manifest::Tensor &tensor = tensors[std::string(plan::text(parameter.name()))];
       std::ranges::copy(plan::items(parameter.shape()), std::back_inserter(tensor.shape));
+      tensor.checksum = weights.checksum(slot->parameter());
       if (parameter.trainable())
         tensor.optimizer = optimizerName(bucket->algorithm());
       else
@@ -102,7 +111,8 @@ Manifest::Tensors describeTensors(const plan::Plan &plan, const InitialWeights &
   return tensors;
 }
 
-void checkTensors(const Checkpoint &checkpoint, const Manifest::Tensors &tensors) {
+void checkTensors(const Checkpoint &checkpoint, const Manifest::Tensors &tensors,
+                  std::string_view origin) {
   constexpr const char *kRemedy = "resume with the model and the LoRA flags that saved it";
   const Manifest::Tensors &saved = checkpoint.manifest.tensors;
   std::string folder = checkpoint.folder;
@@ -121,10 +131,10 @@ void checkTensors(const Checkpoint &checkpoint, const Manifest::Tensors &tensors
       fail("{}: '{}' was {}, and is now {}; resume with the same 'optimizer', or take the weights "
            "out with --export_checkpoint and start from those",
            folder, name, treatmentOf(saved.at(name)), treatmentOf(tensor));
-    if (saved.at(name).sample != tensor.sample)
-      fail("{}: was trained on another base model, as the frozen tensor '{}' differs; name the "
-           "same weights with --model_name_or_path",
-           folder, name);
+    if (startsDifferently(saved.at(name), tensor))
+      fail("{}: was trained from another base model or adapter: '{}' differs in {}; name the "
+           "weights that its run started from, with --model_name_or_path or --adapter_name_or_path",
+           folder, name, origin);
   }
 }
 
@@ -145,13 +155,30 @@ uint64_t feedbackLayout(const plan::Plan &plan) {
 }
 
 std::string masterKey(const plan::Parameter &parameter) {
-  return fmt::format("master/{}", plan::text(parameter.name()));
+  return fmt::format("{}{}", kMasterPrefix, plan::text(parameter.name()));
+}
+
+uint64_t stateBytes(const plan::Plan &plan) {
+  uint64_t bytes = 0;
+  for (const plan::Bucket *bucket : plan::items(plan.buckets())) {
+    uint64_t bytesPerWeight = (1 + plan::items(bucket->moments()).size()) * sizeof(float);
+    for (const plan::Slot *slot : plan::items(bucket->slots()))
+      if (const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
+          parameter.trainable())
+        bytes += plan::elementCount(parameter) * bytesPerWeight;
+  }
+  forEachFeedback(plan, 0, [&](const Piece &piece) { bytes += piece.bytes * plan.world_size(); });
+  return bytes;
 }
 
 void saveState(const plan::Plan &plan, const Arena &arena, int rank, ShardWriter &writer) {
   auto save = [&](const Piece &piece) {
     writer.add(piece.key, piece.first, piece.bytes, [&](uint64_t done, std::span<std::byte> out) {
       arena.read(piece.span, piece.offset + done, out);
+      // Such a checkpoint is of no use, and `--save_total_limit` would remove a good one for it.
+      if (piece.key.starts_with(kMasterPrefix) && !areFinite(out, plan::DType::F32))
+        fail("training has made '{}' infinite or NaN; lower the learning rate",
+             piece.key.substr(kMasterPrefix.size()));
     });
   };
   forEachPiece(plan, rank, /*sliced=*/true, save);

@@ -11,8 +11,10 @@ namespace zerocc::runtime {
 
 Manifest::Tensors describeTensors(const plan::Plan &plan, const InitialWeights &weights);
 
-/// Refuses the checkpoint of another model, another optimizer or other frozen weights.
-void checkTensors(const Checkpoint &checkpoint, const Manifest::Tensors &tensors);
+/// Refuses the checkpoint of another model or optimizer, or one that started from other weights
+/// than those in `origin`.
+void checkTensors(const Checkpoint &checkpoint, const Manifest::Tensors &tensors,
+                  std::string_view origin);
 
 /// 0 for a plan without LoCo.
 uint64_t feedbackLayout(const plan::Plan &plan);
@@ -20,7 +22,10 @@ uint64_t feedbackLayout(const plan::Plan &plan);
 /// The key of a parameter's float32 masters.
 std::string masterKey(const plan::Parameter &parameter);
 
-/// Ranks that hold the same shard write a slice of it each.
+/// What `saveState` writes on all ranks together.
+uint64_t stateBytes(const plan::Plan &plan);
+
+/// Ranks that hold the same shard write a slice of it each. Refuses weights that are not finite.
 void saveState(const plan::Plan &plan, const Arena &arena, int rank, ShardWriter &writer);
 
 /// Overwrites the masters and moments, but not their padding.

@@ -14,4 +14,10 @@ void Agreement::checkData(std::string_view flag, uint64_t fingerprint) {
     fail("its '{}' has other rows than rank 0's; give all hosts the same data and tokenizer", flag);
 }
 
+void Agreement::checkWeights(std::string_view origin, uint64_t checksum) {
+  std::string own = std::to_string(checksum);
+  if (ofRankZero(own) != own)
+    fail("its weights, from {}, differ from rank 0's; copy the same model to all hosts", origin);
+}
+
 } // namespace zerocc::runtime

@@ -13,6 +13,10 @@ public:
   Agreement(HostChannel &channel, int rank) : channel(channel), rank(rank) {}
 
   void checkData(std::string_view flag, uint64_t fingerprint);
+  /// Each rank loads its own part of the model, so two models would be spliced.
+  void checkWeights(std::string_view origin, uint64_t checksum);
+
+  bool isRankZero() const { return rank == 0; }
 
 private:
   std::string ofRankZero(std::string_view own);

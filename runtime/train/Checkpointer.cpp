@@ -1,9 +1,12 @@
 #include "runtime/train/Checkpointer.h"
 
+#include "runtime/Hash.h"
 #include "runtime/checkpoint/State.h"
 #include "runtime/launch/Vitals.h"
-#include "runtime/train/Monitor.h"
+#include "runtime/support/Paths.h"
+#include "runtime/train/Export.h"
 #include "runtime/train/Resume.h"
+#include "runtime/train/Settings.h"
 
 #include <cstring>
 #include <fcntl.h>
@@ -29,11 +32,9 @@ void addFile(ShardWriter &writer, const fs::path &path) {
 
 void restoreFile(const Checkpoint &checkpoint, const fs::path &path) {
   std::string key = fileKey(path.filename().native());
-  if (checkpoint.size(key) == 0) {
-    fs::remove(path);
+  if (checkpoint.size(key) == 0)
     return;
-  }
-  OffsetFile file(path, O_WRONLY | O_CREAT | O_TRUNC);
+  OffsetFile file(path, O_WRONLY | O_CREAT | O_EXCL);
   CheckpointReader(checkpoint).read(key, [&](uint64_t offset, std::span<const std::byte> bytes) {
     file.write(offset, bytes);
   });
@@ -58,19 +59,40 @@ Manifest::Shard checkShard(std::string_view report, const fs::path &draft, size_
 
 Checkpointer::Checkpointer(const Job &job, Arena &arena, HostChannel &channel, int rank)
     : job(job), flags(job.flags.checkpoints), arena(arena), channel(channel), rank(rank),
-      folder(job.outputFolder), batches(job.batches()), newestStep(job.stepsDone()) {
+      folder(job.output.path()), batches(job.batches()), newestStep(job.stepsDone()) {
   if (job.checkpoint)
     newestPath = job.checkpoint->folder;
 }
 
-void Checkpointer::load(const std::function<void()> &runInit) {
-  // Under a launcher, each rank has looked for the checkpoint on its own.
-  std::vector<std::string> steps = channel.allGather(std::to_string(job.stepsDone()));
-  if (steps[rank] != steps[0])
-    fail("'--resume_from_checkpoint' leads to step {} here, and to step {} on rank 0; name a "
-         "folder that all hosts share",
-         steps[rank], steps[0]);
+void Checkpointer::checkRoom() const {
+  folder.clearLeftovers();
+  uint64_t model = job.writer.bytes(), largestFile = job.writer.weightBytes();
+  if (!willSave())
+    return job.output.checkRoom(model, largestFile, "the model");
 
+  uint64_t checkpoint = flags.onlyModel          ? model
+                        : job.writer.isAdapter() ? stateBytes(job.plan) + model
+                                                 : stateBytes(job.plan);
+  // Under a limit, the checkpoint that was resumed gives its room back before the model is saved.
+  bool takesTurns = flags.totalLimit > 0 && isSameFile(newestPath, folder.path(newestStep));
+  job.output.checkRoom(takesTurns ? checkpoint : checkpoint + model, largestFile,
+                       takesTurns ? "a checkpoint" : "the model and one checkpoint");
+}
+
+/// Under a launcher, each rank has looked for the checkpoint on its own.
+void Checkpointer::checkSameCheckpoint() {
+  std::string own = "no checkpoint";
+  if (job.checkpoint)
+    own = fmt::format("step {} (hash {:016x})", job.stepsDone(),
+                      hashName(formatManifest(job.checkpoint->manifest)));
+  if (std::string first = channel.allGather(own).front(); own != first)
+    fail("'--resume_from_checkpoint' leads to {} here, and to {} on rank 0; name a folder that all "
+         "hosts share",
+         own, first);
+}
+
+void Checkpointer::load(const std::function<void()> &runInit) {
+  checkSameCheckpoint();
   job.weights.load(arena, rank, /*frozenOnly=*/job.checkpoint.has_value());
   kernels::StepState state = firstState(job);
   if (plan::byteCount(job.plan.state()) > 0)
@@ -86,18 +108,15 @@ void Checkpointer::load(const std::function<void()> &runInit) {
 }
 
 void Checkpointer::claimFolder() {
-  folder.clearLeftovers();
-  std::error_code missing;
   // Checkpoints after the one resumed from stay until this run saves one of its own.
-  if (job.checkpoint && fs::equivalent(newestPath, folder.path(newestStep), missing))
+  if (isSameFile(newestPath, folder.path(newestStep)))
     folder.prune(newestStep, flags.totalLimit);
   else
     setAsideAfter(-1);
   for (const char *name : kLogs) {
+    fs::remove(job.output.path() / name);
     if (job.checkpoint)
-      restoreFile(*job.checkpoint, job.outputFolder / name);
-    else
-      fs::remove(job.outputFolder / name);
+      restoreFile(*job.checkpoint, job.output.path() / name);
   }
 }
 
@@ -106,16 +125,28 @@ void Checkpointer::setAsideAfter(int64_t step) {
   if (!aside)
     return;
   warn("{}: the checkpoints that this run does not continue are now in {}{}",
-       job.outputFolder.string(), aside->string(),
-       flags.overwrite ? ", and go once it has saved, as '--overwrite_output_dir' is on"
+       job.output.path().string(), aside->string(),
+       flags.overwrite ? ", and those that zerocc wrote go once it has saved, as "
+                         "'--overwrite_output_dir' is on"
                        : "; to continue from one, name it with '--resume_from_checkpoint'");
   if (flags.overwrite)
-    superseded = aside;
+    superseded.push_back(*aside);
 }
 
 void Checkpointer::removeSuperseded() {
-  if (std::optional<fs::path> aside = std::exchange(superseded, std::nullopt))
-    folder.remove(*aside);
+  for (const fs::path &aside : std::exchange(superseded, {}))
+    folder.removeSetAside(aside);
+}
+
+int64_t Checkpointer::interval() const {
+  return job.interval(flags.steps.value_or(kUsualSaveSteps));
+}
+
+bool Checkpointer::willSave() const {
+  if (flags.strategy == "no" || job.stepsDone() == job.steps)
+    return false;
+  return isDue(job.steps) ||
+         (interval() > 0 && job.steps / interval() > job.stepsDone() / interval());
 }
 
 bool Checkpointer::isDue(int64_t step) const {
@@ -126,8 +157,7 @@ bool Checkpointer::isDue(int64_t step) const {
     return true;
   if (flags.strategy == "epoch")
     return batches.position(step).epoch != batches.position(step - 1).epoch;
-  int64_t interval = job.interval(flags.steps.value_or(kUsualSaveSteps));
-  return interval > 0 && step % interval == 0;
+  return interval() > 0 && step % interval() == 0;
 }
 
 std::string Checkpointer::writeShard(int64_t step) const try {
@@ -136,7 +166,7 @@ std::string Checkpointer::writeShard(int64_t step) const try {
   runtime::saveState(job.plan, arena, rank, writer);
   if (rank == 0) {
     for (const char *name : kLogs)
-      addFile(writer, job.outputFolder / name);
+      addFile(writer, job.output.path() / name);
     writer.add(fileKey(kChatTemplateName), job.writer.chatTemplate);
   }
   Manifest::Shard shard = writer.finish();
@@ -173,13 +203,20 @@ void Checkpointer::saveState(int64_t step, int64_t evaluatedStep, int64_t nonFin
     for (size_t peer = 0; peer < reports.size(); ++peer)
       manifest.shards.push_back(checkShard(reports[peer], folder.draft(step), peer));
     writeFile(folder.draft(step) / kManifestName, formatManifest(manifest));
+
+    // An adapter is small, so PEFT's files go beside the state.
+    if (job.writer.isAdapter())
+      writeModelOf(Checkpoint(folder.draft(step)), job.plan, job.weights,
+                   job.writer.into(folder.draft(step)));
   });
 }
 
 void Checkpointer::saveModel(int64_t step, const std::function<void(const fs::path &)> &write) {
   commit(step, [&] {
-    if (rank == 0)
+    if (rank == 0) {
       fs::create_directories(folder.draft(step));
+      folder.markAsOwn(step);
+    }
     write(folder.draft(step));
   });
 }

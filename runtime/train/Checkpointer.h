@@ -12,6 +12,10 @@ class Checkpointer {
 public:
   Checkpointer(const Job &job, Arena &arena, HostChannel &channel, int rank);
 
+  /// Refuses a disk that lacks room for the model, and for the run's first checkpoint if it is to
+  /// save one. Only rank 0 calls it.
+  void checkRoom() const;
+
   /// Fills the masters, the moments and the step's state, from the job's checkpoint if it has one,
   /// and has `runInit` derive the rest.
   void load(const std::function<void()> &runInit);
@@ -31,11 +35,14 @@ public:
   const std::filesystem::path &newest() const { return newestPath; }
   bool hasSaved(int64_t step) const { return step == newestStep; }
 
-  /// Under `--overwrite_output_dir`, removes an earlier run's checkpoints. Call it only once this
+  /// Under `--overwrite_output_dir`, removes zerocc's earlier checkpoints. Call it only once this
   /// run has left something in their place.
   void removeSuperseded();
 
 private:
+  int64_t interval() const;
+  bool willSave() const;
+  void checkSameCheckpoint();
   std::string writeShard(int64_t step) const;
   Manifest describe(int64_t step);
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
@@ -51,7 +58,7 @@ private:
   CheckpointFolder folder;
   Batches batches;
   std::optional<Manifest::Tensors> tensors;
-  std::optional<std::filesystem::path> superseded;
+  std::vector<std::filesystem::path> superseded;
   std::filesystem::path newestPath;
   int64_t newestStep = 0;
 };

@@ -3,10 +3,10 @@
 #include "runtime/data/Hub.h"
 #include "runtime/support/Error.h"
 #include "runtime/train/Resume.h"
+#include "runtime/train/RunInputs.h"
 #include "runtime/weights/Archive.h"
 
 #include <cmath>
-#include <random>
 
 namespace zerocc::runtime {
 namespace {
@@ -29,7 +29,7 @@ fs::path findModelFolder(const plan::Plan &plan, const RunFlags &flags) {
     return folder;
   if (!fs::is_directory(folder))
     fail("'--model_name_or_path' is '{}', which is not a folder; name one that save_pretrained "
-         "wrote, or a model of the hub as org/name",
+         "wrote, or a model of the hub",
          flags.modelPath);
   return fs::canonical(folder);
 }
@@ -51,32 +51,12 @@ std::optional<fs::path> findWeights(const plan::Plan &plan, const RunFlags &flag
   return modelFolder;
 }
 
-/// Finds out now, not after training, whether a file can be made.
-void checkWritable(const fs::path &file) {
-  // Ranks on several hosts may have the same process id.
-  fs::path probe = fmt::format("{}.probe-{}", file.string(), std::random_device()());
-  if (fs::is_directory(file))
-    fail("{}: is a folder, where a file is to be written; move it away", file.string());
-  writeFile(probe, "probe");
-  fs::remove(probe);
-}
-
-fs::path prepareOutput(const plan::Plan &plan, const RunFlags &flags, const fs::path &modelFolder) {
-  fs::path folder = flags.outputDir;
-  std::error_code error;
-  for (const fs::path &input : {modelFolder, fs::path(plan::text(plan.model()->adapter_path()))})
-    if (fs::equivalent(folder, input, error))
-      fail("'--output_dir' is '{}', which holds the model that training starts from; name another "
-           "folder, so that it is not overwritten",
-           folder.string());
-  fs::create_directories(folder, error);
-  if (error)
-    fail("'--output_dir' is '{}', which cannot be made: {}; name another folder", folder.string(),
-         error.message());
-  checkWritable(folder / "metrics.jsonl");
-  if (!flags.profile.empty())
-    checkWritable(flags.profile);
-  return folder;
+OutputFolder openOutput(const plan::Plan &plan, const RunFlags &flags, const fs::path &modelFolder,
+                        bool isKeeper) {
+  Inputs inputs = findInputs(plan, flags);
+  inputs.addModel(modelFolder); // a hub name has led there
+  checkInputsSpared(inputs, flags);
+  return {flags, isKeeper};
 }
 
 int64_t countSteps(const Job &job) {
@@ -100,27 +80,39 @@ void checkFlags(const plan::Plan &plan, const RunFlags &flags) {
     fail("'--profile' cannot time ops that '--scramble' defers; drop one of them");
 }
 
-ModelFiles::ModelFiles(const plan::Plan &plan, const RunFlags &flags)
+ModelFiles::ModelFiles(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
     : modelFolder(findModelFolder(plan, flags)),
+      output(openOutput(plan, flags, modelFolder, isKeeper)),
       weights(plan, findWeights(plan, flags, modelFolder), flags.seed),
-      outputFolder(prepareOutput(plan, flags, modelFolder)),
-      writer(plan, outputFolder, modelFolder) {}
+      writer(plan, output.draft(), modelFolder) {}
 
-Job::Job(const plan::Plan &plan, const RunFlags &flags)
-    : ModelFiles(plan, flags), plan(plan), flags(flags), checkpoint(openCheckpoint(flags)),
-      loader(plan, flags, modelFolder, outputFolder), data(loader.training()),
-      evalData(loader.evaluation(data)), steps(countSteps(*this)),
+Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
+    : ModelFiles(plan, flags, isKeeper), plan(plan), flags(flags),
+      checkpoint(findCheckpoint(flags)), loader(plan, flags, modelFolder, output.path()),
+      data(loader.training()), evalData(loader.evaluation(data)), steps(countSteps(*this)),
       training(resolveTraining(*plan.training(), flags, steps)) {
   writer.chatTemplate = loader.chatTemplate();
   checkResumable(*this);
+
+  batches().checkFiller(steps);
+  if (evalData)
+    evalBatches().checkFiller(INT64_MAX);
 }
 
 Batches Job::batches() const {
   Batches batches(data, *plan.training(), plan.world_size(), flags.seed, flags.shuffle,
-                  plan.model());
-  if (checkpoint)
-    batches.resume(stepsDone(), {checkpoint->manifest.epoch, checkpoint->manifest.row});
+                  plan.model(), flags.dataFlags.dropLast);
+  if (checkpoint) {
+    int64_t row = flags.checkpoints.ignoreDataSkip ? 0 : checkpoint->manifest.row;
+    batches.resume(stepsDone(), {checkpoint->manifest.epoch, row});
+  }
   return batches;
+}
+
+Batches Job::evalBatches() const {
+  return {*evalData,         *plan.training(), static_cast<int>(plan.world_size()),
+          flags.seed,
+          /*shuffle=*/false, plan.model(),     flags.dataFlags.dropLast};
 }
 
 int64_t Job::interval(double flag) const {

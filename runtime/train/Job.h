@@ -5,6 +5,7 @@
 #include "runtime/checkpoint/Shards.h"
 #include "runtime/data/Batches.h"
 #include "runtime/data/DataLoader.h"
+#include "runtime/train/OutputFolder.h"
 #include "runtime/weights/InitialWeights.h"
 #include "runtime/weights/ModelWriter.h"
 
@@ -12,18 +13,20 @@ namespace zerocc::runtime {
 
 /// Where the model comes from, and where it goes.
 struct ModelFiles {
-  ModelFiles(const plan::Plan &plan, const RunFlags &flags);
+  /// `isKeeper` is `OutputFolder`'s.
+  ModelFiles(const plan::Plan &plan, const RunFlags &flags, bool isKeeper);
 
   /// Holds the tokenizer, and the weights unless an archive does; empty if there is none.
   std::filesystem::path modelFolder;
+  OutputFolder output;
   InitialWeights weights;
-  std::filesystem::path outputFolder;
+  /// It writes to the output's draft.
   ModelWriter writer;
 };
 
 /// A run's inputs, read and checked once before its ranks start.
 struct Job : ModelFiles {
-  Job(const plan::Plan &plan, const RunFlags &flags);
+  Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper);
 
   /// `--logging_steps`, `--eval_steps` or `--save_steps` in steps.
   int64_t interval(double flag) const;
@@ -31,6 +34,7 @@ struct Job : ModelFiles {
   int64_t stepsDone() const { return checkpoint ? checkpoint->manifest.step : 0; }
   /// The training data, from where the checkpoint left it.
   Batches batches() const;
+  Batches evalBatches() const;
 
   const plan::Plan &plan;
   const RunFlags &flags;

@@ -1,6 +1,7 @@
 #include "runtime/train/Monitor.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/train/OutputFolder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -23,7 +24,8 @@ std::string jsonNumber(double value) {
 
 Monitor::Monitor(Options given, EventWriter *events)
     : options(std::move(given)), metrics(options.outputFolder / kMetricsName, std::ios::app),
-      events(events), nonFiniteSteps(options.nonFiniteSteps), anyUpdate(options.updatesDone > 0) {}
+      events(events), nonFiniteSteps(options.nonFiniteSteps),
+      skipped(options.stepsDone - options.updatesDone) {}
 
 void Monitor::append(std::ofstream &stream, const char *name, const std::string &line) const {
   if (!stream.is_open())
@@ -49,11 +51,20 @@ void Monitor::recordStep(int64_t step, const kernels::StepDecision &decision, do
     checkFinite(step, decision);
     checkLearning(step, decision);
   }
-  anyUpdate |= !decision.skipped;
-  if (step == options.steps && !anyUpdate)
-    warn("every step was skipped, so the weights are unchanged; see 'grad_norm' and 'loss_scale' "
-         "in {}",
-         kMetricsName);
+  skipped += decision.skipped;
+  if (step == options.steps)
+    reportSkipped();
+}
+
+void Monitor::reportSkipped() const {
+  if (skipped == options.steps)
+    fail("every step was skipped ({0} of {0}), so nothing was learnt and no model is saved; see "
+         "'grad_norm', 'loss_scale' and 'tokens' in {1}",
+         skipped, (options.outputFolder / kMetricsName).string());
+  if (skipped > 0)
+    warn("{} of {} steps were skipped, for a gradient that was not finite or for want of a target; "
+         "see 'skipped' in {}",
+         skipped, options.steps, (options.outputFolder / kMetricsName).string());
 }
 
 void Monitor::recordEvaluation(int64_t step, double loss, double tokens, double seconds) {

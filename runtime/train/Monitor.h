@@ -9,8 +9,6 @@
 
 namespace zerocc::runtime {
 
-constexpr const char *kMetricsName = "metrics.jsonl", *kEvaluationsName = "eval.jsonl";
-
 /// This many non-finite steps in a row stop a run.
 constexpr int64_t kMaxNonFiniteSteps = 50;
 
@@ -36,6 +34,8 @@ public:
   void recordStep(int64_t step, const kernels::StepDecision &decision, double seconds);
   void recordEvaluation(int64_t step, double loss, double tokens, double seconds);
 
+  /// Of the whole run, with those before it resumed.
+  int64_t skippedSteps() const { return skipped; }
   /// The steps in a row that count towards `kMaxNonFiniteSteps`.
   int64_t nonFiniteRun() const { return nonFiniteSteps; }
 
@@ -44,6 +44,7 @@ private:
   void printProgress(int64_t step, const kernels::StepDecision &decision, double seconds);
   void checkLearning(int64_t step, const kernels::StepDecision &decision);
   void checkFinite(int64_t step, const kernels::StepDecision &decision);
+  void reportSkipped() const;
 
   Options options;
   std::ofstream metrics, evaluations;
@@ -55,8 +56,8 @@ private:
   } recent;
   double secondsPerStep = 0;
 
-  int64_t nonFiniteSteps, stepsAtChance = 0;
-  bool anyUpdate, warnedOfZeroNorm = false, warnedOfChance = false;
+  int64_t nonFiniteSteps, skipped, stepsAtChance = 0;
+  bool warnedOfZeroNorm = false, warnedOfChance = false;
 };
 
 } // namespace zerocc::runtime

@@ -12,19 +12,14 @@ constexpr const char *kChatTemplateName = "chat_template.jinja";
 /// The key under which a checkpoint holds a file of the output folder.
 inline std::string fileKey(std::string_view name) { return "file/" + std::string(name); }
 
-/// What `--resume_from_checkpoint` names; none if the run starts afresh.
-std::optional<Checkpoint> openCheckpoint(const RunFlags &flags);
+/// The folder that `--resume_from_checkpoint` names; none if the run starts afresh.
+std::optional<std::filesystem::path> findCheckpoint(const RunFlags &flags);
 
 /// Refuses a checkpoint that the job cannot continue, and warns of each setting that has changed.
 void checkResumable(const Job &job);
 
-Manifest::Settings describeSettings(const Job &job);
-
 /// The state before the job's first step.
 kernels::StepState firstState(const Job &job);
-
-/// Writes the model in `--export_checkpoint` to `--output_dir`. It needs no rank and no data.
-void exportCheckpoint(const plan::Plan &plan, const RunFlags &flags);
 
 } // namespace zerocc::runtime
 

@@ -1,5 +1,6 @@
 #include "runtime/train/Trainer.h"
 
+#include "runtime/data/Checks.h"
 #include "runtime/exec/StepTally.h"
 #include "runtime/launch/Vitals.h"
 #include "runtime/report/Comparison.h"
@@ -41,6 +42,8 @@ public:
   }
 
   void run() {
+    if (rank == 0)
+      checkpointer.checkRoom();
     load();
     // The first step's time is then its own, and no output is touched if a rank cannot start.
     channel.barrier();
@@ -48,7 +51,7 @@ public:
     if (!train())
       return saveAndStop();
     std::optional<Footprint> footprint = device.footprint();
-    exportModel(job.outputFolder);
+    saveFinalModel();
     checkpointer.removeSuperseded();
     writeRunSummary(footprint);
     if (profile && issued > job.stepsDone())
@@ -82,7 +85,7 @@ private:
     checkpointer.claimFolder();
     // A module is often exported as it was initialised.
     bool pretrained = !job.flags.trainFromScratch && plan::text(plan.model()->archive()).empty();
-    Monitor::Options options{.outputFolder = job.outputFolder,
+    Monitor::Options options{.outputFolder = job.output.path(),
                              .steps = job.steps,
                              .loggingSteps = job.interval(job.flags.loggingSteps),
                              .lossScaling = job.training.hyperparameters.lossScaling,
@@ -128,6 +131,7 @@ private:
 
   void takeResults(bool drain) {
     while (std::optional<Feeder::Result> result = feeder.take(drain)) {
+      requireChecksPassed(plan, result->decision, batches, reported);
       ++reported;
       if (monitor)
         monitor->recordStep(reported, result->decision, result->seconds);
@@ -146,11 +150,12 @@ private:
 
   /// Returns false if a signal stopped it.
   bool evaluate() {
-    Batches rows(*job.evalData, *plan.training(), plan.world_size(), job.flags.seed, false,
-                 plan.model());
+    Batches rows = job.evalBatches();
+    int64_t taken = 0;
     double lossSum = 0, tokens = 0, seconds = 0;
     auto addResults = [&](bool drain) {
       while (std::optional<Feeder::Result> result = feeder.take(drain)) {
+        requireChecksPassed(plan, result->decision, rows, taken++);
         lossSum += result->decision.loss * result->decision.count;
         tokens += result->decision.count;
         seconds += result->seconds;
@@ -197,24 +202,41 @@ private:
   }
 
   /// Of a bucket that every rank could save, rank 0's copy is enough.
-  void saveBucket(const plan::Op &op) const {
-    if (op.rank() >= 0 || rank == 0)
+  void saveBucket(const plan::Op &op) try {
+    if (exportProblem.empty() && (op.rank() >= 0 || rank == 0))
       writer->save(*op.command_as_Save(), arena);
+  } catch (const Error &error) {
+    exportProblem = error.what();
   }
 
-  void exportModel(const fs::path &folder) try {
+  /// Only rank 0 fails, and only once nobody writes, so that it can clear the folder.
+  void exportModel(const fs::path &folder) {
     writer.emplace(job.writer.into(folder));
     if (rank == 0)
       writer->begin();
     channel.barrier();
     runToEnd(exportProgram);
-    channel.barrier();
-    if (rank == 0)
-      writer->commit();
-  } catch (...) {
-    if (writer)
-      writer->discard();
-    throw;
+
+    std::vector<std::string> problems = channel.allGather(exportProblem);
+    if (rank != 0)
+      return;
+    for (const std::string &problem : problems)
+      if (!problem.empty())
+        throw Error(problem);
+    writer->commit();
+  }
+
+  void saveFinalModel() {
+    if (rank != 0)
+      return exportModel(job.output.draft());
+    job.output.startDraft();
+    try {
+      exportModel(job.output.draft());
+    } catch (...) {
+      job.output.discardDraft();
+      throw;
+    }
+    job.output.replaceModel();
   }
 
   uint64_t mostOfAnyRank(uint64_t own) {
@@ -232,12 +254,13 @@ private:
     add("collectives_per_step", tally.traffic().collectives);
     add("sent_bytes_per_step", tally.traffic().sentBytes);
     fields += R"(, "steps_by_row_length": )" + tally.formatJson();
+    add("skipped_steps", monitor ? monitor->skippedSteps() : 0);
     if (footprint) {
       add("device_bytes_used", footprint->usedBytes);
       add("reserve_bytes", footprint->reserveBytes);
     }
     // A run that resumed at its end has counted nothing.
-    fs::path path = job.outputFolder / "run.json";
+    fs::path path = job.output.path() / kSummaryName;
     if (rank == 0 && (issued > job.stepsDone() || !fs::exists(path)))
       writeFile(path, R"({"version": 1)" + fields + "}\n");
   }
@@ -266,6 +289,8 @@ private:
   Program initProgram, exportProgram;
   std::vector<Program> stepPrograms, evalPrograms;
   std::optional<ModelWriter> writer;
+  /// Why this rank could not write its part of the model.
+  std::string exportProblem;
 
   /// The last step that was issued, whose result was read, and that was evaluated.
   int64_t issued, reported, evaluated;

@@ -1,6 +1,7 @@
 #include "runtime/weights/InitialWeights.h"
 
 #include "kernels/Quantize.h"
+#include "runtime/Hash.h"
 #include "runtime/support/Error.h"
 #include "runtime/weights/Archive.h"
 #include "runtime/weights/RandomWeights.h"
@@ -89,6 +90,23 @@ bool holdSameValues(const StoredTensor &one, const StoredTensor &other, int64_t 
   return true;
 }
 
+/// Hashes the values as float32, and refuses any that is not finite.
+uint64_t scan(const StoredTensor &tensor, const plan::Parameter &parameter, ChunkReader &reader) {
+  uint64_t checksum = 0;
+  int64_t elements = plan::elementCount(parameter);
+  for (int64_t first = 0; first < elements; first += kChunkElements) {
+    std::span<const std::byte> chunk =
+        reader.read(tensor, first, std::min(kChunkElements, elements - first), DType::F32);
+    if (!areFinite(chunk, DType::F32))
+      fail("{}: '{}' holds NaN or an infinity; download or copy the file again, or start from an "
+           "earlier checkpoint of that model",
+           tensor.file->path().string(), plan::text(parameter.name()));
+    checksum = hashSeed(checksum, SeedUse::Fingerprint,
+                        hashName({reinterpret_cast<const char *>(chunk.data()), chunk.size()}), 0);
+  }
+  return checksum;
+}
+
 /// A parameter's or a buffer's.
 std::vector<std::string_view> namesOf(const auto &tensor) {
   std::vector<std::string_view> names{plan::text(tensor.name())};
@@ -144,11 +162,36 @@ bool isDerivedBuffer(std::string_view name) {
 
 InitialWeights::InitialWeights(const plan::Plan &plan,
                                const std::optional<std::filesystem::path> &source, uint64_t seed)
-    : plan(plan), seed(seed), stored(plan::items(plan.parameters()).size()) {
+    : plan(plan), seed(seed), stored(plan::items(plan.parameters()).size()),
+      storedChecksums(stored.size()), sources(source ? source->string() : "random weights") {
   if (source)
     match(isArchive(*source) ? Archive(*source).weights() : StoredTensors(*source, "model"), false);
-  if (std::string_view folder = plan::text(plan.model()->adapter_path()); !folder.empty())
+  if (std::string_view folder = plan::text(plan.model()->adapter_path()); !folder.empty()) {
     match(StoredTensors(folder, "adapter_model"), true);
+    sources += fmt::format(" with the adapter {}", folder);
+  }
+
+  ChunkReader reader;
+  for (size_t index = 0; index < stored.size(); ++index)
+    if (stored[index])
+      storedChecksums[index] = scan(*stored[index], *plan.parameters()->Get(index), reader);
+}
+
+std::optional<uint64_t> InitialWeights::checksum(size_t index) const {
+  const plan::Parameter &parameter = *plan.parameters()->Get(index);
+  if (stored[index])
+    return storedChecksums[index];
+  if (parameter.adapter())
+    return std::nullopt;
+  // Random weights follow from the seed, which a resumed run may change unless they are frozen.
+  return hashSeed(parameter.trainable() ? 0 : seed, SeedUse::Fingerprint, 0, 0);
+}
+
+uint64_t InitialWeights::checksum() const {
+  uint64_t all = 0;
+  for (size_t index = 0; index < stored.size(); ++index)
+    all = hashSeed(all, SeedUse::Fingerprint, checksum(index).value_or(0), 0);
+  return all;
 }
 
 void InitialWeights::match(const StoredTensors &tensors, bool adapter) {

@@ -6,7 +6,8 @@
 
 namespace zerocc::runtime {
 
-/// Where each parameter of a plan starts from. Making it checks the files against the plan.
+/// Where each parameter of a plan starts from. Making it reads the files through, and checks
+/// them against the plan.
 class InitialWeights {
 public:
   /// `source` is a folder or an archive; with none, the model's parameters are random. An
@@ -21,12 +22,22 @@ public:
   /// A parameter's values from element `first` on.
   void read(size_t parameter, int64_t first, std::span<float> values) const;
 
+  /// Of all a parameter's values, however its file stores them. None for a new adapter's.
+  std::optional<uint64_t> checksum(size_t parameter) const;
+  /// Of all parameters.
+  uint64_t checksum() const;
+
+  /// Where the weights come from, for messages.
+  const std::string &origin() const { return sources; }
+
 private:
   void match(const StoredTensors &tensors, bool adapter);
 
   const plan::Plan &plan;
   uint64_t seed;
   std::vector<std::optional<StoredTensor>> stored; // by parameter
+  std::vector<uint64_t> storedChecksums;           // likewise
+  std::string sources;
 };
 
 } // namespace zerocc::runtime

@@ -2,11 +2,12 @@
 
 #include "runtime/data/Hub.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
+#include "runtime/support/ModelFolder.h"
 #include "runtime/weights/NumberType.h"
 
+#include <boost/json/parse.hpp>
+
 #include <fcntl.h>
-#include <unistd.h>
 
 namespace zerocc::runtime {
 namespace {
@@ -26,17 +27,10 @@ constexpr const char *kCompanionFiles[] = {"tokenizer.json",
                                            "chat_template.json",
                                            "generation_config.json"};
 
-json::object parseConfig(std::string_view text, std::string_view name) {
-  json::value config = parseJson(withoutByteOrderMark(text), name);
-  if (!config.is_object())
-    fail("the plan's {} is not a JSON object; compile it again", name);
-  return std::move(config.get_object());
-}
-
 std::string modelConfig(std::string_view text, plan::DType type) {
   if (text.empty())
     return "";
-  json::object config = parseConfig(text, "config.json");
+  json::object config = parsePlanConfig(text, "config.json");
   const char *name = type == plan::DType::F32    ? "float32"
                      : type == plan::DType::BF16 ? "bfloat16"
                                                  : "float16";
@@ -46,14 +40,38 @@ std::string modelConfig(std::string_view text, plan::DType type) {
   return json::serialize(config) + "\n";
 }
 
+bool isUtf8(std::string_view text) {
+  json::error_code error;
+  json::parse(json::serialize(json::string(text)), error);
+  return !error;
+}
+
 std::string adapterConfig(std::string_view text, const fs::path &modelFolder) {
-  json::object config = parseConfig(text, "adapter_config.json");
-  if (!modelFolder.empty())
-    config["base_model_name_or_path"] = portableName(modelFolder);
+  json::object config = parsePlanConfig(text, "adapter_config.json");
+  if (!modelFolder.empty()) {
+    std::string name = portableName(modelFolder);
+    config["base_model_name_or_path"] = isUtf8(name) ? json::value(name) : json::value();
+    if (!isUtf8(name))
+      warn("the path of the model is not valid UTF-8, so adapter_config.json will name no base "
+           "model; load that first, and give it to PeftModel.from_pretrained");
+  }
   return json::serialize(config) + "\n";
 }
 
 } // namespace
+
+json::object parsePlanConfig(std::string_view text, std::string_view name) {
+  json::parse_options options;
+  options.allow_comments = options.allow_trailing_commas = true;
+  options.allow_invalid_utf8 = true; // an adapter's has a path, which may be any bytes
+  options.max_depth = kMaxJsonDepth;
+
+  json::error_code error;
+  json::value config = json::parse(withoutByteOrderMark(text), error, {}, options);
+  if (!config.is_object())
+    fail("the plan's {} is not a JSON object; compile it again", name);
+  return std::move(config.get_object());
+}
 
 ModelWriter::ModelWriter(const plan::Plan &plan, fs::path output, fs::path model)
     : plan(plan), outputFolder(std::move(output)), modelFolder(std::move(model)),
@@ -70,6 +88,13 @@ ModelWriter ModelWriter::into(const fs::path &folder) const {
   return other;
 }
 
+uint64_t ModelWriter::bytes() const {
+  uint64_t all = weightBytes() + config.size() + chatTemplate.size();
+  for (const fs::path &file : descriptionFilesIn(modelFolder))
+    all += fs::is_regular_file(file) ? fs::file_size(file) : 0;
+  return all;
+}
+
 fs::path ModelWriter::weights() const {
   return outputFolder / (adapterOnly ? "adapter_model.safetensors" : "model.safetensors");
 }
@@ -77,7 +102,6 @@ fs::path ModelWriter::weights() const {
 void ModelWriter::layOutTensors() {
   plan::DType type = plan.training()->type();
   json::object tensors{{"__metadata__", json::object{{"format", "pt"}}}};
-  uint64_t end = 0;
   auto add = [&](const auto &tensor, std::string_view typeName, uint64_t bytes) {
     json::array shape;
     for (int64_t size : plan::items(tensor.shape()))
@@ -85,8 +109,8 @@ void ModelWriter::layOutTensors() {
     json::object &entry = tensors[plan::text(tensor.name())].emplace_object();
     entry["dtype"] = typeName;
     entry["shape"] = std::move(shape);
-    entry["data_offsets"] = json::array{end, end + bytes};
-    return std::exchange(end, end + bytes);
+    entry["data_offsets"] = json::array{dataBytes, dataBytes + bytes};
+    return std::exchange(dataBytes, dataBytes + bytes);
   };
   // The widest elements come first, which leaves every tensor aligned.
   for (int64_t width : {8, 4, 2, 1}) {
@@ -131,14 +155,24 @@ void ModelWriter::begin() const {
       file.write(header.size() + offset, std::as_bytes(std::span(bytes->data(), bytes->size())));
 }
 
+void ModelWriter::write(const OffsetFile &file, size_t parameter, int64_t first,
+                        std::span<const std::byte> elements) const {
+  plan::DType type = plan.training()->type();
+  if (!areFinite(elements, type))
+    fail("training has made '{}' infinite or NaN in {}, so no model is saved; lower the learning "
+         "rate{}",
+         plan::text(plan.parameters()->Get(parameter)->name()), plan::typeName(type),
+         type == plan::DType::F16 ? ", or train with --bf16" : "");
+  file.write(header.size() + *offsets[parameter] + first * plan::byteWidth(type), elements);
+}
+
 void ModelWriter::save(const plan::Save &save, const Arena &arena) const {
   OffsetFile file(partialWeights(), O_WRONLY);
   plan::DType type = plan.training()->type();
   int64_t heldWidth = plan::byteWidth(save.type()), savedWidth = plan::byteWidth(type);
   std::vector<std::byte> held(kChunkElements * heldWidth), saved(kChunkElements * savedWidth);
   for (const plan::Slot *slot : plan::items(plan.buckets()->Get(save.bucket())->slots())) {
-    std::optional<uint64_t> offset = offsets[slot->parameter()];
-    if (!offset)
+    if (!offsets[slot->parameter()])
       continue;
     int64_t elements = plan::elementCount(*plan.parameters()->Get(slot->parameter()));
     for (int64_t first = 0; first < elements; first += kChunkElements) {
@@ -146,13 +180,12 @@ void ModelWriter::save(const plan::Save &save, const Arena &arena) const {
       arena.read(*save.weights(), (slot->offset() + first) * heldWidth,
                  std::span(held).first(count * heldWidth));
       convertFloats(held.data(), save.type(), saved.data(), type, count);
-      file.write(header.size() + *offset + first * savedWidth,
-                 std::span(saved).first(count * savedWidth));
+      write(file, slot->parameter(), first, std::span(saved).first(count * savedWidth));
     }
   }
 }
 
-void ModelWriter::writeAll(const Source &source) const try {
+void ModelWriter::writeAll(const Source &source) const {
   begin();
   OffsetFile file(partialWeights(), O_WRONLY);
   plan::DType type = plan.training()->type();
@@ -165,17 +198,11 @@ void ModelWriter::writeAll(const Source &source) const try {
       int64_t count = std::min(kChunkElements, elements - first);
       source(index, first, std::span(values).first(count));
       convertFloats(values.data(), plan::DType::F32, saved.data(), type, count);
-      file.write(header.size() + *offsets[index] + first * width,
-                 std::span(saved).first(count * width));
+      write(file, index, first, std::span(saved).first(count * width));
     }
   }
   commit();
-} catch (...) {
-  discard();
-  throw;
 }
-
-void ModelWriter::discard() const { unlink(partialWeights().c_str()); }
 
 void ModelWriter::commit() const {
   // A network file system may report a full disk only now.
@@ -188,8 +215,6 @@ void ModelWriter::commit() const {
       writeFile(outputFolder / name, MappedFile(modelFolder / name).bytes());
   if (!chatTemplate.empty())
     writeFile(outputFolder / "chat_template.jinja", chatTemplate);
-  else if (!modelFolder.empty() && !fs::exists(modelFolder / "chat_template.jinja"))
-    fs::remove(outputFolder / "chat_template.jinja"); // an earlier run's would pass for this one's
 }
 
 } // namespace zerocc::runtime

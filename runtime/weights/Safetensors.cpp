@@ -120,6 +120,18 @@ std::set<std::string> shardNames(const fs::path &index) {
            : "");
 }
 
+/// Infinities and NaNs have every bit of their exponent set.
+template <typename Bits>
+bool hasFullExponent(std::span<const std::byte> elements, Bits exponent) {
+  Bits found = 0;
+  for (size_t index = 0; index < elements.size() / sizeof(Bits); ++index) {
+    Bits bits;
+    std::memcpy(&bits, &elements[index * sizeof(Bits)], sizeof bits);
+    found |= (bits & exponent) == exponent;
+  }
+  return found != 0;
+}
+
 } // namespace
 
 OffsetFile::OffsetFile(fs::path path, int flags)
@@ -223,6 +235,12 @@ void convertFloats(const void *source, plan::DType from, void *destination, plan
   kernels::FloatType read = plan::floatType(from), written = plan::floatType(to);
   for (int64_t index = 0; index < elements; ++index)
     kernels::storeFloat(destination, written, index, kernels::loadFloat(source, read, index));
+}
+
+bool areFinite(std::span<const std::byte> elements, plan::DType type) {
+  if (type == plan::DType::F32)
+    return !hasFullExponent<uint32_t>(elements, 0x7f800000);
+  return !hasFullExponent<uint16_t>(elements, type == plan::DType::BF16 ? 0x7f80 : 0x7c00);
 }
 
 } // namespace zerocc::runtime

@@ -67,6 +67,9 @@ struct StoredTensors {
 void convertFloats(const void *source, plan::DType from, void *destination, plan::DType to,
                    int64_t elements);
 
+/// Whether none of these floats is infinite or NaN.
+bool areFinite(std::span<const std::byte> elements, plan::DType type);
+
 /// Weights pass through buffers of this many elements.
 constexpr int64_t kChunkElements = int64_t{1} << 18;
 

@@ -5,6 +5,8 @@
 #include "test/compiler/Helpers.h"
 
 #include <atomic>
+#include <fstream>
+#include <sys/stat.h>
 #include <thread>
 
 namespace zerocc {
@@ -62,6 +64,66 @@ TEST(Commands, BadInputIsRefusedBeforeCompiling) {
   expectError([&] { compile(parse({"compile", model, "-o", model})); }, {"also an input"});
 }
 
+TEST(Commands, NoOutputReplacesAnInput) {
+  Scratch scratch;
+  scratch.write("model/config.json", R"({"model_type": "gpt2", "n_layer": 1})");
+  scratch.write("model/model.safetensors.index.json", R"({"weight_map": {"a": "part"}})");
+  fs::create_symlink(scratch.write("blob", "weights"), scratch.path / "model/tokenizer.json");
+  std::string model = scratch.path / "model", adapter = scratch.path / "adapter";
+  for (const std::string &input :
+       {scratch.write("model/part", ""), scratch.write("adapter/adapter_model.safetensors", ""),
+        std::string(scratch.path / "blob")})
+    expectError(
+        [&] { compile(parse({"compile", model, "--adapter_name_or_path", adapter, "-o", input})); },
+        {"'-o'", "also an input"});
+  checkOutput(parse({"compile", model, "-o", scratch.write("model/train", "an earlier binary")}));
+
+  std::string pipe = scratch.path / "pipe";
+  ASSERT_EQ(mkfifo(pipe.c_str(), S_IRWXU), 0);
+  expectError([&] { checkOutput(parse({"compile", model, "-o", pipe})); }, {"device or a pipe"});
+
+  // A training binary never hears of these two.
+  std::string config = scratch.write("out/config.json", "{}");
+  std::string job = scratch.write("job.yaml", "target: cpu\noverwrite_output_dir: true\n");
+  auto run = [&](const char *flag, const std::string &value) {
+    train(parse({"train", job, model, "--deepspeed", config, "--data", job, flag, value}));
+  };
+  expectError([&] { run("--output_dir", scratch.path / "out"); }, {"'--output_dir'", config});
+  expectError([&] { run("--profile", job); }, {"'--profile'", "also an input"});
+}
+
+TEST(Cache, MakesADamagedEntryAgain) {
+  Scratch scratch;
+  int made = 0;
+  auto get = [&] {
+    return Cache(scratch.path).get({"key"}, [&](const fs::path &file) {
+      ++made;
+      writeFile(file, "a program");
+    });
+  };
+  fs::path entry = get();
+  std::string whole(MappedFile(entry).bytes());
+  std::function<void()> damages[] = {
+      [&] { fs::resize_file(entry, whole.size() / 2); }, [&] { fs::resize_file(entry, 0); },
+      [&] { std::fstream(entry) << 'A'; }, [&] { fs::permissions(entry, fs::perms::owner_read); }};
+  for (const std::function<void()> &damage : damages) {
+    damage();
+    made = 0;
+    EXPECT_EQ(MappedFile(get()).bytes(), whole);
+    get();
+    EXPECT_EQ(made, 1);
+  }
+}
+
+TEST(Cache, IsPrivateAndNamesAFolderThatItCannotUse) {
+  Scratch scratch;
+  fs::create_directories(scratch.path / "binaries-v1");
+  fs::permissions(scratch.path / "binaries-v1", fs::perms::all);
+  fs::path entry = Cache(scratch.path).get({}, [](const fs::path &file) { writeFile(file, ""); });
+  EXPECT_EQ(fs::status(entry.parent_path()).permissions(), fs::perms::owner_all);
+  expectError([&] { Cache(entry / "within"); }, {"cannot keep binaries", "ZEROCC_CACHE"});
+}
+
 TEST(Cache, MakesEachKeyOnceEvenWhenManyAskTogether) {
   Scratch scratch;
   std::atomic<int> made = 0;
@@ -82,9 +144,9 @@ TEST(Cache, MakesEachKeyOnceEvenWhenManyAskTogether) {
 
 TEST(Cache, EvictsTheLeastRecentlyUsedThatNobodyHolds) {
   Scratch scratch;
-  auto make = [](const fs::path &file) { writeFile(file, "12345"); };
+  auto make = [](const fs::path &file) { writeFile(file, std::string(1000, ' ')); };
   auto get = [&](const char *key, int hoursAgo) {
-    fs::path file = Cache(scratch.path, 15).get({key}, make);
+    fs::path file = Cache(scratch.path, 3500).get({key}, make);
     fs::last_write_time(file, fs::last_write_time(file) - std::chrono::hours(hoursAgo));
     return file;
   };

@@ -1,5 +1,6 @@
 #include "compiler/config/ForeignFlags.h"
 #include "compiler/driver/CommandLine.h"
+#include "runtime/support/Paths.h"
 #include "test/compiler/Helpers.h"
 
 #include <sstream>
@@ -86,6 +87,12 @@ TEST_F(LlamaFactory, AnEpochIsAShareOfTheRun) {
   expectRefused(job + "eval_strategy: epoch\nmax_steps: 9\n", {"job.yaml:4: 'eval_strategy'"});
 }
 
+TEST_F(LlamaFactory, ADataSeedIsTheSeed) {
+  EXPECT_EQ(parseFile(job + "data_seed: 7\n").run.seed, 7);
+  EXPECT_EQ(parseFile(job + "data_seed: 7\nseed: 7\n").run.seed, 7);
+  expectRefused(job + "data_seed: 7\nseed: 8\n", {"job.yaml:4: 'data_seed'", "equal"});
+}
+
 TEST_F(LlamaFactory, ValuesKeepTheirText) {
   CommandLine line = parseFile("\xEF\xBB\xBFoutput_dir: &name 1.10\r\nmodel_name_or_path: *name\r\n"
                                "lr_scheduler_kwargs:\r\n  num_cycles: 2\r\n");
@@ -102,6 +109,30 @@ TEST_F(LlamaFactory, WholeNumbersAreDecimalHoweverTheyAreWritten) {
   EXPECT_THAT(line.runWords, IsSupersetOf({"--max_steps=10", "--seed=8", "--max_samples=1000",
                                            "--output_dir=010", "--timeout=1e9"}));
   expectRefused(job + "max_steps: 1.5\n", {"max_steps"});
+}
+
+TEST_F(LlamaFactory, ABlankNumberIsNotTakenForTheDefault) {
+  expectRefused(job + "learning_rate:\n", {"job.yaml:4: 'learning_rate' is empty"});
+  expectRefused(job + "lora_dropout: ''\n", {"lora_dropout", "empty"});
+  expectError([&] { parseFile(job + "seed: 1\n", "seed="); }, {"'seed' is empty"});
+  for (std::string flag : {"--cutoff_len", "--norm_type", "--lora_alpha", "--memory_limit"})
+    expectError([&] { parse("base " + flag + "= --bf16"); }, {flag, "empty"});
+
+  CommandLine line = parseFile(job + "max_samples:\nseed:\nprofile:\n", "seed=3");
+  EXPECT_EQ(line.run.dataFlags.maxSamples, std::nullopt);
+  EXPECT_EQ(line.run.seed, 3);
+}
+
+TEST_F(LlamaFactory, PathsMayStartAtTheHomeFolder) {
+  std::string home = expandHome("~");
+  CommandLine line = parseFile("model_name_or_path: ~/base\ndeepspeed: ~/ds.json\n",
+                               "output_dir=~/out --adapter_name_or_path=~/adapter");
+  EXPECT_EQ(line.model, home + "/base");
+  EXPECT_EQ(line.compile.deepspeed, home + "/ds.json");
+  EXPECT_EQ(line.compile.lora.adapter, home + "/adapter");
+  EXPECT_THAT(line.runWords, ElementsAre("--output_dir=" + home + "/out"));
+  EXPECT_EQ(parse("~/base").model, home + "/base");
+  expectError([] { parse("~/no-such-job.yaml"); }, {home + "/no-such-job.yaml"});
 }
 
 TEST_F(LlamaFactory, AllThatWeLackIsNamedAtOnce) {

@@ -111,6 +111,16 @@ def test_an_adapter_is_saved_without_its_base_and_knows_it():
     torch.testing.assert_close(*map(reference.trainable_weights, (ours, theirs)), rtol=0, atol=0)
     models.assert_same_bits(unbroken)
 
+    # PEFT opens the checkpoint itself.
+    ours = job.load(Run(checkpoint))
+    torch.testing.assert_close(*map(reference.trainable_weights, (ours, theirs)), rtol=0, atol=0)
+
+
+def test_an_adapter_is_not_exported_at_another_scale(job):
+    flags = dict(finetuning_type="lora", save_steps=5)
+    checkpoint = job.train(zero(0), 1, **flags, lora_alpha=32).folder / "checkpoint-5"
+    assert_refused(job.line(zero(0), 1, **flags, export_checkpoint=checkpoint), "lora_alpha' was 32")
+
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("version-*")), ids=lambda path: path.name)
 def test_each_version_of_the_format_still_resumes(fixture):
@@ -128,6 +138,10 @@ def test_each_version_of_the_format_still_resumes(fixture):
     )
     for key in ("step", "loss", "grad_norm", "learning_rate"):
         assert resumed.column(key) == pytest.approx(Run(fixture).column(key, "unbroken.jsonl"), rel=1e-4)
+
+    exported = launch("zerocc", "train", FIXTURES / "config.json", **flags,
+                      export_checkpoint=fixture / "checkpoint-2")
+    assert exported.weights.keys() == resumed.weights.keys()
 
 
 def test_this_version_of_the_format_has_a_fixture(job, binary):

@@ -41,7 +41,7 @@ def test_a_data_set_trains_on_its_answers_and_the_output_keeps_the_template(job)
     job.assert_matches(run)
     assert run.column("tokens", "eval.jsonl") == [sum(run.column("tokens"))]
     assert_refused(job.line(zero(3), 2, 6, **flags | dict(template=None)), "no chat template", "'--template'")
-    job.train(zero(3), 2, 6, output_dir=run.folder)
+    job.train(zero(3), 2, 6, output_dir=run.folder, overwrite_output_dir=True)
     assert not (run.folder / "chat_template.jinja").exists()
 
 

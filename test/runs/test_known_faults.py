@@ -178,9 +178,11 @@ def test_an_activation_beyond_fp16_stops_the_run(llama):
 
 def test_one_infinity_on_one_rank_skips_all():
     """deepspeedai/DeepSpeed#697"""
-    run = probe.train([[(1, 1, 1), (1, 1, math.inf)]], zero(2) | PRECISIONS["fp16"], 2)
-    assert (run.column("skipped"), probe.weights(run)) == ([True], [0, 0, 0])
-    assert "every step was skipped" in run.stderr
+    bad, config = [(1, 1, 1), (1, 1, math.inf)], zero(2) | PRECISIONS["fp16"]
+    run = probe.train([bad, [(0, 2, 0)] * 2], config, 2)
+    assert (run.column("skipped"), probe.weights(run)) == ([True, False], [0, -2, 0])
+    assert "1 of 2 steps were skipped" in run.stderr
+    assert_refused(probe.line([bad], config, 2), "every step was skipped")
 
 
 def test_a_mixture_of_experts_is_refused_and_cannot_hang():

@@ -1,16 +1,12 @@
 // The format, and whole runs of the toy model that save and resume.
 
-#include "test/runtime/Support.h"
+#include "test/runtime/ToyRuns.h"
 
-#include "runtime/checkpoint/Folder.h"
-#include "runtime/train/Resume.h"
-#include "runtime/train/Run.h"
-
-#include <fmt/format.h>
+#include "runtime/launch/Vitals.h"
+#include "runtime/train/Export.h"
 
 #include <csignal>
 #include <fcntl.h>
-#include <sstream>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -58,68 +54,26 @@ TEST_F(Shards, AnyRangeReadsBackAcrossChunksAndFiles) {
   EXPECT_THAT([&] { range(1, whole.size()); }, failsWith("lacks", "'whole'"));
 }
 
-/// The toy's kernel, which signals its process at its `callsUntilSignal`-th call.
+/// The toy's kernel, which at its `callsUntilSignal`-th call signals its process, and waits until
+/// the job has heard. Otherwise a run this short might end first.
 int callsUntilSignal = 0;
 void signallingKernel(void *const *buffers, int64_t begin, int64_t end) {
-  if (--callsUntilSignal == 0)
+  if (--callsUntilSignal == 0) {
     kill(getpid(), SIGTERM);
+    while (!(ownVitals->asks & Vitals::kHeld))
+      sched_yield();
+  }
   kToyKernels[0](buffers, begin, end);
 }
-const cpu::GeneratedKernel kKernels[] = {signallingKernel};
 
-/// Three epochs of 14 rows, in 9 steps.
-class Checkpoints : public ScratchTest {
-protected:
-  Checkpoints() {
-    std::string rows;
-    for (int index = 0; index < 14; ++index)
-      rows += fmt::format("{{\"input_ids\": [{}, {}]}}\n", index % 5, index * 7);
-    flags.data = write("rows.jsonl", rows);
-    flags.outputDir = folder / "out";
-    flags.trainFromScratch = true;
-    flags.loggingSteps = 0;
-    flags.learningRate = 0.05;
-    saving.steps = 2;
-  }
-  ~Checkpoints() override { callsUntilSignal = 0; }
+/// The toy's kernel, with a NaN in its gradient.
+void spoilingKernel(void *const *buffers, int64_t begin, int64_t end) {
+  kToyKernels[0](buffers, begin, end);
+  constexpr int kGradient = 4;
+  *static_cast<float *>(buffers[kGradient]) = NAN;
+}
 
-  int run(PlanBuilder builder) {
-    return runTraining(builder.finish(), flags,
-                       [](const plan::Plan &plan, const BackendOptions &options) {
-                         return cpu::createCpuBackend(plan, options, kKernels);
-                       });
-  }
-  int train(int worldSize = 2) { return run(toyPlan(worldSize)); }
-  std::string warningsOfTraining(int worldSize = 2) {
-    testing::internal::CaptureStderr();
-    train(worldSize);
-    return testing::internal::GetCapturedStderr();
-  }
-
-  void resume(const char *checkpoint, const char *output) {
-    saving.resumeFrom = folder / checkpoint;
-    flags.outputDir = folder / output;
-  }
-
-  std::vector<double> column(std::string_view key, const char *file = "metrics.jsonl") const {
-    std::vector<double> values;
-    std::istringstream lines(read(fs::path(flags.outputDir) / file));
-    for (std::string line; std::getline(lines, line);)
-      values.push_back(parseJson(line, file).at(key).to_number<double>());
-    return values;
-  }
-  std::string model() const { return read(fs::path(flags.outputDir) / "model.safetensors"); }
-
-  std::vector<int64_t> saved(const char *subfolder = "") const {
-    std::vector<int64_t> steps;
-    for (const auto &[step, path] : CheckpointFolder(fs::path(flags.outputDir) / subfolder).list())
-      steps.push_back(step);
-    return steps;
-  }
-
-  RunFlags flags;
-  CheckpointFlags &saving = flags.checkpoints;
-};
+using Checkpoints = ToyRuns;
 
 TEST_F(Checkpoints, AreSavedWhenTrainerWould) {
   auto stepsWith = [&, number = 0](const CheckpointFlags &given) mutable {
@@ -145,6 +99,7 @@ TEST_F(Checkpoints, ResumeInAnyLayoutWithTheLogsBefore) {
   std::vector<double> losses = column("loss");
   std::string weights = model();
   flags.scramble = 3;
+  saving.overwrite = true;
   for (const char *start : {"out/checkpoint-4", "out/checkpoint-6", "out/checkpoint-9"}) {
     resume(start, "same");
     run(toyPlan(2, folder / "swap"));
@@ -172,9 +127,61 @@ TEST_F(Checkpoints, OtherChangesAreNamed) {
   EXPECT_EQ(warningsOfTraining(3), "");
   resume("out/checkpoint-4", "changed");
   flags.seed = 1;
-  flags.data = write("other.jsonl", R"({"input_ids": [1, 2]})");
+  EXPECT_THAT(warningsOfTraining(), HasSubstr("'seed' was 42 and is now 1"));
+
+  resume("out/checkpoint-4", "cosine");
+  flags.schedulerType = "cosine";
+  flags.schedulerArguments = R"({"num_cycles": 2})";
   EXPECT_THAT(warningsOfTraining(),
-              testing::AllOf(HasSubstr("'seed' was 42 and is now 1"), HasSubstr("'data' was 14")));
+              HasSubstr("'lr_scheduler_kwargs/num_cycles' was null and is now 2"));
+  resume("cosine/checkpoint-6", "respaced");
+  flags.schedulerArguments = R"({ "num_cycles":2.0 })";
+  EXPECT_EQ(warningsOfTraining(), "");
+}
+
+TEST_F(Checkpoints, NewDataIsLearntFromItsFirstRowOrRefused) {
+  train();
+  std::string weights = model();
+  flags.data = writeRows("new.jsonl", 1);
+  resume("out/checkpoint-8", "out");
+  EXPECT_THAT([&] { train(); }, failsWith("'data' was 14 rows", "--ignore_data_skip"));
+
+  saving.ignoreDataSkip = true;
+  resume("out/checkpoint-9", "out");
+  EXPECT_THAT([&] { train(); }, failsWith("'data' was 14 rows", "no step left"));
+  EXPECT_TRUE(model() == weights);
+
+  resume("out/checkpoint-8", "out");
+  EXPECT_THAT(warningsOfTraining(), HasSubstr("'data' was 14 rows"));
+  EXPECT_THAT(column("tokens"), ElementsAre(6, 6, 2, 6, 6, 2, 6, 6, /*anew*/ 6, 6, 2));
+}
+
+TEST_F(Checkpoints, AFinishedRunTakesNoNewHyperparameter) {
+  saving.resumeFrom = "latest";
+  train();
+  EXPECT_EQ(train(), 0);
+  flags.learningRate = 0.01;
+  EXPECT_THAT([&] { train(); }, failsWith("'learning_rate' was 0.05", "no step left"));
+
+  flags.learningRate = 0.05;
+  flags.maxSteps = 4;
+  resume("out/checkpoint-4", "shortened");
+  EXPECT_EQ(train(), 0);
+}
+
+TEST_F(Checkpoints, KnowEveryValueOfTheirBaseModel) {
+  std::vector<float> weights(kToyVocabulary, 0.25);
+  startFrom("base", weights);
+  train();
+  resume("out/checkpoint-4", "out");
+  startFrom("narrower", weights, plan::DType::BF16);
+  EXPECT_EQ(train(), 0);
+
+  weights[57] = 0.5;
+  startFrom("other", weights);
+  EXPECT_THAT([&] { train(); }, failsWith("another base model", "'weight'", flags.modelPath));
+  flags.trainFromScratch = true;
+  EXPECT_THAT([&] { train(); }, failsWith("another base model", "random weights"));
 }
 
 TEST_F(Checkpoints, WhatCannotBeResumedIsRefused) {
@@ -197,12 +204,13 @@ TEST_F(Checkpoints, WhatCannotBeResumedIsRefused) {
   EXPECT_THAT([&] { train(); }, failsWith("step 4", "'--max_steps'"));
   resume("out", "out");
   EXPECT_THAT([&] { train(); }, failsWith("name one", "checkpoint-9"));
+  saving.overwrite = true;
   resume("absent", "out");
   EXPECT_THAT([&] { train(); }, failsWith("absent", "not a folder"));
 
-  write("newer/manifest.json", sealManifest(R"({"version": 2,)"));
+  write("newer/manifest.json", sealManifest(R"({"version": 3,)"));
   resume("newer", "out");
-  EXPECT_THAT([&] { train(); }, failsWith("manifest.json", "version 2"));
+  EXPECT_THAT([&] { train(); }, failsWith("manifest.json", "version 3"));
   EXPECT_THAT(saved(), ElementsAre(2, 4, 6, 8, 9));
   EXPECT_EQ(column("step").size(), 9);
 }
@@ -267,6 +275,8 @@ TEST_F(Checkpoints, TwoRunsNeverMix) {
   EXPECT_THAT(saved("superseded-1"), ElementsAre(6, 8, 9));
 
   saving.resumeFrom = "";
+  for (const char *name : {"model.safetensors", "config.json"})
+    fs::remove(folder / "out" / name); // as if the run had not ended
   EXPECT_THAT(warningsOfTraining(), HasSubstr("superseded-2"));
   EXPECT_THAT(saved(), ElementsAre(5, 9));
   EXPECT_THAT(saved("superseded-2"), ElementsAre(2, 4, 5, 9));
@@ -299,6 +309,8 @@ TEST_F(Checkpoints, GiveTheModelOfTheirStep) {
 }
 
 TEST_F(Checkpoints, SigtermSavesEvenWithinAnEvaluation) {
+  kernel = signallingKernel;
+  callsUntilSignal = 0;
   saving = {.strategy = "no", .resumeFrom = "latest"};
   flags.evalData = flags.data;
   flags.evalSteps = 2;
@@ -321,15 +333,24 @@ TEST_F(Checkpoints, SigtermSavesEvenWithinAnEvaluation) {
 }
 
 TEST_F(Checkpoints, ARunOfNonFiniteStepsIsCountedAcrossThem) {
-  write("model/model.safetensors",
-        safetensors({{"weight", {kToyVocabulary}, std::vector<float>(kToyVocabulary, NAN)}}));
-  flags.trainFromScratch = false;
-  flags.modelPath = folder / "model";
   saving = {.steps = 30, .resumeFrom = "latest"};
-  flags.maxSteps = 30;
+  flags.maxSteps = 2;
   train();
+  kernel = spoilingKernel;
+  flags.maxSteps = 30;
+  EXPECT_THAT(warningsOfTraining(), HasSubstr("28 of 30 steps were skipped"));
+  flags.maxSteps = 40;
+  EXPECT_THAT(warningsOfTraining(), HasSubstr("38 of 40 steps were skipped"));
+  EXPECT_THAT(column("skipped_steps", "run.json"), ElementsAre(38));
   flags.maxSteps = 1000;
-  EXPECT_THAT([&] { train(); }, failsWith("step 50:", "not been finite"));
+  EXPECT_THAT([&] { train(); }, failsWith("step 52:", "not been finite"));
+}
+
+TEST_F(Checkpoints, ARunThatSkipsEveryStepSavesNoModel) {
+  kernel = spoilingKernel;
+  EXPECT_THAT([&] { train(); }, failsWith("every step was skipped (9 of 9)"));
+  EXPECT_FALSE(fs::exists(folder / "out/model.safetensors"));
+  EXPECT_THAT(read("out/metrics.jsonl"), HasSubstr(R"("grad_norm": null)"));
 }
 
 TEST_F(Checkpoints, AFullDiskLeavesTheLastOneWhole) {

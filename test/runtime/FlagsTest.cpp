@@ -1,10 +1,13 @@
 #include "test/runtime/Support.h"
 
 #include "runtime/Hyperparameters.h"
+#include "runtime/support/Paths.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+
+#include <pwd.h>
 
 namespace zerocc::test {
 namespace {
@@ -41,6 +44,31 @@ TEST(Flags, BadOnesAreNamed) {
                                                {"--save_strategy", "best"}})
     EXPECT_THAT([&] { parse(words); }, failsWith(words[0]));
   EXPECT_THAT([] { parse({"--shuffle=maybe"}); }, failsWith("--shuffle"));
+}
+
+TEST(Flags, NoNumberMayBeEmpty) {
+  for (std::string flag : {"--learning_rate", "--seed", "--save_total_limit", "--max_steps",
+                           "--threads", "--val_size", "--max_samples", "--save_steps"}) {
+    std::string attached = flag + "=";
+    EXPECT_THAT([&] { parse({flag.c_str(), ""}); }, failsWith(flag));
+    EXPECT_THAT([&] { parse({attached.c_str(), "--shuffle"}); }, failsWith(flag));
+  }
+  RunFlags flags = parse({"--profile=", "--train_from_scratch"});
+  EXPECT_TRUE(flags.profile.empty() && flags.trainFromScratch);
+}
+
+TEST(Flags, APathMayStartAtAHomeFolder) {
+  std::string home = expandHome("~");
+  EXPECT_TRUE(home.starts_with('/'));
+  RunFlags flags =
+      parse({"--output_dir=~/out", "--data", "~root/a.txt", "--eval_data", "a/~/b", "--profile",
+             "~no-such-user.json", "--default_system", "~/ is home", "--dataset_dir", "~"});
+  EXPECT_EQ(flags.outputDir, home + "/out");
+  EXPECT_EQ(flags.dataFlags.datasetDir, home);
+  EXPECT_EQ(flags.data, getpwnam("root")->pw_dir + std::string("/a.txt"));
+  EXPECT_EQ(flags.evalData, "a/~/b");
+  EXPECT_EQ(flags.profile, "~no-such-user.json");
+  EXPECT_EQ(flags.dataFlags.defaultSystem, "~/ is home");
 }
 
 TEST(Flags, ADriverCanPassOnOnlyTheRunFlags) {

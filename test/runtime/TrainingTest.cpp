@@ -74,6 +74,7 @@ protected:
     setWeights(0.25);
     flags.modelPath = folder / "model";
     flags.outputDir = folder / "out";
+    flags.checkpoints.overwrite = true;
     flags.shuffle = false;
     flags.epochs = 2;
     flags.loggingSteps = 0;
@@ -223,15 +224,6 @@ TEST_F(Training, ShuffledRunsFromScratchAgreeAcrossLayouts) {
   EXPECT_THAT(column("loss"), testing::Not(Pointwise(DoubleNear(1e-3), losses)));
 }
 
-TEST_F(Training, ALongRunOfNonFiniteStepsStops) {
-  setWeights(NAN);
-  flags.maxSteps = 1000;
-  EXPECT_THAT([&] { train(2); }, failsWith("step 50", "not been finite"));
-  EXPECT_THAT(column("grad_norm"), testing::Each(testing::IsNan()));
-  EXPECT_EQ(column("skipped"), std::vector<double>(kMaxNonFiniteSteps, 1));
-  EXPECT_FALSE(fs::exists(folder / "out/model.safetensors"));
-}
-
 TEST_F(Training, BadInputIsRefusedBeforeAnythingIsLost) {
   write("out/metrics.jsonl", "earlier");
   auto expectRefusal = [&](auto RunFlags::*flag, const auto &value, const char *words) {
@@ -243,11 +235,13 @@ TEST_F(Training, BadInputIsRefusedBeforeAnythingIsLost) {
   expectRefusal(&RunFlags::data, "", "'--data' is missing");
   expectRefusal(&RunFlags::data, write("bad.jsonl", "{"), "bad.jsonl:1");
   expectRefusal(&RunFlags::modelPath, "", "--train_from_scratch");
-  expectRefusal(&RunFlags::modelPath, "absent", "not a folder");
+  expectRefusal(&RunFlags::modelPath, "./absent", "not a folder");
   expectRefusal(&RunFlags::outputDir, folder / "rows.jsonl/out", "cannot be made");
   expectRefusal(&RunFlags::outputDir, folder / "model", "not overwritten");
   expectRefusal(&RunFlags::evalSteps, 2, "--eval_data");
   expectRefusal(&RunFlags::profile, folder / "none/profile", "cannot write");
+  setWeights(NAN);
+  EXPECT_THAT([&] { train(2); }, failsWith("model.safetensors", "'weight' holds NaN"));
   EXPECT_EQ(read("out/metrics.jsonl"), "earlier");
 }
 

@@ -129,6 +129,27 @@ TEST_F(Weights, ADifferingTwinAndAStrayTensorAreRefused) {
   EXPECT_THAT([&] { load(folder); }, failsWith("'embed' and 'head' differ", "tie_word_embeddings"));
 }
 
+TEST_F(Weights, EveryValueIsCheckedAndHashed) {
+  build(1);
+  auto checksum = [&] { return InitialWeights(builder.finish(), folder, 0).checksum(); };
+  store({embed, bias});
+  uint64_t original = checksum();
+  for (DType type : {DType::F32, DType::BF16, DType::F16}) {
+    Tensor other = embed;
+    other.type = type;
+    store({bias, other});
+    EXPECT_EQ(checksum(), original);
+    other.values.back() += 1;
+    store({bias, other});
+    EXPECT_NE(checksum(), original);
+    for (float bad : {NAN, -INFINITY}) {
+      other.values.back() = bad;
+      store({bias, other});
+      EXPECT_THAT(checksum, failsWith("model.safetensors", "'embed' holds NaN or an infinity"));
+    }
+  }
+}
+
 TEST_F(Weights, RandomWeightsIgnoreTheLayout) {
   build(1);
   Floats alone = load(std::nullopt);

@@ -108,7 +108,7 @@ def main() -> None:
                     cost = measure([sys.executable, *tool, f"--output={data}"])
                     costs.setdefault("Tokenising", []).append(cost)
                 flags = {"max_steps": 100, "train_from_scratch": True, "threads": 1, "packing": True}
-                cost = measure(line(binary, data=data, output_dir=folder / "out", **flags))
+                cost = measure(line(binary, data=data, output_dir=tempfile.mkdtemp(dir=folder), **flags))
                 costs.setdefault("100 steps on", []).append(cost)
             for job, (once, tenfold) in costs.items():
                 cells = (f"{a:.1f} | {b:.1f} | {b / a:.2f}" for a, b in zip(once, tenfold, strict=True))

@@ -25,7 +25,7 @@ def measure(folder: Path, lengths: str) -> tuple[Compiled, list[float]]:
     data, output = folder / "rows.jsonl", folder / "output"
     data.write_text("".join(json.dumps({"input_ids": list(range(size))}) + "\n" for size in sizes))
     recipe = {"train_from_scratch": True, "shuffle": "false", "num_train_epochs": 1, "threads": 1}
-    output_of(line(folder / "train", data=data, output_dir=output, **recipe))
+    output_of(line(folder / "train", data=data, output_dir=output, overwrite_output_dir=True, **recipe))
     seconds = [json.loads(step)["seconds"] for step in (output / "metrics.jsonl").read_text().splitlines()]
     kinds = len(LONGEST)
     return compiled, [statistics.median(seconds[kinds + kind :: kinds]) for kind in range(kinds)]

@@ -42,7 +42,7 @@ class Result:
 def train(folder: Path, hosts: list[Host], steps: int) -> tuple[int, list[float]]:
     """The bytes that left the first host, and each step's seconds."""
     flags = dict(data=folder / "rows.jsonl", output_dir=folder / "out", train_from_scratch=True, threads=1)
-    words = line(folder / "train", max_steps=steps, logging_steps=0, **flags)
+    words = line(folder / "train", max_steps=steps, logging_steps=0, overwrite_output_dir=True, **flags)
     before = hosts[0].sent_bytes()
     ranks = [subprocess.Popen(rank) for rank in rank_lines(hosts, RANKS_PER_HOST, words)]
     if any([rank.wait() for rank in ranks]):

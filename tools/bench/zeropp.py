@@ -56,6 +56,7 @@ def train(folder: Path, keys: Json, args: argparse.Namespace) -> list[float]:
     config.write_text(json.dumps(stage3(keys)))
     layout = {"target": "cpu", "world_size": 4, "ranks_per_node": 2, "bf16": True} | batch(length=128)
     recipe = {"data": args.data, "max_steps": args.steps, "learning_rate": 3e-4, "threads": 1}
+    recipe |= {"overwrite_output_dir": True}
     output_of(line("zerocc", "train", args.model, deepspeed=config, output_dir=folder, **layout, **recipe))
     return [json.loads(row)["loss"] for row in (folder / "metrics.jsonl").read_text().splitlines()]
 

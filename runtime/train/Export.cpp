@@ -1,0 +1,75 @@
+#include "runtime/train/Export.h"
+
+#include "runtime/checkpoint/State.h"
+#include "runtime/launch/Launcher.h"
+#include "runtime/support/Error.h"
+#include "runtime/train/Resume.h"
+#include "runtime/train/Settings.h"
+
+namespace zerocc::runtime {
+namespace {
+
+void checkExportable(const Checkpoint &checkpoint, const plan::Plan &plan,
+                     const InitialWeights &weights) {
+  // Only the trained weights are wanted, whatever trained them and wherever they started.
+  Manifest::Tensors tensors = describeTensors(plan, weights);
+  for (auto &[name, tensor] : tensors)
+    if (auto saved = checkpoint.manifest.tensors.find(name);
+        saved != checkpoint.manifest.tensors.end() && !saved->second.optimizer.empty() &&
+        !tensor.optimizer.empty()) {
+      tensor.optimizer = saved->second.optimizer;
+      tensor.checksum.reset();
+    }
+  checkTensors(checkpoint, tensors, weights.origin());
+
+  // The configs are the plan's, and with another 'lora_alpha' the same weights are another model.
+  for (const Change &change : findChanges(checkpoint.manifest, describeModel(plan)))
+    if (isModelSetting(change.name) && !change.name.ends_with("/lora_dropout"))
+      fail("{}: {}; export it with the model and the LoRA flags that it was trained with",
+           checkpoint.folder.string(), change.wording());
+}
+
+} // namespace
+
+void writeModelOf(const Checkpoint &checkpoint, const plan::Plan &plan,
+                  const InitialWeights &weights, const ModelWriter &writer) {
+  CheckpointReader reader(checkpoint);
+  writer.writeAll([&](size_t index, int64_t first, std::span<float> values) {
+    const plan::Parameter &parameter = *plan.parameters()->Get(index);
+    if (!parameter.trainable())
+      return weights.read(index, first, values);
+    std::span<std::byte> out = std::as_writable_bytes(values);
+    reader.read(masterKey(parameter), first * sizeof(float), out.size(),
+                [&](uint64_t offset, std::span<const std::byte> bytes) {
+                  std::ranges::copy(bytes, &out[offset]);
+                });
+  });
+}
+
+void exportCheckpoint(const plan::Plan &plan, const RunFlags &flags) {
+  // A launcher's processes would otherwise all write one file.
+  if (!isFirstProcess())
+    return;
+  Checkpoint checkpoint(flags.checkpoints.exportFrom);
+  ModelFiles model(plan, flags, /*isKeeper=*/true);
+  checkExportable(checkpoint, plan, model.weights);
+
+  CheckpointReader(checkpoint)
+      .read(fileKey(kChatTemplateName), [&](uint64_t, std::span<const std::byte> text) {
+        model.writer.chatTemplate.append(reinterpret_cast<const char *>(text.data()), text.size());
+      });
+
+  model.output.startDraft();
+  try {
+    model.output.checkRoom(model.writer.bytes(), model.writer.weightBytes(), "the model");
+    writeModelOf(checkpoint, plan, model.weights, model.writer);
+  } catch (...) {
+    model.output.discardDraft();
+    throw;
+  }
+  model.output.replaceModel();
+  fmt::print("wrote the model of step {} to {}\n", checkpoint.manifest.step,
+             model.output.path().string());
+}
+
+} // namespace zerocc::runtime
