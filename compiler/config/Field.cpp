@@ -1,8 +1,8 @@
 #include "compiler/config/Field.h"
 
-#include "llvm/ADT/SmallString.h"
+#include "runtime/support/Paths.h"
+
 #include "llvm/ADT/StringRef.h"
-#include "llvm/Support/FileSystem.h"
 
 #include <fmt/format.h>
 
@@ -98,10 +98,7 @@ std::filesystem::path Field::folder(std::string_view absent) const {
     return absent;
   if (value().is_number())
     return fmt::to_string(value().to_number<double>());
-
-  llvm::SmallString<128> expanded;
-  llvm::sys::fs::expand_tilde(string(), expanded);
-  return expanded.c_str();
+  return expandHome(string());
 }
 
 size_t Field::choice(const std::vector<std::string_view> &names) const {

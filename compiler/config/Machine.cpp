@@ -4,6 +4,7 @@
 #include "runtime/plan/HardwareFile.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/HostMemory.h"
+#include "runtime/support/Paths.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
@@ -147,7 +148,7 @@ fs::path Machine::calibrationFile(plan::Target target) const {
 
 std::optional<fs::path> userCacheFolder() {
   if (const char *folder = std::getenv("ZEROCC_CACHE"); folder && *folder)
-    return folder;
+    return expandHome(folder);
   llvm::SmallString<128> folder;
   if (!llvm::sys::path::cache_directory(folder) || folder.empty())
     return std::nullopt;

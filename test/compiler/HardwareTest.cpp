@@ -126,6 +126,13 @@ TEST(Hardware, AStoredCalibrationServesOnlyItsProcessor) {
   EXPECT_THAT(resolve({}, machine).hardware, HasSubstr("generic"));
 }
 
+TEST(Hardware, TheCacheFolderMayStartFromHome) {
+  setenv("HOME", "/home/ada", 1);
+  setenv("ZEROCC_CACHE", "~/cache", 1);
+  EXPECT_EQ(userCacheFolder(), "/home/ada/cache");
+  unsetenv("ZEROCC_CACHE");
+}
+
 TEST(Hardware, Files) {
   Scratch scratch;
   std::string text = edited(R"({"devices_per_node": 2, "device_memory": "24GiB", "reserve": 1024})",
