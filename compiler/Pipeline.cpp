@@ -85,8 +85,9 @@ static void addGraphPasses(PassManager &passes, const Options &options, IntegerA
     passes.addPass(createGraphRelaxResiduals());
   }
   if (const std::optional<LoraOptions> &lora = options.lora)
-    passes.addPass(createGraphLora(
-        {lora->rank, lora->scale, lora->dropout, {lora->targets.begin(), lora->targets.end()}}));
+    passes.addPass(
+        createGraphLora({lora->rank, lora->scale, lora->dropout, llvm::to_vector(lora->targets),
+                         llvm::to_vector(lora->tokenMatrices), llvm::to_vector(lora->tokens)}));
   passes.addPass(createGraphFuseLoss({chunkRows ? chunkRows.getInt() : 0}));
   if (!options.reproducible && !chunkRows)
     passes.addPass(createGraphVaryLoss());

@@ -138,7 +138,8 @@ void CrossEntropyOp::differentiate(Backward &b) {
 }
 
 void LinearCrossEntropyOp::differentiate(Backward &b) {
-  SmallVector<Value> hiddenParts;
+  SmallVector<Value> hiddenParts, downParts;
+  int64_t start = 0;
   Value sum = expandInChunks(b, *this, [&](Value hidden, RowLosses &losses) {
     Value g = losses.gradient(b.cotangent(getSum()));
     if (b.needs(getHidden()))
@@ -146,7 +147,19 @@ void LinearCrossEntropyOp::differentiate(Backward &b) {
     b.contribute(getWeight(), [&] { return b.matmul(g, hidden, {.transposeLhs = true}); });
     if (getBias())
       b.contribute(getBias(), [&] { return b.sumTo(b.relax(g), shapeOf(getBias())); });
+
+    int64_t rows = shapeOf(hidden)[0];
+    if (getDown() && b.needs(getDown()))
+      downParts.push_back(b.matmul(g, getUp(), {}));
+    if (getUp())
+      b.contribute(getUp(), [&] {
+        return b.matmul(g, b.slice(getDown(), 0, start, rows), {.transposeLhs = true});
+      });
+    start += rows;
   });
+
+  if (getDown())
+    b.contribute(getDown(), [&] { return b.concat(downParts, 0); });
   b.contribute(getHidden(), [&] { return b.concat(hiddenParts, 0); });
   b.recomputed(getSum(), sum);
 }

@@ -43,6 +43,9 @@ Value zerocc::graph::expandInChunks(TensorBuilder &b, LinearCrossEntropyOp op,
     int64_t length = std::min(chunkRows, rows - start);
     Value hidden = b.slice(op.getHidden(), 0, start, length);
     Value logits = b.matmul(hidden, op.getWeight(), {.transposeRhs = true});
+    if (op.getDown())
+      logits = b.matmul(b.slice(op.getDown(), 0, start, length), op.getUp(),
+                        {.transposeRhs = true, .addend = logits});
     if (op.getBias())
       logits = b.add(logits, op.getBias());
     RowLosses losses(b, logits, b.slice(targets, 0, start, length),

@@ -185,6 +185,13 @@ LogicalResult LinearCrossEntropyOp::verify() {
     return emitOpError("needs a weight of classes x the hidden width, and a bias of classes");
   if (getSoftcap().isNegative() || !getSoftcap().isFinite())
     return emitOpError("needs a softcap that is positive, or 0 for none");
+
+  if (getDown() || getUp()) {
+    int64_t width = getUp() ? shapeOf(getUp()).back() : 0;
+    if (!getDown() || !getUp() || !shapeOf(getUp()).equals({weight[0], width}) ||
+        !shapeOf(getDown()).equals({shapeOf(getHidden())[0], width}))
+      return emitOpError("needs both `down` and `up`, as rows x n and classes x n");
+  }
   return verifyTargets(*this, getHidden(), getTargets());
 }
 

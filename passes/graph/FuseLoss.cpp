@@ -20,27 +20,34 @@ static int64_t chooseChunkRows(int64_t rows, int64_t hiddenWidth) {
                        kRowMultiple);
 }
 
-static void fuse(CrossEntropyOp loss, Head head, int64_t chunkRows) {
-  TensorBuilder b(loss.getLoc(), loss);
-  Value hidden = head.product.getLhs(), weight = head.product.getRhs();
-  if (!head.product.getTransposeRhs())
-    weight = b.transpose(weight, {1, 0});
+/// Does to a factor of the logits what the model does to their rows.
+static Value moveAndScale(TensorBuilder &b, Value factor, const Head &head) {
   for (Operation *move : llvm::reverse(head.rowMoves)) {
     Operation *copy = b.clone(*move);
-    copy->setOperand(0, hidden);
+    copy->setOperand(0, factor);
     Value moved = copy->getResult(0);
-    moved.setType(withLength(moved, typeOf(moved).getRank() - 1, shapeOf(hidden).back()));
-    hidden = moved;
+    moved.setType(withLength(moved, typeOf(moved).getRank() - 1, shapeOf(factor).back()));
+    factor = moved;
   }
-  if (static_cast<float>(head.scale) != 1) {
-    hidden = b.mul(hidden, head.scale);
-    head.bias = head.bias ? b.mul(head.bias, head.scale) : Value();
-  }
+  return static_cast<float>(head.scale) == 1 ? factor : b.mul(factor, head.scale);
+}
+
+static void fuse(CrossEntropyOp loss, Head head, int64_t chunkRows) {
+  TensorBuilder b(loss.getLoc(), loss);
+  Value weight = head.product.getRhs();
+  if (!head.product.getTransposeRhs())
+    weight = b.transpose(weight, {1, 0});
+
+  Value hidden = moveAndScale(b, head.product.getLhs(), head);
+  Value down = head.down ? moveAndScale(b, head.down, head) : Value();
+  if (head.bias && static_cast<float>(head.scale) != 1)
+    head.bias = b.mul(head.bias, head.scale);
+
   if (chunkRows <= 0)
     chunkRows = chooseChunkRows(shapeOf(hidden)[0], shapeOf(hidden)[1]);
   loss.getCount().replaceAllUsesWith(countTargets(b, loss.getTargets()));
   loss.getSum().replaceAllUsesWith(LinearCrossEntropyOp::create(
-      b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, Value(), Value(),
+      b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, down, head.up,
       chunkRows, APFloat(static_cast<float>(head.softcap))));
 }
 
@@ -75,7 +82,7 @@ struct FuseLoss : zerocc::impl::GraphFuseLossBase<FuseLoss> {
 
     DenseSet<StringRef> outer;
     module.walk([&](ReadOp read) {
-      if (isEmbeddingOrHead(read))
+      if (isEmbeddingOrHead(read) || read.getParameter().ends_with(kTrainedRowsSuffix))
         outer.insert(read.getParameter());
     });
     for (ParameterOp parameter : module.getOps<ParameterOp>())

@@ -4,6 +4,11 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
 
+std::string zerocc::trainedRowsName(StringRef weight) {
+  weight.consume_back(".weight");
+  return ("base_model.model." + weight + kTrainedRowsSuffix).str();
+}
+
 std::optional<Scaled> zerocc::matchScaled(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (!isa_and_present<arith::MulFOp, arith::DivFOp>(op))
@@ -35,6 +40,19 @@ static Value takeBias(Value &logits) {
   return {};
 }
 
+/// Takes out of `head.product` the correction that graph-lora adds for trained tokens.
+static void takeCorrection(Head &head) {
+  MatmulOp sum = head.product;
+  auto product = sum.getAddend() ? sum.getAddend().getDefiningOp<MatmulOp>() : nullptr;
+  if (!product || product.getType() != sum.getType() || sum.getRhs().getDefiningOp<ReadOp>() ||
+      sum.getTransposeLhs() || !sum.getTransposeRhs() || !sum.getAlpha().isExactlyValue(1) ||
+      !sum.getBeta().isExactlyValue(1) || !elementTypeOf(sum.getLhs()).isF32())
+    return;
+  head.product = product;
+  head.down = sum.getLhs();
+  head.up = sum.getRhs();
+}
+
 std::optional<Head> zerocc::matchHead(CrossEntropyOp loss) {
   Head head;
   Value logits = loss.getLogits();
@@ -59,6 +77,7 @@ std::optional<Head> zerocc::matchHead(CrossEntropyOp loss) {
     }
   }
   head.product = logits.getDefiningOp<MatmulOp>();
+  takeCorrection(head);
   if (head.product.getType().getRank() != 2 || head.product.getTransposeLhs() ||
       head.product.getAddend() || !head.product.getAlpha().isExactlyValue(1) ||
       !std::isfinite(static_cast<float>(head.softcap)))

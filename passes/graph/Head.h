@@ -8,6 +8,12 @@ namespace zerocc {
 /// On each variant of the loss, and in the `zero.plan` that chose one: the rows in a chunk.
 constexpr llvm::StringLiteral kChunkRowsAttr = "graph.chunk_rows";
 
+/// Ends the name of a parameter that stands in for some rows of an embedding or a head, as in PEFT.
+constexpr llvm::StringLiteral kTrainedRowsSuffix = ".token_adapter.trainable_tokens_delta";
+
+/// The name of that parameter for the matrix `weight`.
+std::string trainedRowsName(llvm::StringRef weight);
+
 /// A value times a constant.
 struct Scaled {
   mlir::Value value;
@@ -18,11 +24,11 @@ struct Scaled {
 std::optional<Scaled> matchScaled(mlir::Value tensor);
 
 /// The linear layer that computes the logits of a cross-entropy, as
-/// softcap * tanh(scale * (product + bias) / softcap).
+/// softcap * tanh(scale * (product + down * up' + bias) / softcap).
 struct Head {
   graph::MatmulOp product;
-  /// May be null.
-  mlir::Value bias;
+  /// Each may be null.
+  mlir::Value bias, down, up;
   /// A `softcap` of 0 is none.
   double scale = 1, softcap = 0;
   /// The ops that pick and reorder the product's rows, from the last to the first.

@@ -2,6 +2,7 @@
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/graph/Head.h"
+#include "passes/graph/TrainedRows.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -89,8 +90,12 @@ struct Lora : zerocc::impl::GraphLoraBase<Lora> {
       }
     if (adapted.empty()) {
       emitError(model.getLoc(), "there is no linear layer to adapt; use --finetuning_type full");
-      signalPassFailure();
+      return signalPassFailure();
     }
+
+    for (const std::string &matrix : tokenMatrices)
+      if (failed(trainRows(model, symbols, matrix, llvm::to_vector(tokens))))
+        return signalPassFailure();
   }
 };
 

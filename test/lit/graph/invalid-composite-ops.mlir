@@ -173,6 +173,26 @@ func.func @negative_cap(%x: tensor<4x8xf32>, %w: tensor<16x8xf32>, %t: tensor<4x
 
 // -----
 
+// graph.linear_cross_entropy C4
+func.func @down_alone(%x: tensor<4x8xf32>, %w: tensor<16x8xf32>, %t: tensor<4xi32>) {
+  // expected-error @below {{'graph.linear_cross_entropy' op needs both `down` and `up`, as rows x n and classes x n}}
+  %0 = graph.linear_cross_entropy %x, %w, %t down %x : tensor<4x8xf32> chunk 2
+      : tensor<4x8xf32>, tensor<16x8xf32>, tensor<4xi32>
+  return
+}
+
+// -----
+
+// graph.linear_cross_entropy C4
+func.func @up_of_rows(%x: tensor<4x8xf32>, %w: tensor<16x8xf32>, %t: tensor<4xi32>) {
+  // expected-error @below {{'graph.linear_cross_entropy' op needs both `down` and `up`, as rows x n and classes x n}}
+  %0 = graph.linear_cross_entropy %x, %w, %t down %x : tensor<4x8xf32> up %x : tensor<4x8xf32> chunk 2
+      : tensor<4x8xf32>, tensor<16x8xf32>, tensor<4xi32>
+  return
+}
+
+// -----
+
 // graph.windows C1
 func.func @other_width(%x: tensor<3x8xf32>, %at: tensor<4xi32>, %readers: tensor<3x2xi32>) {
   // expected-error @below {{'graph.windows' op needs a matrix, and one row of its width for each index}}
