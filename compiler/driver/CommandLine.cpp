@@ -84,6 +84,8 @@ void addCompileFlags(CLI::App &app, CommandLine &line) {
   option("--lora_alpha", lora.alpha, "(default: twice the rank)", "X");
   option("--lora_dropout", lora.dropout, "(default 0)", "X");
   option("--lora_target", lora.targets, "Such as q_proj,v_proj (default all)", "LIST");
+  option("--trainable_token_indices", lora.tokens,
+         "Tokens whose embedding and head are trained too (default: those that need it)", "LIST");
   option("--adapter_name_or_path", lora.adapter, "A PEFT adapter to continue", "DIR");
 
   app.add_flag("--print_ir", line.printIr, "Write the IR to standard error after each pass");

@@ -3,14 +3,17 @@
 #include "compiler/driver/Commands.h"
 #include "compiler/driver/Hosts.h"
 #include "compiler/driver/Remedies.h"
+#include "compiler/driver/TokensToTrain.h"
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"
 #include "compiler/link/Link.h"
 #include "dialects/graph/Graph.h"
+#include "passes/graph/Head.h"
 #include "runtime/Hyperparameters.h"
 #include "runtime/data/Hub.h"
 #include "runtime/support/SwapFile.h"
 #include "runtime/train/RunInputs.h"
+#include "runtime/weights/Archive.h"
 
 #include <cstring>
 #include <unistd.h>
@@ -85,15 +88,20 @@ public:
           (*module)->getAttrOfType<mlir::IntegerAttr>(graph::kVocabularyAttr).getInt();
     }
     description.path = model.folder;
-    if (std::optional<Lora> lora = resolveLora(flags.lora, *module, model.folder)) {
-      if (!model.untrained.empty())
-        fail("{}: '{}' is new, and LoRA would leave it random and unsaved; train in full, or first "
-             "train and save the new head, and export that model",
-             line.model, model.untrained);
-      options.lora = lora->options;
-      description.adapter_config = lora->adapterConfig;
-      description.adapter_path = lora->adapterPath;
-    }
+    adapt(flags.lora);
+  }
+
+  /// Only a job that knows its data can do this.
+  void trainUntrainedTokens() {
+    const std::string &given = line.run.modelPath;
+    bool isInArchive = given.empty() ? !description.archive.empty() : runtime::isArchive(given);
+    if (!options.lora || isInArchive)
+      return;
+
+    LoraFlags flags = line.compile.lora;
+    addUntrainedTokens(flags, line.run, *module, given.empty() ? model.folder : given,
+                       {options.rowLength, description.vocabulary});
+    adapt(flags);
   }
 
   /// All that the binary depends on: the flags, the files that they name, what was taken from this
@@ -135,6 +143,27 @@ public:
   }
 
 private:
+  void adapt(const LoraFlags &flags) {
+    std::optional<Lora> lora = resolveLora(flags, *module, model.folder);
+    if (!lora)
+      return;
+    if (!model.untrained.empty())
+      fail("{}: '{}' is new, and LoRA would leave it random and unsaved; train in full, or first "
+           "train and save the new head, and export that model",
+           line.model, model.untrained);
+
+    options.lora = lora->options;
+    description.adapter_config = lora->adapterConfig;
+    description.adapter_path = lora->adapterPath;
+    description.trained_rows.clear();
+    for (const std::string &matrix : lora->options.tokenMatrices) {
+      plan::TrainedRowsT &rows = *description.trained_rows.emplace_back(new plan::TrainedRowsT);
+      rows.parameter = trainedRowsName(matrix);
+      rows.matrix = matrix;
+      rows.rows = lora->options.tokens;
+    }
+  }
+
   bool fits(Options changed) {
     if (changed.worldSize != options.worldSize) {
       // More ranks may fill a node further, and then share its host.
@@ -213,6 +242,8 @@ void train(const CommandLine &line) {
   Hosts hosts(line);
   Job job(line, hosts.machine());
   checkRunInputs(line.run, job);
+  job.trainUntrainedTokens();
+
   bool compiled = false;
   auto make = [&](const fs::path &path) {
     fmt::print(stderr, "compiling {}\n", line.model);

@@ -5,7 +5,9 @@
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"
 #include "dialects/graph/Graph.h"
+#include "passes/graph/Head.h"
 #include "runtime/data/Hub.h"
+#include "runtime/weights/Companions.h"
 #include "runtime/weights/Safetensors.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -48,12 +50,9 @@ StoredTensor take(StoredTensors &tensors, const std::vector<std::string> &names,
 }
 
 std::vector<float> readMatrix(const StoredTensor &tensor, bool transposed = false) {
-  std::vector<std::byte> bytes(tensor.bytes);
-  tensor.file->read(tensor.offset, bytes);
   int64_t rows = tensor.shape[0], columns = tensor.shape[1];
   std::vector<float> values(rows * columns);
-  runtime::convertFloats(bytes.data(), *tensor.floatType(), values.data(), plan::DType::F32,
-                         rows * columns);
+  runtime::readFloats(tensor, 0, values);
   if (!transposed)
     return values;
   std::vector<float> flipped(values.size());
@@ -89,7 +88,30 @@ struct Patch {
   }
 };
 
-/// The weights, the config and the tokenizer, but no weights in other formats.
+/// The rows of an embedding or a head that an adapter replaces.
+struct RowPatch {
+  StoredTensor weight, rows;
+
+  void apply(const LoraOptions &options, const fs::path &folder) const {
+    std::vector<float> values = readMatrix(rows);
+    int64_t width = weight.shape[1];
+    std::vector<std::byte> bytes(width * plan::byteWidth(*weight.floatType()));
+
+    runtime::OffsetFile file(folder / weight.file->path().filename(), O_WRONLY);
+    for (auto [index, token] : llvm::enumerate(options.tokens)) {
+      runtime::convertFloats(&values[index * width], plan::DType::F32, bytes.data(),
+                             *weight.floatType(), width);
+      file.write(weight.offset + token * bytes.size(), bytes);
+    }
+  }
+};
+
+struct Patches {
+  std::vector<Patch> layers;
+  std::vector<RowPatch> tokens;
+};
+
+/// The weights and the config, but no weights in other formats, and not the tokenizer.
 std::set<fs::path> filesOf(const fs::path &folder, const StoredTensors &weights) {
   std::set<fs::path> files{weights.origin};
   for (const auto &[name, tensor] : weights.byName) {
@@ -101,29 +123,42 @@ std::set<fs::path> filesOf(const fs::path &folder, const StoredTensors &weights)
   for (const fs::directory_entry &file : fs::directory_iterator(folder)) {
     std::string name = file.path().filename(), extension = file.path().extension();
     if (file.is_regular_file() && !name.ends_with(".index.json") && !name.starts_with("adapter_") &&
+        !runtime::Companions::includes(name) &&
         llvm::is_contained({".json", ".txt", ".model", ".jinja", ".mlir"}, extension))
       files.insert(file.path());
   }
   return files;
 }
 
-std::vector<Patch> findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weights) {
+Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weights) {
   StoredTensors factors(lora.adapterPath, "adapter_model");
   mlir::SymbolTable parameters(model);
-  std::vector<Patch> patches;
+  Patches patches;
   for (const auto &[name, inByOut] : lora.layers) {
     auto parameter = parameters.lookup<graph::ParameterOp>(name);
-    std::vector<std::string> names{name};
-    if (mlir::ArrayAttr aliases = parameter.getAliasesAttr())
-      for (llvm::StringRef alias : aliases.getAsValueRange<mlir::StringAttr>())
-        names.push_back(alias.str());
+    std::vector<std::string> names = namesOf(parameter);
     Shape shape = parameter.getType().getShape().vec();
     std::string prefix = "base_model.model." + moduleOf(name);
     int64_t rank = lora.options.rank;
     StoredTensor a = take(factors, {prefix + ".lora_A.weight"}, {rank, shape[!inByOut]});
     StoredTensor b = take(factors, {prefix + ".lora_B.weight"}, {shape[inByOut], rank});
-    patches.push_back({take(weights, names, shape), inByOut ? a : b, inByOut ? b : a, inByOut});
+    patches.layers.push_back(
+        {take(weights, names, shape), inByOut ? a : b, inByOut ? b : a, inByOut});
   }
+
+  for (const std::string &name : lora.options.tokenMatrices) {
+    auto parameter = parameters.lookup<graph::ParameterOp>(name);
+    std::vector<std::string> names = namesOf(parameter);
+    Shape shape = parameter.getType().getShape().vec();
+    StoredTensor rows =
+        take(factors, {trainedRowsName(name)}, {std::ssize(lora.options.tokens), shape[1]});
+
+    // A file may hold a tied matrix under each of its names.
+    do
+      patches.tokens.push_back({take(weights, names, shape), rows});
+    while (llvm::any_of(names, [&](auto &other) { return weights.byName.contains(other); }));
+  }
+
   if (!factors.byName.empty())
     fail("{}: '{}' is no factor of a layer in 'target_modules', and merging would lose it; use "
          "PEFT's merge_and_unload for this adapter",
@@ -150,7 +185,8 @@ void merge(const CommandLine &line) {
   mlir::OwningOpRef<mlir::ModuleOp> module = model.build(1, 1);
   Lora lora = resolveLora(line.compile.lora, *module, model.folder).value();
   StoredTensors weights(model.folder, "model");
-  std::vector<Patch> patches = findPatches(lora, *module, weights);
+  Patches patches = findPatches(lora, *module, weights);
+  runtime::Companions companions(model.folder, lora.adapterPath, {});
 
   fs::path partial = fmt::format("{}.partial-{}", output.string(), getpid());
   llvm::scope_exit removePartial([&] {
@@ -163,7 +199,10 @@ void merge(const CommandLine &line) {
       fs::copy_file(file, partial / file.filename());
       fs::permissions(partial / file.filename(), fs::perms::owner_write, fs::perm_options::add);
     }
-    for (const Patch &patch : patches)
+    companions.write(partial);
+    for (const Patch &patch : patches.layers)
+      patch.apply(lora.options, partial);
+    for (const RowPatch &patch : patches.tokens)
       patch.apply(lora.options, partial);
     fs::rename(partial, output);
   } catch (const fs::filesystem_error &error) {

@@ -20,6 +20,14 @@ std::string moduleOf(std::string_view weight) {
   return name.str();
 }
 
+std::vector<std::string> namesOf(graph::ParameterOp parameter) {
+  std::vector<std::string> names{parameter.getSymName().str()};
+  if (ArrayAttr aliases = parameter.getAliasesAttr())
+    for (StringRef alias : aliases.getAsValueRange<StringAttr>())
+      names.push_back(alias.str());
+  return names;
+}
+
 namespace {
 
 using Names = std::set<std::string>;
@@ -118,10 +126,10 @@ Names targetsOfAdapter(const Field &field, const Modules &modules) {
 Field readAdapterConfig(const std::filesystem::path &folder) {
   Field config = Field::read(folder / "adapter_config.json");
   config["peft_type"].choice({"LORA"});
-  for (const char *key : {"use_dora", "use_qalora", "bias", "lora_bias", "modules_to_save",
-                          "rank_pattern", "alpha_pattern", "exclude_modules", "layers_to_transform",
-                          "layer_replication", "target_parameters", "trainable_token_indices",
-                          "alora_invocation_tokens", "arrow_config", "megatron_config"})
+  for (const char *key :
+       {"use_dora", "use_qalora", "bias", "lora_bias", "modules_to_save", "rank_pattern",
+        "alpha_pattern", "exclude_modules", "layers_to_transform", "layer_replication",
+        "target_parameters", "alora_invocation_tokens", "arrow_config", "megatron_config"})
     if (config[key].isSet())
       config[key].reject("only plain LoRA is supported, so use an adapter trained without it");
   // The other ways to start an adapter also change the base model's weights.
@@ -130,18 +138,107 @@ Field readAdapterConfig(const std::filesystem::path &folder) {
   return config;
 }
 
-bool wantsLora(const LoraFlags &flags) {
-  std::string type = flags.finetuningType.value_or(flags.adapter ? "lora" : "full");
-  if (type != "full" && type != "lora")
-    fail("'--finetuning_type' is '{}'; make it full or lora", type);
-  if (type == "full" &&
-      (flags.adapter || flags.rank || flags.alpha || flags.dropout || flags.targets))
-    fail("--adapter_name_or_path and the --lora flags need '--finetuning_type' lora; give that, or "
-         "leave them out");
-  return type == "lora";
+std::vector<int64_t> tokensOfFlag(StringRef list) {
+  std::vector<int64_t> tokens;
+  for (StringRef word : llvm::split(list.trim("[] "), ','))
+    if (word.trim().getAsInteger(10, tokens.emplace_back()))
+      fail("'--trainable_token_indices' has '{}'; give the numbers of tokens, with commas",
+           word.str());
+  return tokens;
+}
+
+/// In PEFT, a list is for the embedding, and an object has a list for each module.
+void addTokensOfAdapter(const Field &field, const TokenMatrices &matrices, LoraOptions &options) {
+  auto add = [&](const std::string &matrix, const Field &list) {
+    std::vector<int64_t> tokens;
+    for (const Field &token : list.elements())
+      tokens.push_back(token.integer(0, INT32_MAX));
+    if (!options.tokens.empty() && tokens != options.tokens)
+      field.reject("the embedding and the head must have the same tokens, so use PEFT for it");
+
+    options.tokens = tokens;
+    if (!llvm::is_contained(options.tokenMatrices, matrix))
+      options.tokenMatrices.push_back(matrix);
+  };
+  if (field.value().is_array())
+    return add(matrices.embedding, field);
+
+  for (const std::string &name : field.keys()) {
+    auto isNamed = [&](auto &matrix) { return ("." + moduleOf(matrix)).ends_with("." + name); };
+    if (!isNamed(matrices.embedding) && !isNamed(matrices.head) && name != "lm_head")
+      field.reject("'{}' is neither the embedding nor the head, so use PEFT for it", name);
+    if (!isNamed(matrices.embedding) && matrices.head == matrices.embedding &&
+        field.keys().size() == 1)
+      field.reject("the head is tied to the embedding, which it leaves out, so use PEFT for it");
+    add(isNamed(matrices.embedding) ? matrices.embedding : matrices.head, field[name]);
+  }
+}
+
+/// Those of an adapter that is continued come first, so that its rows keep their places. Returns
+/// the adapter config's `trainable_token_indices`.
+json::value resolveTokens(const LoraFlags &flags, const Field &ofAdapter, ModuleOp model,
+                          LoraOptions &options) {
+  if (!flags.tokens && !ofAdapter.isSet())
+    return nullptr;
+
+  std::string place = flags.tokens ? "'--trainable_token_indices'" : ofAdapter.place();
+  std::optional<TokenMatrices> matrices = findTokenMatrices(model);
+  if (!matrices)
+    fail("{} needs a model with an embedding and a head for the same tokens; leave it out", place);
+
+  if (ofAdapter.isSet())
+    addTokensOfAdapter(ofAdapter, *matrices, options);
+  if (flags.tokens) {
+    SetVector<int64_t> tokens(llvm::from_range, options.tokens);
+    tokens.insert_range(tokensOfFlag(*flags.tokens));
+    options.tokens.assign(tokens.begin(), tokens.end());
+    options.tokenMatrices = {matrices->embedding};
+    if (matrices->head != matrices->embedding)
+      options.tokenMatrices.push_back(matrices->head);
+  }
+
+  int64_t vocabulary =
+      model.lookupSymbol<graph::ParameterOp>(matrices->head).getType().getDimSize(0);
+  for (int64_t token : options.tokens)
+    if (token < 0 || token >= vocabulary)
+      fail("{} has {}, which is outside the model's vocabulary of {}; correct it", place, token,
+           vocabulary);
+
+  json::object listed;
+  for (const std::string &matrix : options.tokenMatrices)
+    listed[moduleOf(matrix)] = json::array(options.tokens.begin(), options.tokens.end());
+  return listed;
 }
 
 } // namespace
+
+std::optional<TokenMatrices> findTokenMatrices(ModuleOp model) {
+  DenseSet<Operation *> heads = findHeads(model);
+  auto product = heads.size() == 1 ? cast<graph::MatmulOp>(*heads.begin()) : nullptr;
+  auto head = product ? product.getRhs().getDefiningOp<graph::ReadOp>() : nullptr;
+  if (!head || !product.getTransposeRhs())
+    return std::nullopt;
+
+  // A table of positions may have as many rows, but is read later.
+  std::optional<TokenMatrices> found;
+  model.walk([&](graph::GatherOp gather) {
+    auto table = gather.getTable().getDefiningOp<graph::ReadOp>();
+    if (!found && table && graph::shapeOf(table)[0] == graph::shapeOf(head)[0])
+      found = {table.getParameter().str(), head.getParameter().str()};
+  });
+  return found;
+}
+
+static bool wantsLora(const LoraFlags &flags) {
+  std::string type = flags.finetuningType.value_or(flags.adapter ? "lora" : "full");
+  if (type != "full" && type != "lora")
+    fail("'--finetuning_type' is '{}'; make it full or lora", type);
+  if (type == "full" && (flags.adapter || flags.rank || flags.alpha || flags.dropout ||
+                         flags.targets || flags.tokens))
+    fail("--adapter_name_or_path, --trainable_token_indices and the --lora flags need "
+         "'--finetuning_type' lora; give that, or leave them out");
+  return type == "lora";
+}
 
 std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                                 const std::string &baseModel) {
@@ -159,8 +256,10 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   bool stabilized = false;
   Names targets = targetsOfFlag(flags.targets.value_or("all"), modules);
   Lora lora;
+  Field tokensOfAdapter;
   if (flags.adapter) {
     Field config = readAdapterConfig(*flags.adapter);
+    tokensOfAdapter = config["trainable_token_indices"];
     Field r = config["r"], a = config["lora_alpha"], p = config["lora_dropout"];
     rank.from(r.place(), r ? r.integer(1, kMostRank) : kUsual);
     alpha.from(a.place(), a ? a.number(0, kMostAlpha) : kUsual);
@@ -194,16 +293,19 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                                : json::value(numerator);
   // What an exported model does is not known, and PEFT opens any model without a task.
   json::value taskType = model->hasAttr(graph::kVocabularyAttr) ? "CAUSAL_LM" : json::value();
-  lora.adapterConfig = json::serialize(json::object{{"peft_type", "LORA"},
-                                                    {"task_type", taskType},
-                                                    {"base_model_name_or_path", baseModel},
-                                                    {"r", options.rank},
-                                                    {"lora_alpha", alphaValue},
-                                                    {"lora_dropout", options.dropout},
-                                                    {"use_rslora", stabilized},
-                                                    {"bias", "none"},
-                                                    {"fan_in_fan_out", lora.layers[0].fanInFanOut},
-                                                    {"target_modules", targetModules}});
+  json::object config{{"peft_type", "LORA"},
+                      {"task_type", taskType},
+                      {"base_model_name_or_path", baseModel},
+                      {"r", options.rank},
+                      {"lora_alpha", alphaValue},
+                      {"lora_dropout", options.dropout},
+                      {"use_rslora", stabilized},
+                      {"bias", "none"},
+                      {"fan_in_fan_out", lora.layers[0].fanInFanOut},
+                      {"target_modules", targetModules}};
+  if (json::value tokens = resolveTokens(flags, tokensOfAdapter, model, options); !tokens.is_null())
+    config["trainable_token_indices"] = std::move(tokens);
+  lora.adapterConfig = json::serialize(config);
   return lora;
 }
 

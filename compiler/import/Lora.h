@@ -5,6 +5,7 @@
 
 #include "compiler/Options.h"
 #include "compiler/config/CompileFlags.h"
+#include "dialects/graph/Graph.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -16,6 +17,14 @@ struct LinearLayer {
   /// Whether the weight is stored in x out, as GPT-2's are.
   bool fanInFanOut = false;
 };
+
+/// The weights that have a row for each token. With tied weights, the two are the same.
+struct TokenMatrices {
+  std::string embedding, head;
+};
+
+/// None unless the model is a language model.
+std::optional<TokenMatrices> findTokenMatrices(mlir::ModuleOp model);
 
 struct Lora {
   LoraOptions options;
@@ -30,6 +39,9 @@ struct Lora {
 /// Returns nothing for full fine-tuning. `baseModel` is recorded in the adapter's config.
 std::optional<Lora> resolveLora(const LoraFlags &flags, mlir::ModuleOp model,
                                 const std::string &baseModel);
+
+/// All that a file may call it.
+std::vector<std::string> namesOf(graph::ParameterOp parameter);
 
 /// A weight's name without `.weight`.
 std::string moduleOf(std::string_view weight);

@@ -107,6 +107,7 @@ std::vector<Dataset::Row> Batches::rowsOf(int64_t asked) const {
 }
 
 void Batches::select(int64_t selected) {
+  data.checkUnchanged();
   data.releasePages();
   step = selected;
   rows = rowsOf(step);
@@ -171,6 +172,9 @@ void Batches::write(InputKind kind, int rank, std::byte *out, int64_t rowLength,
     else
       writeRow(kind, indexInBatch, row);
   }
+
+  // No step may take what was read from a file in the middle of a change.
+  data.checkUnchanged();
 }
 
 /// No row is known to be harmless to an imported model, so a micro-batch is filled up with its own

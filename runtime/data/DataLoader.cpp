@@ -1,30 +1,14 @@
 #include "runtime/data/DataLoader.h"
 
-#include "runtime/data/PythonTool.h"
 #include "runtime/data/TensorRows.h"
 #include "runtime/data/TokenColumns.h"
+#include "runtime/data/TokenDescription.h"
 #include "runtime/support/Error.h"
 
 namespace zerocc::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The flags that decide which tokens a row becomes, and that only the tool can follow.
-std::vector<std::string> formatWords(const DataFlags &flags) {
-  std::vector<std::string> words;
-  if (!flags.chatTemplate.empty())
-    words.push_back("--template=" + flags.chatTemplate);
-  if (flags.defaultSystem)
-    words.push_back("--default_system=" + *flags.defaultSystem);
-  if (flags.enableThinking)
-    words.push_back(fmt::format("--enable_thinking={}", *flags.enableThinking));
-  if (flags.trainOnPrompt)
-    words.emplace_back("--train_on_prompt");
-  if (flags.maskHistory)
-    words.emplace_back("--mask_history");
-  return words;
-}
 
 /// An exported model that is told of no padding would learn to predict it.
 void checkUnpadded(const Dataset &rows, const std::string &name, const plan::Plan &plan) {
@@ -45,7 +29,7 @@ void checkUnpadded(const Dataset &rows, const std::string &name, const plan::Pla
 }
 
 /// A model that shifts its labels, to predict the next token, has no use for the first.
-void warnOfCopying(const Dataset &rows, const std::string &name, const plan::Model &model) {
+void refuseCopying(const Dataset &rows, const std::string &name, const plan::Model &model) {
   bool usesFirstLabel = std::ranges::any_of(plan::items(model.columns()), [](const auto *column) {
     return tokenColumnNamed(plan::text(column->name())) == TokenColumn::Labels &&
            !plan::items(column->bounds()).empty() && column->bounds()->Get(0)->most() < INT32_MAX;
@@ -59,50 +43,20 @@ void warnOfCopying(const Dataset &rows, const std::string &name, const plan::Mod
     if (!std::ranges::all_of(rows.pieces(rows.row(index)), showsItsLabels))
       return;
   if (usesFirstLabel)
-    warn("{}: each label is the token in its place, and the model does not shift its labels, so it "
+    fail("{}: each label is the token in its place, and the model does not shift its labels, so it "
          "will learn to copy; mask or shift the tokens yourself, and give a .safetensors file",
          name);
 }
 
 } // namespace
 
-DataLoader::DataLoader(const plan::Plan &plan, const RunFlags &flags, fs::path modelFolder,
+DataLoader::DataLoader(const plan::Plan &plan, const RunFlags &flags, const fs::path &modelFolder,
                        fs::path scratchFolder)
-    : plan(plan), flags(flags), modelFolder(std::move(modelFolder)),
-      scratchFolder(std::move(scratchFolder)),
-      shape{plan.training()->row_length(), plan.model()->vocabulary()} {}
-
-std::unique_ptr<MappedFile> DataLoader::tokenize(const std::string &name,
-                                                 std::initializer_list<std::string> source) {
-  const DataFlags &data = flags.dataFlags;
-  if (!data.tokenizedPath.empty() && fs::exists(fs::path(data.tokenizedPath) / "dataset_dict.json"))
-    fail("'--tokenized_path' is '{}', which holds Arrow files that zerocc does not read; name "
-         "another folder",
-         data.tokenizedPath);
-  std::vector<std::string> words = formatWords(data);
-  auto add = [&](const char *flag, const auto &value, bool given) {
-    if (given)
-      words.push_back(fmt::format("--{}={}", flag, value));
-  };
-  add("tokenizer", modelFolder.string(), !modelFolder.empty());
-  add("tokenized_path", data.tokenizedPath, !data.tokenizedPath.empty());
-  add("stage", data.stage, !data.stage.empty());
-  add("max_samples", data.maxSamples.value_or(0), data.maxSamples.has_value());
-  add("cutoff_len", shape.rowLength, true);
-  add("vocab_size", shape.vocabulary, shape.vocabulary > 0);
-  if (!warns)
-    words.emplace_back("--quiet");
-  words.insert(words.end(), source);
-  // The answer is the file's path, a zero byte and the template.
-  std::string answer = PythonTool{"zerocc-tokenize", name + ": reading it",
-                                  ", or give --data a token file that was written elsewhere",
-                                  plan::text(plan.tools_path())}
-                           .run(words);
-  size_t pathEnd = answer.find('\0');
-  if (pathEnd != std::string::npos && pathEnd + 1 < answer.size())
-    newTemplate = answer.substr(pathEnd + 1);
-  return std::make_unique<MappedFile>(answer.substr(0, pathEnd));
-}
+    : plan(plan), flags(flags), scratchFolder(std::move(scratchFolder)),
+      shape{plan.training()->row_length(), plan.model()->vocabulary()},
+      tokenizer{flags.dataFlags, shape,
+                tokenizerFolder(modelFolder, plan::text(plan.model()->adapter_path())),
+                plan::text(plan.tools_path())} {}
 
 /// Opens `file`, or else the `datasets` of dataset_info.json.
 Dataset DataLoader::load(const std::string &file, const std::string &datasets) {
@@ -121,7 +75,7 @@ Dataset DataLoader::load(const std::string &file, const std::string &datasets) {
           name, listColumns(model));
   Dataset rows = loadTokens(file, datasets);
   checkUnpadded(rows, name, plan);
-  warnOfCopying(rows, name, model);
+  refuseCopying(rows, name, model);
   return rows;
 }
 
@@ -143,22 +97,19 @@ Dataset DataLoader::loadTokens(const std::string &file, const std::string &datas
                       .packingGroup = data.packingGroup,
                       .maxSamples = data.maxSamples.value_or(INT64_MAX),
                       .scratchFolder = scratchFolder};
-  if (file.empty()) {
-    // The tool takes `--max_samples` of each.
-    std::shared_ptr<MappedFile> tokens =
-        tokenize(datasets, {"--dataset=" + datasets, "--dataset_dir=" + data.datasetDir});
-    return {readTokenFile(tokens, datasets, INT64_MAX), datasets, shape, options};
-  }
-  bool tokenized = false;
-  auto runTool = [&](const fs::path &) {
-    tokenized = true;
-    return tokenize(file, {"--", file});
-  };
-  Dataset rows(file, shape, runTool, options);
-  if (!tokenized)
-    for (const std::string &word : formatWords(data))
-      warn("{}: holds tokens already, so '{}' has no effect on it", file,
-           word.substr(0, word.find('=')));
+  if (file.empty())
+    return {readTokenFile(tokenizer.tokenizeDatasets(datasets), datasets, INT64_MAX), datasets,
+            shape, options};
+
+  Dataset rows(
+      file, shape, [&](const fs::path &path) { return tokenizer.tokenize(path); }, options);
+  if (needsTokenizing(file))
+    return rows;
+
+  TokenDescription(rows.description(), file).checkTokenizer(tokenizer.folder);
+  for (const std::string &word : formatWords(data))
+    warn("{}: holds tokens already, so '{}' has no effect on it", file,
+         word.substr(0, word.find('=')));
   return rows;
 }
 

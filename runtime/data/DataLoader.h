@@ -3,6 +3,7 @@
 
 #include "runtime/RunFlags.h"
 #include "runtime/data/Dataset.h"
+#include "runtime/data/Tokenizer.h"
 #include "runtime/plan/Plan.h"
 
 namespace zerocc::runtime {
@@ -10,28 +11,23 @@ namespace zerocc::runtime {
 /// Opens the data that a run's flags name. Any number of processes may do so at once.
 class DataLoader {
 public:
-  DataLoader(const plan::Plan &plan, const RunFlags &flags, std::filesystem::path modelFolder,
-             std::filesystem::path scratchFolder);
+  DataLoader(const plan::Plan &plan, const RunFlags &flags,
+             const std::filesystem::path &modelFolder, std::filesystem::path scratchFolder);
 
   Dataset training();
   /// `--val_size` takes its rows out of `training`.
   std::optional<Dataset> evaluation(Dataset &training);
 
-  /// The chat template that the rows went through, unless it is the model's own.
-  const std::string &chatTemplate() const { return newTemplate; }
-
 private:
   Dataset load(const std::string &file, const std::string &datasets);
   Dataset loadTensors(const std::string &file) const;
   Dataset loadTokens(const std::string &file, const std::string &datasets);
-  std::unique_ptr<MappedFile> tokenize(const std::string &name,
-                                       std::initializer_list<std::string> source);
 
   const plan::Plan &plan;
   const RunFlags &flags;
-  std::filesystem::path modelFolder, scratchFolder;
+  std::filesystem::path scratchFolder;
   DataShape shape;
-  std::string newTemplate;
+  Tokenizer tokenizer;
 };
 
 } // namespace zerocc::runtime

@@ -6,6 +6,8 @@
 #include "runtime/data/TensorRows.h"
 #include "runtime/support/Error.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -13,25 +15,35 @@
 namespace zerocc::runtime {
 namespace {
 
+constexpr std::string_view kTextExtensions[] = {".txt", ".json", ".jsonl",
+                                                ".csv", ".tsv",  ".parquet"};
+
 Documents readFile(const std::filesystem::path &path, DataShape shape, const Tokenize &tokenize,
                    const DataOptions &options) {
-  if (std::filesystem::is_directory(path))
-    return readTokenFile(tokenize(path), path, options.maxSamples);
-  auto file = std::make_shared<MappedFile>(path);
-  if (isTokenFile(*file))
-    return readTokenFile(file, path, options.maxSamples);
-  std::string extension = lowerExtension(path);
-  if (extension == ".jsonl" && holdsTokenRows(*file))
-    return readTokenRows(*file, path, shape, options.maxSamples, options.scratchFolder);
-  if (extension != ".txt" && extension != ".json" && extension != ".jsonl" &&
-      extension != ".parquet")
-    fail("{}: is not .txt, .json, .jsonl, .parquet or a token file from zerocc-tokenize; convert "
-         "or rename it",
-         path.string());
-  return readTokenFile(tokenize(path), path, options.maxSamples);
+  // The tool has taken `maxSamples` already.
+  if (needsTokenizing(path))
+    return readTokenFile(tokenize(path), path, INT64_MAX);
+
+  MappedFile file(path);
+  if (isTokenFile(file))
+    return readTokenFile(path, path, options.maxSamples);
+  if (lowerExtension(path) == ".jsonl")
+    return readTokenRows(file, path, shape, options.maxSamples, options.scratchFolder);
+  fail("{}: is not {} or a token file from zerocc-tokenize; convert or rename it", path.string(),
+       fmt::join(kTextExtensions, ", "));
 }
 
 } // namespace
+
+bool needsTokenizing(const std::filesystem::path &path) {
+  if (std::filesystem::is_directory(path))
+    return true;
+
+  MappedFile file(path);
+  std::string extension = lowerExtension(path);
+  return !isTokenFile(file) && !(extension == ".jsonl" && holdsTokenRows(file)) &&
+         std::ranges::count(kTextExtensions, extension) > 0;
+}
 
 void DataShape::failOutside(std::string_view place, std::string_view token) const {
   fail("{}: {} is outside the model's vocabulary of {}; tokenise the data with this model's "
@@ -60,7 +72,8 @@ Dataset::Dataset(const std::filesystem::path &path, DataShape shape, const Token
 
 Dataset::Dataset(Documents source, std::string sourceName, DataShape shape,
                  const DataOptions &options)
-    : documents(std::move(source)), name(std::move(sourceName)), rowLength(shape.rowLength),
+    : documents(std::move(source)), name(std::move(sourceName)), options(options),
+      rowLength(shape.rowLength),
       packed(options.neat || options.packing.value_or(documents.isText)), neat(options.neat) {
   if (documents.ends.empty())
     fail("{}: holds no rows; add some, or name another file", name);
@@ -80,7 +93,7 @@ Dataset::Dataset(Documents source, std::string sourceName, DataShape shape,
   }
   checkLengths();
   if (packed)
-    packExamples(options);
+    packExamples();
   rows = allRows = std::ssize(packed ? memberEnds : documents.ends);
 }
 
@@ -131,7 +144,7 @@ void Dataset::checkLengths() {
 
 /// As in LLaMA-Factory, a row takes the longest example of its group that still fits, and of equals
 /// the last, until none does.
-void Dataset::packExamples(const DataOptions &options) {
+void Dataset::packExamples() {
   auto spools = std::make_shared<std::pair<Spool<uint64_t>, Spool<uint64_t>>>(
       options.scratchFolder, options.scratchFolder);
   auto &[chosen, ends] = *spools;
@@ -206,17 +219,41 @@ void Dataset::releasePages() const {
     runtime::releasePages(indices);
 }
 
-Dataset Dataset::holdOut(double amount, uint64_t seed) {
-  auto available = static_cast<double>(rows);
-  double count = amount < 1 ? std::ceil(amount * available) : std::floor(amount);
-  if (count >= available)
+void Dataset::checkUnchanged() const {
+  if (tensorRows)
+    tensorRows->checkUnchanged();
+  if (documents.file)
+    documents.file->checkUnchanged();
+}
+
+int64_t Dataset::countHeldOut(double amount, int64_t available) const {
+  auto total = static_cast<double>(available);
+  double count = amount < 1 ? std::ceil(amount * total) : std::floor(amount);
+  if (count >= total)
     fail("'--val_size' is {}, which leaves none of the {} rows of {} to train on; lower it", amount,
-         rows, name);
-  splitKey = hashSeed(seed, SeedUse::HoldOut, 0, 0);
-  mix(*splitKey + static_cast<uint64_t>(count));
+         available, name);
+  return static_cast<int64_t>(count);
+}
+
+Dataset Dataset::holdOut(double amount, uint64_t seed) {
+  uint64_t key = hashSeed(seed, SeedUse::HoldOut, 0, 0);
+  if (!documents.origins.empty()) {
+    int64_t count = countHeldOut(amount, countOrigins(documents));
+    DocumentSplit split = splitByOrigin(documents, count, key, options.scratchFolder);
+    checkUnchanged();
+
+    DataShape checked{rowLength, 0};
+    Dataset held(std::move(split.held), name + " (what '--val_size' holds out)", checked, options);
+    *this = Dataset(std::move(split.rest), name, checked, options);
+    return held;
+  }
+
+  int64_t count = countHeldOut(amount, rows);
+  splitKey = key;
+  mix(key + count);
   Dataset held = *this;
-  firstRow = held.rows = static_cast<int64_t>(count);
-  rows -= held.rows;
+  firstRow = held.rows = count;
+  rows -= count;
   return held;
 }
 

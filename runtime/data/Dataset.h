@@ -23,7 +23,10 @@ struct DataOptions {
 };
 
 /// Turns a file that needs Python, or a folder of them, into a token file.
-using Tokenize = std::function<std::unique_ptr<MappedFile>(const std::filesystem::path &)>;
+using Tokenize = std::function<std::filesystem::path(const std::filesystem::path &)>;
+
+/// Whether a data file, or a folder of them, goes through `Tokenize`.
+bool needsTokenizing(const std::filesystem::path &path);
 
 /// Documents laid out in rows, none longer than the plan's, or else rows of tensors. It holds no
 /// memory that grows with the data, and copies share their files.
@@ -61,19 +64,27 @@ public:
   /// Equal for the same rows in the same order, whatever kind of file they came from.
   uint64_t fingerprint() const { return digest; }
 
+  /// The JSON of a `TokenDescription`, or empty.
+  const std::string &description() const { return documents.description; }
+
+  /// Fails if the file has been changed since it was opened.
+  void checkUnchanged() const;
+
   /// Gives back the memory of the rows that were read. They stay valid.
   void releasePages() const;
 
   /// Takes random rows out, once, and returns them: a number, or below 1 a fraction rounded up.
+  /// Where a row of the data became several documents, those go together.
   Dataset holdOut(double amount, uint64_t seed);
 
 private:
+  int64_t countHeldOut(double amount, int64_t available) const;
   void mix(uint64_t value);
   template <typename T, typename Check>
   void scan(std::span<const T> values, const Check &check);
   void checkTokens(DataShape shape, bool asLabels);
   void checkLengths();
-  void packExamples(const DataOptions &options);
+  void packExamples();
   Piece stretch(uint64_t start, uint64_t length) const;
   Piece document(size_t index) const;
   Piece piece(Row row, uint64_t index) const;
@@ -81,6 +92,7 @@ private:
   Documents documents;
   std::shared_ptr<const TensorRows> tensorRows;
   std::string name;
+  DataOptions options;
   int64_t rowLength = 0;
   bool packed = false, neat = false;
   uint64_t digest = 0;

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_DATA_DOCUMENTS_H
 #define ZEROCC_RUNTIME_DATA_DOCUMENTS_H
 
-#include "runtime/support/File.h"
+#include "runtime/data/WatchedFile.h"
 
 #include <cstdint>
 #include <memory>
@@ -30,6 +30,13 @@ struct Documents {
   std::span<const int32_t> ids, labels;
   /// Where each document ends in `ids`.
   std::span<const uint64_t> ends;
+  /// For each document, the row of the data that it came from. Empty if no two share one.
+  std::span<const uint64_t> origins;
+  /// The JSON of a `TokenDescription`, or empty.
+  std::string description;
+
+  /// The arrays lie in one of these.
+  std::shared_ptr<const WatchedFile> file;
   std::shared_ptr<const void> storage;
 
   uint64_t start(size_t index) const { return index == 0 ? 0 : ends[index - 1]; }
@@ -38,13 +45,22 @@ struct Documents {
 
 bool isTokenFile(const MappedFile &file);
 
-/// Reads the first `most` documents of what zerocc-tokenize wrote. Errors call it `name`.
-Documents readTokenFile(std::shared_ptr<MappedFile> file, const std::string &name, int64_t most);
+/// Reads what zerocc-tokenize made of the first `most` rows. Errors call it `name`.
+Documents readTokenFile(const std::filesystem::path &path, const std::string &name, int64_t most);
+
+/// Copies the documents of `count` random origins, and those of the others, into nameless files.
+struct DocumentSplit {
+  Documents held, rest;
+};
+int64_t countOrigins(const Documents &documents);
+DocumentSplit splitByOrigin(const Documents &documents, int64_t count, uint64_t key,
+                            const std::filesystem::path &scratchFolder);
 
 /// Whether a .jsonl file is for `readTokenRows`: its first row has `input_ids`, or is no row.
 bool holdsTokenRows(const MappedFile &file);
 
-/// Reads the first `most` rows of `input_ids` and `labels` into nameless files in `scratchFolder`.
+/// Reads the first `most` rows of `input_ids`, `labels` and masks into nameless files in
+/// `scratchFolder`.
 Documents readTokenRows(const MappedFile &file, const std::string &name, DataShape shape,
                         int64_t most, const std::filesystem::path &scratchFolder);
 

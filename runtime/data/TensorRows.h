@@ -1,6 +1,7 @@
 #ifndef ZEROCC_RUNTIME_DATA_TENSORROWS_H
 #define ZEROCC_RUNTIME_DATA_TENSORROWS_H
 
+#include "runtime/data/WatchedFile.h"
 #include "runtime/weights/NumberType.h"
 #include "runtime/weights/Safetensors.h"
 
@@ -21,6 +22,7 @@ public:
   void read(size_t column, int64_t row, std::byte *out) const;
   /// Gives back the memory of the rows that were read.
   void releasePages() const;
+  void checkUnchanged() const { contents.checkUnchanged(); }
 
 private:
   struct Source {
@@ -37,7 +39,7 @@ private:
   void checkIntegers(const Source &source, int64_t first, std::span<const double> numbers) const;
 
   std::string file;
-  MappedFile contents;
+  WatchedFile contents;
   std::vector<Source> sources;
   int64_t rows = 0;
   uint64_t digest = 0;

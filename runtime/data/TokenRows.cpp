@@ -1,7 +1,6 @@
 // Reads .jsonl rows that are tokens already, which needs no Python.
 
-#include "runtime/data/Documents.h"
-#include "runtime/data/Spool.h"
+#include "runtime/data/DocumentSpool.h"
 #include "runtime/data/Sweep.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
@@ -80,10 +79,100 @@ std::vector<int32_t> readList(const json::object &row, std::string_view key, Dat
   return tokens;
 }
 
-bool masksTokens(const json::object &row) {
-  const json::value *mask = row.if_contains("attention_mask");
-  return mask && mask->is_array() && std::ranges::count(mask->get_array(), json::value(0)) > 0;
+/// Null if the row has no such column.
+const json::array *findList(const json::object &row, std::string_view key, const JsonLines &lines) {
+  const json::value *list = row.if_contains(key);
+  if (list != nullptr && !list->is_null() && !list->is_array())
+    fail("{}: the row has no list '{}'; give it one of numbers", lines.place(), key);
+  return list == nullptr ? nullptr : list->if_array();
 }
+
+/// All true if the row has no such column.
+std::vector<bool> readMask(const json::object &row, std::string_view key, size_t length,
+                           const JsonLines &lines) {
+  const json::array *list = findList(row, key, lines);
+  if (list != nullptr && list->size() != length)
+    fail("{}: the row has {} '{}' for {} 'input_ids'; give one for each", lines.place(),
+         list->size(), key, length);
+
+  std::vector<bool> mask(length, true);
+  for (size_t position = 0; list != nullptr && position < length; ++position) {
+    const json::value &item = (*list)[position];
+    json::error_code error;
+    int number = item.is_bool() ? item.get_bool() : item.to_number<int>(error);
+    if (error || (number != 0 && number != 1))
+      fail("{}: '{}' holds {:.40}; give only 0 and 1", lines.place(), key, json::serialize(item));
+    mask[position] = number == 1;
+  }
+  return mask;
+}
+
+/// A row without its padding. tools/zerocc_tools/token_rows.py follows the same rules.
+class TokenRow {
+public:
+  TokenRow(const json::object &row, DataShape shape, const JsonLines &lines)
+      : row(row), lines(lines), allIds(readList(row, "input_ids", shape, lines)) {
+    const json::value *given = row.if_contains("labels");
+    allLabels = given && !given->is_null() ? readList(row, "labels", shape, lines) : allIds;
+    if (allLabels.size() != allIds.size())
+      fail("{}: the row has {} 'labels' for {} 'input_ids'; give one for each, with -100 where "
+           "nothing is to be learnt",
+           lines.place(), allLabels.size(), allIds.size());
+
+    applyLossMasks();
+    findPadding();
+    refuseUnsupported();
+  }
+
+  std::span<const int32_t> ids() const { return std::span(allIds).subspan(start, length); }
+  std::span<const int32_t> labels() const { return std::span(allLabels).subspan(start, length); }
+
+private:
+  void applyLossMasks() {
+    for (const char *key : {"assistant_masks", "completion_mask", "loss_mask"}) {
+      if (!row.contains(key))
+        continue;
+      std::vector<bool> learnt = readMask(row, key, allIds.size(), lines);
+      for (size_t position = 0; position < learnt.size(); ++position)
+        if (!learnt[position])
+          allLabels[position] = kIgnoredLabel;
+    }
+  }
+
+  void findPadding() {
+    std::vector<bool> mask = readMask(row, "attention_mask", allIds.size(), lines);
+    auto first = std::find(mask.begin(), mask.end(), true);
+    auto last = std::find(first, mask.end(), false);
+    if (std::find(last, mask.end(), true) != mask.end())
+      fail("{}: 'attention_mask' has zeros between its ones; remove those tokens", lines.place());
+    start = first - mask.begin();
+    length = last - first;
+  }
+
+  void refuseUnsupported() const {
+    auto refusePacked = [&](const char *key) {
+      fail("{}: '{}' shows several examples in the row; save one a row, and give --neat_packing",
+           lines.place(), key);
+    };
+    if (const json::array *lengths = findList(row, "seq_lengths", lines);
+        lengths && lengths->size() > 1)
+      refusePacked("seq_lengths");
+    if (const json::array *positions = findList(row, "position_ids", lines))
+      for (size_t at = start + 1; at < std::min(start + length, positions->size()); ++at)
+        if ((*positions)[at] == json::value(0))
+          refusePacked("position_ids");
+
+    if (const json::value *label = row.if_contains("label");
+        label && (label->is_array() || *label == json::value(false)))
+      fail("{}: 'label' is not read beside 'input_ids'; give 'labels', or remove it",
+           lines.place());
+  }
+
+  const json::object &row;
+  const JsonLines &lines;
+  std::vector<int32_t> allIds, allLabels;
+  size_t start = 0, length = 0;
+};
 
 /// Rows that deserve one warning between them.
 struct Tally {
@@ -94,14 +183,6 @@ struct Tally {
     if (rows++ == 0)
       firstPlace = lines.place();
   }
-};
-
-struct Spools {
-  explicit Spools(const std::filesystem::path &folder)
-      : ids(folder), labels(folder), ends(folder) {}
-
-  Spool<int32_t> ids, labels;
-  Spool<uint64_t> ends;
 };
 
 } // namespace
@@ -118,43 +199,26 @@ bool holdsTokenRows(const MappedFile &file) {
 
 Documents readTokenRows(const MappedFile &file, const std::string &name, DataShape shape,
                         int64_t most, const std::filesystem::path &scratchFolder) {
-  auto spools = std::make_shared<Spools>(scratchFolder);
+  auto spool = std::make_shared<DocumentSpool>(scratchFolder, /*isText=*/false);
   JsonLines lines(file, name);
-  Tally cut, masked;
+  Tally cut;
   for (int64_t count = 0; count < most; ++count) {
     std::optional<json::object> row = lines.next();
     if (!row)
       break;
-    std::vector<int32_t> ids = readList(*row, "input_ids", shape, lines);
-    const json::value *given = row->if_contains("labels");
-    std::vector<int32_t> labels =
-        given && !given->is_null() ? readList(*row, "labels", shape, lines) : ids;
-    if (labels.size() != ids.size())
-      fail("{}: the row has {} 'labels' for {} 'input_ids'; give one for each, with -100 where "
-           "nothing is to be learnt",
-           lines.place(), labels.size(), ids.size());
-    size_t kept = std::min<size_t>(ids.size(), shape.rowLength);
-    spools->ids.append(std::span(ids).first(kept));
-    spools->labels.append(std::span(labels).first(kept));
-    spools->ends.append(spools->ids.size());
-    if (kept < ids.size())
+
+    TokenRow tokens(*row, shape, lines);
+    size_t kept = std::min<size_t>(tokens.ids().size(), shape.rowLength);
+    spool->append(tokens.ids().first(kept), tokens.labels().first(kept));
+    if (kept < tokens.ids().size())
       cut.add(lines);
-    if (masksTokens(*row))
-      masked.add(lines);
   }
 
   if (cut.rows > 0)
     warn("{}: {} of {} rows, from this one on, are cut to {} tokens; to keep them whole, compile "
          "with a larger --cutoff_len",
-         cut.firstPlace, cut.rows, spools->ends.size(), shape.rowLength);
-  if (masked.rows > 0)
-    warn("{}: {} of {} rows, from this one on, have zeros in 'attention_mask', which is ignored; "
-         "save the rows without padding",
-         masked.firstPlace, masked.rows, spools->ends.size());
-  return {.ids = spools->ids.finish(),
-          .labels = spools->labels.finish(),
-          .ends = spools->ends.finish(),
-          .storage = spools};
+         cut.firstPlace, cut.rows, spool->size(), shape.rowLength);
+  return spool->finish();
 }
 
 } // namespace zerocc::runtime

@@ -103,7 +103,7 @@ void Checkpointer::load(const std::function<void()> &runInit) {
   runInit();
   loadFeedback(job.plan, arena, rank, *job.checkpoint);
   if (rank == 0)
-    for (const char *name : {kMetricsName, kEvaluationsName, kChatTemplateName})
+    for (const char *name : {kMetricsName, kEvaluationsName, kDescriptionName})
       CheckpointReader(*job.checkpoint).verify(fileKey(name));
 }
 
@@ -167,7 +167,7 @@ std::string Checkpointer::writeShard(int64_t step) const try {
   if (rank == 0) {
     for (const char *name : kLogs)
       addFile(writer, job.output.path() / name);
-    writer.add(fileKey(kChatTemplateName), job.writer.chatTemplate);
+    writer.add(fileKey(kDescriptionName), job.data.description());
   }
   Manifest::Shard shard = writer.finish();
   return kWritten + std::string(reinterpret_cast<const char *>(&shard), sizeof shard);

@@ -29,6 +29,23 @@ void checkExportable(const Checkpoint &checkpoint, const plan::Plan &plan,
            checkpoint.folder.string(), change.wording());
 }
 
+TokenDescription describeTokens(const Checkpoint &checkpoint) {
+  auto read = [&](const char *name) {
+    std::string text;
+    CheckpointReader(checkpoint)
+        .read(fileKey(name), [&](uint64_t, std::span<const std::byte> part) {
+          text.append(reinterpret_cast<const char *>(part.data()), part.size());
+        });
+    return text;
+  };
+  TokenDescription tokens(read(kDescriptionName), checkpoint.folder);
+
+  // Those of the first release hold only the template.
+  if (std::string source = read("chat_template.jinja"); !source.empty())
+    tokens.chatTemplates["default"] = source;
+  return tokens;
+}
+
 } // namespace
 
 void writeModelOf(const Checkpoint &checkpoint, const plan::Plan &plan,
@@ -53,11 +70,7 @@ void exportCheckpoint(const plan::Plan &plan, const RunFlags &flags) {
   Checkpoint checkpoint(flags.checkpoints.exportFrom);
   ModelFiles model(plan, flags, /*isKeeper=*/true);
   checkExportable(checkpoint, plan, model.weights);
-
-  CheckpointReader(checkpoint)
-      .read(fileKey(kChatTemplateName), [&](uint64_t, std::span<const std::byte> text) {
-        model.writer.chatTemplate.append(reinterpret_cast<const char *>(text.data()), text.size());
-      });
+  model.writer.describeTokens(describeTokens(checkpoint));
 
   model.output.startDraft();
   try {

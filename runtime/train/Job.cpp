@@ -5,6 +5,9 @@
 #include "runtime/train/Resume.h"
 #include "runtime/train/RunInputs.h"
 #include "runtime/weights/Archive.h"
+#include "runtime/weights/UntrainedTokens.h"
+
+#include <fmt/format.h>
 
 #include <cmath>
 
@@ -59,6 +62,26 @@ OutputFolder openOutput(const plan::Plan &plan, const RunFlags &flags, const fs:
   return {flags, isKeeper};
 }
 
+/// With a frozen head, a token that the model never learnt cannot be taught.
+void checkTeachable(const plan::Plan &plan, const InitialWeights &weights,
+                    const TokenDescription &tokens) {
+  std::optional<size_t> head = weights.find("lm_head.weight");
+  if (!head || plan.parameters()->Get(*head)->trainable() || !weights.storedTensor(*head))
+    return;
+
+  UntrainedTokens untrained(*weights.storedTensor(*head), tokens);
+  for (const plan::TrainedRows *rows : plan::items(plan.model()->trained_rows()))
+    if (weights.find(plan::text(rows->matrix())) == head)
+      for (int64_t token : plan::items(rows->rows()))
+        std::erase(untrained.learnt, token);
+
+  if (!untrained.learnt.empty())
+    fail("{}: has the model write {}, which it never learnt and LoRA alone cannot teach; compile "
+         "with --trainable_token_indices {}, as zerocc train does by itself",
+         tokens.name, tokens.specialTokens.at(untrained.learnt.front()),
+         fmt::join(untrained.used, ","));
+}
+
 int64_t countSteps(const Job &job) {
   return job.flags.maxSteps > 0 ? job.flags.maxSteps : job.batches().stepsFor(job.flags.epochs);
 }
@@ -91,7 +114,10 @@ Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
       checkpoint(findCheckpoint(flags)), loader(plan, flags, modelFolder, output.path()),
       data(loader.training()), evalData(loader.evaluation(data)), steps(countSteps(*this)),
       training(resolveTraining(*plan.training(), flags, steps)) {
-  writer.chatTemplate = loader.chatTemplate();
+  TokenDescription tokens(data.description(),
+                          flags.data.empty() ? flags.dataFlags.dataset : flags.data);
+  checkTeachable(plan, weights, tokens);
+  writer.describeTokens(tokens);
   checkResumable(*this);
 
   batches().checkFiller(steps);

@@ -7,7 +7,8 @@
 
 namespace zerocc::runtime {
 
-constexpr const char *kChatTemplateName = "chat_template.jinja";
+/// A checkpoint holds the data's `TokenDescription` under this name.
+constexpr const char *kDescriptionName = "token_description.json";
 
 /// The key under which a checkpoint holds a file of the output folder.
 inline std::string fileKey(std::string_view name) { return "file/" + std::string(name); }

@@ -27,9 +27,9 @@ public:
     return as(stored, type, count);
   }
 
-  std::span<const std::byte> draw(const plan::Parameter &parameter, uint64_t seed, int64_t first,
-                                  int64_t count, DType type) {
-    drawWeights(parameter, seed, first, std::span(raw).first(count));
+  std::span<const std::byte> compute(const InitialWeights &weights, size_t parameter, int64_t first,
+                                     int64_t count, DType type) {
+    weights.read(parameter, first, std::span(raw).first(count));
     return as(DType::F32, type, count);
   }
 
@@ -166,8 +166,13 @@ InitialWeights::InitialWeights(const plan::Plan &plan,
       storedChecksums(stored.size()), sources(source ? source->string() : "random weights") {
   if (source)
     match(isArchive(*source) ? Archive(*source).weights() : StoredTensors(*source, "model"), false);
-  if (std::string_view folder = plan::text(plan.model()->adapter_path()); !folder.empty()) {
-    match(StoredTensors(folder, "adapter_model"), true);
+
+  std::string_view folder = plan::text(plan.model()->adapter_path());
+  StoredTensors adapter = folder.empty() ? StoredTensors() : StoredTensors(folder, "adapter_model");
+  for (const plan::TrainedRows *rows : plan::items(plan.model()->trained_rows()))
+    startTrainedRows(*rows, adapter);
+  if (!folder.empty()) {
+    match(adapter, true);
     sources += fmt::format(" with the adapter {}", folder);
   }
 
@@ -177,9 +182,48 @@ InitialWeights::InitialWeights(const plan::Plan &plan,
       storedChecksums[index] = scan(*stored[index], *plan.parameters()->Get(index), reader);
 }
 
+std::optional<size_t> InitialWeights::find(std::string_view name) const {
+  for (size_t index = 0; index < stored.size(); ++index)
+    if (std::ranges::count(namesOf(*plan.parameters()->Get(index)), name) > 0)
+      return index;
+  return std::nullopt;
+}
+
+/// An adapter that is continued may have trained the first of the rows already.
+void InitialWeights::startTrainedRows(const plan::TrainedRows &rows, StoredTensors &adapter) {
+  std::string name(plan::text(rows.parameter()));
+  std::optional<size_t> index = find(name), matrix = find(plan::text(rows.matrix()));
+  auto tokens = plan::items(rows.rows());
+  if (!index || !matrix || tokens.empty())
+    fail("the plan's '{}' stands for no rows of a matrix; compile it again", name);
+
+  std::vector<float> values(plan::elementCount(*plan.parameters()->Get(*index)));
+  int64_t width = std::ssize(values) / std::ssize(tokens), filled = 0;
+  for (int64_t token : tokens) {
+    read(*matrix, token * width, std::span(values).subspan(filled, width));
+    filled += width;
+  }
+
+  if (auto entry = adapter.byName.extract(name)) {
+    const StoredTensor &tensor = entry.mapped();
+    if (!tensor.floatType() || !tensor.holdsNumbers() || tensor.shape.size() != 2 ||
+        tensor.shape[0] > std::ssize(tokens) || tensor.shape[1] != width)
+      fail("{}: '{}' does not fit 'trainable_token_indices'; check that the adapter and its config "
+           "belong together",
+           adapter.origin.string(), name);
+    readFloats(tensor, 0, std::span(values).first(tensor.shape[0] * width));
+  }
+
+  std::span<const std::byte> bytes = std::as_bytes(std::span(values));
+  if (!areFinite(bytes, DType::F32))
+    fail("{}: the rows for '{}' hold NaN or an infinity; copy the files again", sources, name);
+  storedChecksums[*index] = hashName({reinterpret_cast<const char *>(bytes.data()), bytes.size()});
+  trainedRows[*index] = std::move(values);
+}
+
 std::optional<uint64_t> InitialWeights::checksum(size_t index) const {
   const plan::Parameter &parameter = *plan.parameters()->Get(index);
-  if (stored[index])
+  if (stored[index] || trainedRows.contains(index))
     return storedChecksums[index];
   if (parameter.adapter())
     return std::nullopt;
@@ -200,7 +244,7 @@ void InitialWeights::match(const StoredTensors &tensors, bool adapter) {
     matchBuffers(*plan.model(), tensors, known);
   for (size_t index = 0; index < stored.size(); ++index) {
     const plan::Parameter &parameter = *plan.parameters()->Get(index);
-    if (parameter.adapter() != adapter)
+    if (parameter.adapter() != adapter || trainedRows.contains(index))
       continue;
     std::vector<std::string_view> names = namesOf(parameter);
     std::string_view loadedName;
@@ -237,13 +281,12 @@ void InitialWeights::match(const StoredTensors &tensors, bool adapter) {
 
 void InitialWeights::read(size_t parameter, int64_t first, std::span<float> values) const {
   const std::optional<StoredTensor> &tensor = stored[parameter];
-  if (!tensor)
-    return drawWeights(*plan.parameters()->Get(parameter), seed, first, values);
-  int64_t width = plan::byteWidth(*tensor->floatType());
-  std::vector<std::byte> raw(values.size() * width);
-  tensor->read(first, width, raw);
-  if (!raw.empty())
-    convertFloats(raw.data(), *tensor->floatType(), values.data(), DType::F32, std::ssize(values));
+  if (tensor)
+    readFloats(*tensor, first, values);
+  else if (auto rows = trainedRows.find(parameter); rows != trainedRows.end())
+    std::copy_n(rows->second.begin() + first, values.size(), values.begin());
+  else
+    drawWeights(*plan.parameters()->Get(parameter), seed, first, values);
 }
 
 void InitialWeights::load(Arena &arena, int rank, bool frozenOnly) const {
@@ -271,9 +314,9 @@ void InitialWeights::load(Arena &arena, int rank, bool frozenOnly) const {
           std::min(slot->offset() + plan::elementCount(parameter), shardStart + shardElements);
       for (int64_t at = std::max(slot->offset(), shardStart); at < end; at += kChunkElements) {
         int64_t first = at - slot->offset(), count = std::min(kChunkElements, end - at);
-        std::span<const std::byte> chunk = tensor
-                                               ? reader.read(*tensor, first, count, type)
-                                               : reader.draw(parameter, seed, first, count, type);
+        std::span<const std::byte> chunk =
+            tensor ? reader.read(*tensor, first, count, type)
+                   : reader.compute(*this, slot->parameter(), first, count, type);
         arena.write(*bucket->storage(), plan::bytesFor(bucket->type(), at - shardStart),
                     quantized ? quantizer.quantize(chunk, type) : chunk);
       }

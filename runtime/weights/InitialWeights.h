@@ -11,7 +11,8 @@ namespace zerocc::runtime {
 class InitialWeights {
 public:
   /// `source` is a folder or an archive; with none, the model's parameters are random. An
-  /// adapter's are random unless the plan names one to continue.
+  /// adapter's are random unless the plan names one to continue; its trained tokens start as the
+  /// model's.
   InitialWeights(const plan::Plan &plan, const std::optional<std::filesystem::path> &source,
                  uint64_t seed);
 
@@ -27,16 +28,26 @@ public:
   /// Of all parameters.
   uint64_t checksum() const;
 
+  /// The parameter with this name or alias.
+  std::optional<size_t> find(std::string_view name) const;
+  /// None for one that is random.
+  const std::optional<StoredTensor> &storedTensor(size_t parameter) const {
+    return stored[parameter];
+  }
+
   /// Where the weights come from, for messages.
   const std::string &origin() const { return sources; }
 
 private:
   void match(const StoredTensors &tensors, bool adapter);
+  void startTrainedRows(const plan::TrainedRows &rows, StoredTensors &adapter);
 
   const plan::Plan &plan;
   uint64_t seed;
   std::vector<std::optional<StoredTensor>> stored; // by parameter
   std::vector<uint64_t> storedChecksums;           // likewise
+  /// The values of each parameter that stands in for rows of another.
+  std::map<size_t, std::vector<float>> trainedRows;
   std::string sources;
 };
 

@@ -2,7 +2,6 @@
 
 #include "runtime/data/Hub.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/ModelFolder.h"
 #include "runtime/weights/NumberType.h"
 
 #include <boost/json/parse.hpp>
@@ -13,19 +12,6 @@ namespace zerocc::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// What transformers keeps beside a model, apart from its weights and config.
-constexpr const char *kCompanionFiles[] = {"tokenizer.json",
-                                           "tokenizer_config.json",
-                                           "tokenizer.model",
-                                           "special_tokens_map.json",
-                                           "added_tokens.json",
-                                           "vocab.json",
-                                           "vocab.txt",
-                                           "merges.txt",
-                                           "chat_template.jinja",
-                                           "chat_template.json",
-                                           "generation_config.json"};
 
 std::string modelConfig(std::string_view text, plan::DType type) {
   if (text.empty())
@@ -88,12 +74,11 @@ ModelWriter ModelWriter::into(const fs::path &folder) const {
   return other;
 }
 
-uint64_t ModelWriter::bytes() const {
-  uint64_t all = weightBytes() + config.size() + chatTemplate.size();
-  for (const fs::path &file : descriptionFilesIn(modelFolder))
-    all += fs::is_regular_file(file) ? fs::file_size(file) : 0;
-  return all;
+void ModelWriter::describeTokens(const TokenDescription &tokens) {
+  companions = Companions(modelFolder, plan::text(plan.model()->adapter_path()), tokens);
 }
+
+uint64_t ModelWriter::bytes() const { return weightBytes() + config.size() + companions.bytes(); }
 
 fs::path ModelWriter::weights() const {
   return outputFolder / (adapterOnly ? "adapter_model.safetensors" : "model.safetensors");
@@ -210,11 +195,7 @@ void ModelWriter::commit() const {
   fs::rename(partialWeights(), weights());
   if (!config.empty())
     writeFile(outputFolder / (adapterOnly ? "adapter_config.json" : "config.json"), config);
-  for (const char *name : kCompanionFiles)
-    if (!modelFolder.empty() && fs::exists(modelFolder / name))
-      writeFile(outputFolder / name, MappedFile(modelFolder / name).bytes());
-  if (!chatTemplate.empty())
-    writeFile(outputFolder / "chat_template.jinja", chatTemplate);
+  companions.write(outputFolder);
 }
 
 } // namespace zerocc::runtime

@@ -3,6 +3,7 @@
 
 #include "runtime/exec/Arena.h"
 #include "runtime/support/Json.h"
+#include "runtime/weights/Companions.h"
 #include "runtime/weights/Safetensors.h"
 
 namespace zerocc::runtime {
@@ -21,6 +22,9 @@ public:
   ModelWriter(const plan::Plan &plan, std::filesystem::path outputFolder,
               std::filesystem::path modelFolder);
 
+  /// Adds the tokenizer, the chat template and the stop tokens that go with the data.
+  void describeTokens(const TokenDescription &tokens);
+
   /// A writer of the same model to another folder.
   ModelWriter into(const std::filesystem::path &folder) const;
 
@@ -38,9 +42,6 @@ public:
   /// Does all of the above in one process.
   void writeAll(const Source &source) const;
 
-  /// Unless empty, it replaces the chat template of the model's tokenizer.
-  std::string chatTemplate;
-
 private:
   void layOutTensors();
   void checkCoverage() const;
@@ -54,6 +55,7 @@ private:
   std::filesystem::path outputFolder, modelFolder;
   bool adapterOnly;
   std::string header, config;
+  Companions companions;
   uint64_t dataBytes = 0;
   std::vector<std::optional<uint64_t>> offsets; // in the file's data, by parameter
   std::vector<std::pair<uint64_t, const plan::Buffer *>> buffers;

@@ -243,4 +243,12 @@ bool areFinite(std::span<const std::byte> elements, plan::DType type) {
   return !hasFullExponent<uint16_t>(elements, type == plan::DType::BF16 ? 0x7f80 : 0x7c00);
 }
 
+void readFloats(const StoredTensor &tensor, int64_t first, std::span<float> values) {
+  plan::DType type = *tensor.floatType();
+  std::vector<std::byte> raw(values.size() * plan::byteWidth(type));
+  tensor.read(first, plan::byteWidth(type), raw);
+  if (!raw.empty())
+    convertFloats(raw.data(), type, values.data(), plan::DType::F32, std::ssize(values));
+}
+
 } // namespace zerocc::runtime

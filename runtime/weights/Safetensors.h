@@ -70,6 +70,9 @@ void convertFloats(const void *source, plan::DType from, void *destination, plan
 /// Whether none of these floats is infinite or NaN.
 bool areFinite(std::span<const std::byte> elements, plan::DType type);
 
+/// A tensor of floats, from element `first` on.
+void readFloats(const StoredTensor &tensor, int64_t first, std::span<float> values);
+
 /// Weights pass through buffers of this many elements.
 constexpr int64_t kChunkElements = int64_t{1} << 18;
 

@@ -8,7 +8,7 @@ void zerocc::fuzz(std::string_view bytes) {
   using namespace runtime;
   constexpr DataShape kShape{.rowLength = 4, .vocabulary = 100};
   std::filesystem::path path = fuzzFile("rows.jsonl", bytes);
-  auto needsPython = [](const std::filesystem::path &) -> std::unique_ptr<MappedFile> {
+  auto needsPython = [](const std::filesystem::path &) -> std::filesystem::path {
     fail("the tool would read it");
   };
   for (DataOptions options : {DataOptions{.packing = false}, DataOptions{.packing = true},

@@ -35,7 +35,7 @@ def test_a_data_set_trains_on_its_answers_and_the_output_keeps_the_template(job)
     job.rows = []
     for prompt, answer in pairs:
         chat = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
-        ids = tokenizer.apply_chat_template(chat, return_dict=False)
+        ids = tokenizer.apply_chat_template(chat, return_dict=False)[:-1]  # the next prompt's line break
         start = len(tokenizer.apply_chat_template(chat[:1], add_generation_prompt=True, return_dict=False))
         job.rows.append({"input_ids": ids, "labels": [IGNORED] * start + ids[start:]})
     job.assert_matches(run)

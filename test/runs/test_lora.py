@@ -12,6 +12,9 @@ from reference import Recipe
 @pytest.mark.parametrize(("family", "keys"), [
     ("gpt2", {}),
     ("qwen2", {"target_modules": ["q_proj", "down_proj"], "use_rslora": True}),
+    ("llama", {"trainable_token_indices": [200, 3, 6]}),
+    ("phi", {"trainable_token_indices": {"embed_tokens": [9, 12], "lm_head": [9, 12]}}),
+    long("qwen2", {"trainable_token_indices": [9, 12]}), long("gpt2", {"trainable_token_indices": [9, 12]}),
     long("phi", {"target_modules": r".*\.1\..*(fc1|dense)"}), long("llama", {}), long("qwen3", {}),
 ], ids=str)
 def test_an_adapter_continues_and_merges(family, keys):
@@ -39,8 +42,23 @@ def test_a_fresh_adapter_starts_as_peft_does_and_trains_like_it():
     job.assert_matches(run)
 
 
+@pytest.mark.parametrize("family", ["llama", long("qwen2")])
+def test_more_tokens_start_from_the_model_and_train_as_in_peft(family):
+    job = Job(family, lora={"trainable_token_indices": [12]}, pad_token_id=9)
+    earlier = job.train(zero(3), 2)
+    start = job.train(zero(3), 2, adapter_name_or_path=earlier.folder, trainable_token_indices="9,12",
+                      learning_rate=0)
+    torch.testing.assert_close(job.load(start).merge_and_unload().state_dict(),
+                               job.load(earlier).merge_and_unload().state_dict())
+
+    run = job.train(zero(3), 2, adapter_name_or_path=earlier.folder, trainable_token_indices="9,12")
+    job.adapter = start.folder
+    job.assert_matches(run)
+    assert {len(rows) for name, rows in run.weights.items() if "tokens_delta" in name} == {2}
+
+
 def test_lora_in_bf16():
-    Job(lora={}).check((zero(3), 2, 6), bf16=True, tolerance=BFLOAT16)
+    Job(lora={"trainable_token_indices": [3, 6]}).check((zero(3), 2, 6), bf16=True, tolerance=BFLOAT16)
 
 
 @pytest.mark.parametrize("stage", [0, 3])
@@ -63,3 +81,6 @@ def test_what_cannot_be_adapted_is_refused(llama):
     assert_refused(llama.line(zero(3), 2, finetuning_type="lora", lora_target="q_prj"), "q_prj")
     assert_refused(Job(lora={"use_dora": True}).line(zero(3), 2), "adapter_config.json", "'use_dora'")
     assert_refused(Job(lora={}).line(zero(3), 2, lora_rank=5), "--lora_rank", "'r'")
+    for tokens in ("251", "one"):
+        assert_refused(llama.line(zero(3), 2, finetuning_type="lora", trainable_token_indices=tokens),
+                       "--trainable_token_indices", tokens)

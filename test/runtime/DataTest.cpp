@@ -36,9 +36,7 @@ class Data : public ScratchTest {
 protected:
   Dataset load(std::string_view contents, const char *name = "rows.jsonl",
                DataOptions options = {}) const {
-    auto tokenize = [this](const fs::path &) {
-      return std::make_unique<MappedFile>(write("tokens", tokenFile({9, 8, 7, 6})));
-    };
+    auto tokenize = [this](const fs::path &) { return write("tokens", tokenFile({9, 8, 7, 6})); };
     options.scratchFolder = folder;
     return {write(name, contents), {kToyRowLength, kToyVocabulary}, tokenize, options};
   }
@@ -129,6 +127,30 @@ TEST_F(Data, RowsAreShiftedPaddedAndCut) {
   EXPECT_THAT(words(InputKind::ExpectedCount), ElementsAre(std::bit_cast<int32_t>(4.0F)));
 }
 
+TEST_F(Data, MasksAreFollowedOrRefused) {
+  auto with = [&](const char *columns) {
+    return load(fmt::format(R"({{"input_ids": [6, 7, 8, 9], {}}})", columns));
+  };
+  auto targets = [&](const char *columns) {
+    return input(with(columns), {}, 0, 0, InputKind::Targets);
+  };
+  EXPECT_THAT(targets(R"("attention_mask": [1, 1, 0, 0])"), ElementsAre(7, -100, -100, -100));
+  EXPECT_THAT(targets(R"("attention_mask": [0, 1, 1, 1], "position_ids": [0, 0, 1, 2])"),
+              ElementsAre(8, 9, -100, -100));
+  EXPECT_THAT(targets(R"("assistant_masks": [0, 0, 1, 1], "labels": [6, 7, 8, -100])"),
+              ElementsAre(-100, 8, -100, -100));
+  EXPECT_THAT(targets(R"("completion_mask": [false, false, false, true], "loss_mask": null)"),
+              ElementsAre(-100, -100, 9, -100));
+
+  for (auto [columns, cause] : {std::pair{R"("attention_mask": [1, 0, 1, 1])", "zeros between"},
+                                {R"("attention_mask": [1, 1, 2, 2])", "'attention_mask' holds 2"},
+                                {R"("loss_mask": [1])", "1 'loss_mask' for 4"},
+                                {R"("position_ids": [0, 1, 0, 1])", "'position_ids' shows several"},
+                                {R"("seq_lengths": [2, 2])", "'seq_lengths' shows several"},
+                                {R"("label": [6, 7, 8, 9])", "'label' is not read"}})
+    EXPECT_THAT([&] { with(columns); }, failsWith("rows.jsonl:1", cause));
+}
+
 TEST_F(Data, MicroBatchesGoRoundTheRanks) {
   EXPECT_THAT(globalBatch(numberedRows(20), {2, 2, 2}, 1, InputKind::InputIds),
               ElementsAre(8, 9, 10, 11, 12, 13, 14, 15));
@@ -163,7 +185,7 @@ TEST_F(Data, ABadRowIsNamed) {
 TEST_F(Data, AUselessFileIsNamed) {
   EXPECT_THAT([&] { load("\n"); }, failsWith("rows.jsonl", "no rows"));
   EXPECT_THAT([&] { load(R"({"input_ids": [1]})"); }, failsWith("nothing to predict"));
-  EXPECT_THAT([&] { load("1,2", "rows.csv"); }, failsWith("rows.csv", ".jsonl"));
+  EXPECT_THAT([&] { load("1,2", "rows.xlsx"); }, failsWith("rows.xlsx", ".jsonl"));
 }
 
 TEST_F(Data, ATokenFileIsCheckedAndCutIntoWholeRows) {
@@ -174,7 +196,7 @@ TEST_F(Data, ATokenFileIsCheckedAndCutIntoWholeRows) {
 
   for (size_t length : {size_t{6}, file.size() - 4})
     EXPECT_THAT([&] { load(file.substr(0, length), "b"); }, failsWith("cut short"));
-  EXPECT_THAT([&] { load(tokenFile({1, 2, 3, 4}, 3), "b"); }, failsWith("version 3"));
+  EXPECT_THAT([&] { load(tokenFile({1, 2, 3, 4}, 4), "b"); }, failsWith("version 4"));
   EXPECT_THAT([&] { load(tokenFile({1, 100}), "b"); }, failsWith("token 100 at position 2"));
   EXPECT_THAT([&] { load(tokenFile({1, 2}), "b"); }, failsWith("--cutoff_len"));
 }
@@ -281,7 +303,7 @@ TEST_F(Data, TextGoesToTheTokenizer) {
   auto firstToken = [&](std::string_view contents, const char *name) {
     return input(load(contents, name), {}, 0, 0, InputKind::InputIds)[0];
   };
-  for (const char *name : {"a.txt", "a.JSON", "a.parquet"})
+  for (const char *name : {"a.txt", "a.JSON", "a.csv", "a.parquet"})
     EXPECT_EQ(firstToken("ZCCT is a word", name), 9);
   EXPECT_EQ(firstToken(R"({"text": "\"input_ids\""})", "a.jsonl"), 9);
   EXPECT_EQ(firstToken(std::string("\xFF\xFE{\0", 4), "a.jsonl"), 9);

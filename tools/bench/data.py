@@ -23,6 +23,8 @@ import tokenizers
 from planner import batch, decoder, line, output_of
 
 VOCABULARY = 2000
+SPECIAL = ["</s>", "<|im_start|>", "<|im_end|>"]
+TURNS = 200
 # A child starts with its parent's peak, so this small process starts the one that is measured.
 METER = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
@@ -60,6 +62,18 @@ def write_examples(path: Path, texts: list[str]) -> None:
     )
 
 
+def write_long_line(path: Path, texts: list[str]) -> None:
+    path.write_text(" ".join(texts))
+
+
+def write_long_chats(path: Path, texts: list[str]) -> None:
+    def turn(text: str) -> list[dict[str, str]]:
+        return [{"role": "user", "content": text[:100]}, {"role": "assistant", "content": text[100:]}]
+
+    chats = ([m for text in texts[at : at + TURNS] for m in turn(text)] for at in range(0, len(texts), TURNS))
+    path.write_text("".join(json.dumps({"messages": chat}) + "\n" for chat in chats))
+
+
 def write_parquet(path: Path, texts: list[str]) -> None:
     pyarrow.parquet.write_table(pyarrow.table({"text": texts}), path)
 
@@ -71,6 +85,8 @@ def write_token_rows(path: Path, texts: list[str]) -> None:
 WRITERS: dict[str, Callable[[Path, list[str]], None]] = {
     "text.txt": write_text,
     "alpaca.json": write_examples,
+    "one_line.txt": write_long_line,
+    "200_turns.jsonl": write_long_chats,
     "text.parquet": write_parquet,
     "input_ids.jsonl": write_token_rows,
 }
@@ -78,7 +94,7 @@ WRITERS: dict[str, Callable[[Path, list[str]], None]] = {
 
 def make_model(folder: Path) -> Path:
     tokenizer = tokenizers.ByteLevelBPETokenizer()
-    tokenizer.train_from_iterator(passages(1000), VOCABULARY, special_tokens=["</s>"], show_progress=False)
+    tokenizer.train_from_iterator(passages(1000), VOCABULARY, special_tokens=SPECIAL, show_progress=False)
     tokenizer.save(str(folder / "tokenizer.json"))
     config = decoder(32, 64, 1, 2, 2, vocab_size=VOCABULARY, eos_token_id=0)
     (folder / "config.json").write_text(json.dumps(config))

@@ -1,7 +1,7 @@
 # The Python tools lie in the build folder as they do when installed. A wheel has them as a package.
 
 set(package ${PROJECT_SOURCE_DIR}/tools/zerocc_tools)
-file(GLOB modules CONFIGURE_DEPENDS ${package}/*.py)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS ${package}/*.py)
 list(REMOVE_ITEM modules ${package}/launcher.py)
 
 set(copies)
@@ -12,10 +12,11 @@ function(zerocc_copy source copy)
 endfunction()
 
 foreach(module ${modules})
-  cmake_path(GET module FILENAME name)
+  cmake_path(RELATIVE_PATH module BASE_DIRECTORY ${package} OUTPUT_VARIABLE name)
+  cmake_path(GET name PARENT_PATH folder)
   zerocc_copy(${module} ${PROJECT_BINARY_DIR}/lib/zerocc/python/zerocc_tools/${name})
+  install(FILES ${module} DESTINATION lib/zerocc/python/zerocc_tools/${folder} COMPONENT python)
 endforeach()
-install(FILES ${modules} DESTINATION lib/zerocc/python/zerocc_tools COMPONENT python)
 
 foreach(name zerocc-convert zerocc-export zerocc-fetch zerocc-tokenize)
   zerocc_copy(${package}/launcher.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})

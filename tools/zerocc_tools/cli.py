@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from zerocc_tools import __version__, hub
-from zerocc_tools.encoding import Options
 from zerocc_tools.errors import Console, InputError, warn
+from zerocc_tools.options import Options
 from zerocc_tools.sources import open_datasets, open_path
 from zerocc_tools.tokenizing import Tokenizing
 
@@ -39,6 +39,11 @@ def positive(word: str) -> int:
     if int(word) < 1:
         raise ValueError(word)
     return int(word)
+
+
+def path(word: str) -> Path:
+    """No shell expands the tilde of `--flag=~/file`."""
+    return Path(os.path.expanduser(word))
 
 
 def boolean(word: str) -> bool:
@@ -104,16 +109,16 @@ def tokenize(words: Words = None) -> None:
     )
     data = parser.add_mutually_exclusive_group(required=True)
     data.add_argument(
-        "input", nargs="?", type=Path, help="a .txt, .json, .jsonl or .parquet file, or a folder"
+        "input", nargs="?", type=path, help="a .txt, .json, .jsonl, .csv, .tsv or .parquet file, or a folder"
     )
     data.add_argument("--dataset", help="names in dataset_info.json, with commas")
     add = parser.add_argument
-    add("--dataset_dir", type=Path, default="data", help="the folder with dataset_info.json (default data)")
+    add("--dataset_dir", type=path, default="data", help="the folder with dataset_info.json (default data)")
     add("--tokenizer", metavar="MODEL", help="a folder with tokenizer.json, or a hub name")
     add(
-        "-o", "--output", type=Path, help="the token file (default: keep it in the cache, and print its path)"
+        "-o", "--output", type=path, help="the token file (default: keep it in the cache, and print its path)"
     )
-    add("--tokenized_path", type=Path, help="the folder of that cache")
+    add("--tokenized_path", type=path, help="the folder of that cache")
     add("--stage", choices=("pt", "sft"), help="pt for text, sft for answers (default: as the rows suggest)")
     add("--template", help="a LLaMA-Factory name or a .jinja file (default: the model's own chat template)")
     add("--default_system", help="the system message of rows that have none")
@@ -138,7 +143,7 @@ def tokenize(words: Words = None) -> None:
                 warn(warning)
             return ""
         tokens = job.cached(given.tokenized_path)
-        return f"{tokens}\0{job.new_template()}" if given.for_zerocc else f"{tokens}\n"
+        return str(tokens) if given.for_zerocc else f"{tokens}\n"
 
     run(parser, words, command)
 
@@ -149,7 +154,7 @@ def fetch(words: Words = None) -> None:
         "Fetches a model's config and tokenizer from the Hugging Face hub, and prints their folder.",
         "zerocc-fetch distilbert/distilgpt2 --weights",
     )
-    parser.add_argument("name", help="as org/name")
+    parser.add_argument("name", help="as owner/name, or a name alone")
     parser.add_argument("--weights", action="store_true", help="fetch its safetensors too")
     parser.add_argument("--revision", help="a branch, tag or commit (default main)")
 
@@ -169,7 +174,7 @@ def convert(words: Words = None) -> None:
         "zerocc-convert saves/checkpoint-500 --model_name_or_path Qwen/Qwen2.5-0.5B -o converted",
     )
     parser.add_argument("source", help="a model's folder, file or hub name, or a checkpoint's folder")
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the folder to write")
+    parser.add_argument("-o", "--output", type=path, required=True, help="the folder to write")
     parser.add_argument("--model_name_or_path", help="has the config and tokenizer, if the source lacks them")
 
     def command(given: argparse.Namespace) -> str:
@@ -191,7 +196,7 @@ def export(words: Words = None) -> None:
     )
     add = parser.add_argument
     add("model", help="a Hugging Face folder or hub name, or FILE.py:FUNCTION that returns (model, example)")
-    add("-o", "--output", type=Path, required=True, help="the .pt2 file to write")
+    add("-o", "--output", type=path, required=True, help="the .pt2 file to write")
     switch: dict[str, Any] = {"type": boolean, "metavar": "[true|false]"}
     add("--check", **switch, default=False, help="compare zerocc's gradients with PyTorch's first")
     add = parser.add_argument_group("for a Hugging Face model").add_argument

@@ -1,5 +1,6 @@
 """Reads the rows of a data file one at a time, each with its place."""
 
+import csv
 import itertools
 import json
 import re
@@ -203,6 +204,55 @@ def read_json(path: Path) -> Iterator[Row]:
                     raise not_json(stream.place, "Expecting ',' or ']' after a row")
 
 
+def read_table(path: Path) -> Iterator[Row]:
+    """The first line names the columns. Spreadsheets part them with semicolons in many languages."""
+    csv.field_size_limit(MAX_ROW_CHARACTERS)
+    with open_text(path) as file:
+        lines = (line.lstrip(BYTE_ORDER_MARK) for line in iter(lambda: file.readline(MAX_ROW_CHARACTERS), ""))
+        blank, first = next(((n, line) for n, line in enumerate(lines) if line.strip()), (0, ""))
+        delimiter = max(",;\t", key=first.count) if path.suffix.lower() == ".csv" else "\t"
+        is_spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ")
+        reader = csv.reader(
+            itertools.chain([first], lines), delimiter=delimiter, skipinitialspace=is_spaced, strict=True
+        )
+
+        place = f"{path}:{blank + 1}"
+        try:
+            names = [name.strip() for name in next(reader, [])]
+            for name in filter(None, names):
+                if names.count(name) > 1:
+                    raise InputError(f"{place}: two columns are named '{name}'; rename one")
+
+            place = f"{path}:{blank + reader.line_num + 1}"
+            for cells in reader:
+                if any(map(str.strip, cells)):
+                    yield table_row(place, names, cells)
+                place = f"{path}:{blank + reader.line_num + 1}"
+        except csv.Error as error:
+            raise InputError(f"{place}: not valid CSV ({error}); check the quotes of this row") from None
+
+
+def table_row(place: str, names: list[str], cells: list[str]) -> Row:
+    if len(cells) != len(names):
+        raise InputError(
+            f"{place}: the row has {len(cells)} cells for {len(names)} columns; put a cell that holds a "
+            "separator in double quotes"
+        )
+
+    # People give headings capitals, and dataset_info.json may name one either way.
+    columns = dict(zip(names, cells, strict=True))
+    return Row(place, {name.lower(): cell for name, cell in columns.items()} | columns)
+
+
+def without_nulls(value: Any) -> Any:
+    """Parquet gives each object every key that any has, as null."""
+    if isinstance(value, dict):
+        return {key: without_nulls(member) for key, member in value.items() if member is not None}
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        return list(map(without_nulls, value))
+    return value
+
+
 def read_parquet(path: Path) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
@@ -211,13 +261,23 @@ def read_parquet(path: Path) -> Iterator[Row]:
         # Without a buffer, a whole row group would be read at once.
         with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
             batches = file.iter_batches(PARQUET_BATCH_ROWS, use_threads=False)
-            for number, columns in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                yield Row(f"{path}: row {number}", columns)
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+            rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict"))
+            for number, row in enumerate(rows, 1):
+                yield Row(
+                    f"{path}: row {number}", {name: without_nulls(value) for name, value in row.items()}
+                )
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError, KeyError) as error:
         raise InputError(f"{path}: cannot read it as Parquet ({error}); download or copy it again") from None
 
 
-READERS = {".txt": read_text, ".json": read_json, ".jsonl": read_json_lines, ".parquet": read_parquet}
+READERS = {
+    ".txt": read_text,
+    ".json": read_json,
+    ".jsonl": read_json_lines,
+    ".csv": read_table,
+    ".tsv": read_table,
+    ".parquet": read_parquet,
+}
 
 
 def read_rows(path: Path) -> Iterator[Row]:

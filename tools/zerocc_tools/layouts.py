@@ -1,216 +1,174 @@
-"""Says which columns of a row hold what, and turns rows into documents."""
+"""Says which columns of a row hold what, and turns rows into documents and conversations."""
 
-import json
+import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
+from zerocc_tools.chat.conversation import (
+    Conversation,
+    Message,
+    MessageForm,
+    UnusableRowError,
+    is_marked_to_learn,
+    make_conversation,
+)
+from zerocc_tools.chat.thoughts import THOUGHT_KEYS
+from zerocc_tools.chat.tool_calls import read_tools
+from zerocc_tools.columns import as_objects, as_string, as_switch, from_json, string
 from zerocc_tools.errors import InputError
-from zerocc_tools.files import Json, Row, check_unicode
+from zerocc_tools.files import Json, Row
 
-IGNORED_LABEL = -100
-MAX_MESSAGES = 2000
-MEDIA_COLUMNS = ("images", "videos", "audios")
-ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "assistant": "assistant",
-         "gpt": "assistant", "function_call": "call", "tool": "tool", "observation": "tool"}  # fmt: skip
-
-
-class UnusableRowError(Exception):
-    """A row that is left out with a warning, as LLaMA-Factory leaves it out."""
-
-
-class Tokens(NamedTuple):
-    ids: list[int]
-    labels: list[int]
-
-
-class Conversation(NamedTuple):
-    place: str
-    messages: list[Json]
-    tools: list[Json] | None = None
-
-
-def string(row: Row, column: str | None, required: bool = False) -> str:
-    if required and column not in row.columns:
-        raise InputError(f"{row.place}: the row has no string '{column}'; give every row one")
-    return as_string(row.columns.get(column or ""), row.place, column)
-
-
-def as_string(value: object, place: str, column: str | None) -> str:
-    if not isinstance(value, str | None):
-        raise InputError(f"{place}: '{column}' holds {value!r:.40}, which is not a string; put it in quotes")
-    return check_unicode(value or "", place)
-
-
-def as_objects(value: object, place: str, column: str | None) -> list[Json]:
-    """A list of objects, which may be written as JSON within a string. Parquet gives absent keys as null."""
-    value = from_json(value, place, column)
-    items = value if isinstance(value, list) else [value]
-    if not all(isinstance(item, dict) for item in items):
-        raise InputError(
-            f"{place}: '{column}' is not a list of objects; correct the row or the column's name"
-        )
-    return [{key: member for key, member in item.items() if member is not None} for item in items]
-
-
-def from_json(value: object, place: str, column: str | None) -> Any:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise InputError(f"{place}: '{column}' holds a string that is not valid JSON; correct it") from None
-
-
-def refuse_media(row: Row) -> None:
-    for column in MEDIA_COLUMNS:
-        if row.columns.get(column):
-            raise InputError(f"{row.place}: the row has '{column}', but only text is supported; remove them")
-
-
-def opening(system: str) -> list[Json]:
-    return [{"role": "system", "content": system}] if system else []
+MEDIA_COLUMNS = ("images", "videos", "audios", "image", "video", "audio")
+SYSTEM_COLUMNS = ("system", "system_prompt")
+TOOL_COLUMNS = ("tools", "functions")
+MESSAGES_IN_A_CELL = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")
+# What a template gets from the conversation itself, or from zerocc.
+RESERVED_VARIABLES = ("messages", "add_generation_prompt", "continue_final_message", "chat_template")
 
 
 @dataclass(frozen=True)
 class TokenLayout:
-    def read(self, row: Row, vocabulary: int) -> Tokens:
-        def numbers(column: str) -> list[int]:
-            values = row.columns.get(column)
-            if not isinstance(values, list):
-                raise InputError(f"{row.place}: the row has no list '{column}'; give it one of token numbers")
-            for value in values:
-                if type(value) is not int:
-                    raise InputError(f"{row.place}: '{column}' holds {value!r:.40}; give only whole numbers")
-                if not 0 <= value < vocabulary and (column, value) != ("labels", IGNORED_LABEL):
-                    raise InputError(
-                        f"{row.place}: token {value} in '{column}' is outside the model's vocabulary of "
-                        f"{vocabulary}; tokenise the data with this model's tokenizer"
-                    )
-            return values
+    pass
 
-        ids = numbers("input_ids")
-        labels = ids if row.columns.get("labels") is None else numbers("labels")
-        if len(labels) != len(ids):
-            raise InputError(
-                f"{row.place}: the row has {len(labels)} 'labels' for {len(ids)} 'input_ids'; give one for "
-                "each, with -100 where nothing is to be learnt"
-            )
-        return Tokens(ids, labels)
+
+@dataclass(frozen=True, kw_only=True)
+class ConversationLayout:
+    """The columns that may stand beside the messages, in any layout."""
+
+    system: tuple[str, ...] = SYSTEM_COLUMNS
+    tools: tuple[str, ...] = TOOL_COLUMNS
+    form: MessageForm = field(default_factory=MessageForm)
+
+    def read_messages(self, row: Row) -> list[Message]:
+        raise NotImplementedError
+
+    def conversation(self, row: Row) -> Conversation:
+        refuse_unsupported(row)
+        messages = self.read_messages(row)
+        for column in self.system:
+            if system := string(row, column):
+                messages = with_system(messages, system, row.place, column)
+
+        conversation = make_conversation(row.place, messages, self.read_variables(row))
+        if thought := string(row, THOUGHT_KEYS[0]):
+            conversation.messages[-1].fields.update(dict.fromkeys(THOUGHT_KEYS, thought))
+        return conversation
+
+    def read_variables(self, row: Row) -> Json:
+        variables: Json = {}
+        for given in as_objects(
+            row.columns.get("chat_template_kwargs") or [], row.place, "chat_template_kwargs"
+        ):
+            variables |= given
+        for name in filter(variables.__contains__, RESERVED_VARIABLES):
+            raise InputError(f"{row.place}: 'chat_template_kwargs' may not set '{name}'; remove it")
+
+        for column in filter(row.columns.get, self.tools):
+            variables["tools"] = read_tools(row.columns[column], row.place, column) or None
+        if documents := row.columns.get("documents"):
+            variables["documents"] = documents
+        return variables
 
 
 @dataclass(frozen=True)
-class AlpacaLayout:
-    """With no `response`, the rows are text."""
+class AlpacaLayout(ConversationLayout):
+    """With no `response`, the rows are text. In TRL's rows, the prompt and the response may be messages."""
 
     prompt: str = "instruction"
     query: str | None = None
     response: str | None = None
-    system: str | None = None
     history: str | None = None
-    tools: str | None = None
 
     def text(self, row: Row) -> str:
         return "\n".join(filter(None, [string(row, self.prompt, required=True), string(row, self.query)]))
 
-    def conversation(self, row: Row) -> Conversation:
-        refuse_media(row)
-        prompt = self.text(row)
-        if row.columns.get(self.response or "") is None:
+    def read_messages(self, row: Row) -> list[Message]:
+        prompt, response = row.columns.get(self.prompt), row.columns.get(self.response or "")
+        if self.holds_messages(prompt):
+            asking = [Message(m.fields) for m in self.form.read_all(prompt, row.place, self.prompt)]
+        else:
+            asking = [Message.of("user", self.text(row))]
+
+        if response is None:
             raise UnusableRowError(f"the row has no '{self.response}'")
-        history = row.columns.get(self.history or "") or []
+        if self.holds_messages(response):
+            answering = self.form.read_all(response, row.place, self.response or "")
+        else:
+            answering = [Message.of("assistant", string(row, self.response))]
+        return self.read_history(row) + asking + answering
+
+    def holds_messages(self, value: object) -> bool:
+        if isinstance(value, str):
+            return self.response == "completion" and bool(MESSAGES_IN_A_CELL.match(value))
+        return isinstance(value, list)
+
+    def read_history(self, row: Row) -> list[Message]:
+        history = from_json(row.columns.get(self.history or "") or [], row.place, self.history)
         if not isinstance(history, list) or not all(isinstance(p, list) and len(p) == 2 for p in history):
             raise InputError(f"{row.place}: '{self.history}' must be a list of [prompt, answer]; correct it")
-        messages = opening(string(row, self.system))
-        for pair in [*history, [prompt, string(row, self.response)]]:
-            for role, content in zip(("user", "assistant"), pair, strict=True):
-                messages.append({"role": role, "content": as_string(content, row.place, self.history)})
-        return checked(Conversation(row.place, messages, read_tools(row, self.tools)))
+        return [
+            Message.of(role, as_string(content, row.place, self.history))
+            for pair in history
+            for role, content in zip(("user", "assistant"), pair, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
-class ChatLayout:
-    """OpenAI's and ShareGPT's forms, which differ only in their names."""
-
+class ChatLayout(ConversationLayout):
     messages: str = "conversations"
-    system: str | None = None
-    tools: str | None = None
-    role_keys: tuple[str, ...] = ("role", "from")
-    content_keys: tuple[str, ...] = ("content", "value")
-    roles: dict[str, str] = field(default_factory=lambda: ROLES)
 
-    def conversation(self, row: Row) -> Conversation:
-        refuse_media(row)
+    def read_messages(self, row: Row) -> list[Message]:
         if row.columns.get(self.messages) is None:
             raise InputError(f"{row.place}: the row has no list '{self.messages}'; give every row one")
-        items = as_objects(row.columns[self.messages], row.place, self.messages)
-        messages = [self.message(item, row.place) for item in items]
-        if not messages or messages[0]["role"] != "system":
-            messages = opening(string(row, self.system)) + messages
-        return checked(Conversation(row.place, messages, read_tools(row, self.tools)))
-
-    def message(self, item: Json, place: str) -> Json:
-        tag = next((item.pop(key) for key in self.role_keys if key in item), None)
-        content = next((item.pop(key) for key in self.content_keys if key in item), None)
-        role = self.roles.get(str(tag)) or self.roles.get(str(tag).strip().lower())
-        if role is None:
-            raise UnusableRowError(f"a message's role is {tag!r:.40}, not one of {', '.join(self.roles)}")
-        if content is None and not item.get("tool_calls"):
-            raise UnusableRowError(f"a message has no '{self.content_keys[0]}'")
-        calls = item.pop("tool_calls", None)
-        if role == "call":
-            role, calls, content = "assistant", content, None
-        if calls:
-            item["tool_calls"] = [as_call(call, place) for call in as_objects(calls, place, "tool_calls")]
-        if isinstance(content, list):
-            content = join_parts(as_objects(content, place, self.content_keys[0]), place)
-        return item | {"role": role, "content": as_string(content, place, self.content_keys[0])}
+        return self.form.read_all(row.columns[self.messages], row.place, self.messages)
 
 
 Layout = TokenLayout | AlpacaLayout | ChatLayout
 
 
-def join_parts(parts: list[Json], place: str) -> str:
-    for part in parts:
-        if part.get("type") != "text":
-            raise InputError(f"{place}: a message holds '{part.get('type')}', but only text is supported")
-    return "".join(as_string(part.get("text"), place, "text") for part in parts)
+def with_system(messages: list[Message], system: str, place: str, column: str) -> list[Message]:
+    if not messages or messages[0].role != "system":
+        return [Message.of("system", system), *messages]
+    if messages[0].fields["content"].strip() not in ("", system.strip()):
+        raise InputError(f"{place}: '{column}' differs from the row's system message; keep only one of them")
+    return [Message.of("system", messages[0].fields["content"] or system), *messages[1:]]
 
 
-def as_function(item: Json) -> Json:
-    return item if isinstance(item.get("function"), dict) else {"type": "function", "function": item}
+def refuse_unsupported(row: Row) -> None:
+    for column in filter(row.columns.get, MEDIA_COLUMNS):
+        raise InputError(f"{row.place}: the row has '{column}', but only text is supported; remove them")
 
-
-def as_call(item: Json, place: str) -> Json:
-    """Templates take a call's arguments as an object, where OpenAI's form has them in a string."""
-    call = as_function(item)
-    arguments = from_json(call["function"].get("arguments") or {}, place, "arguments")
-    return call | {"function": call["function"] | {"arguments": arguments}}
-
-
-def read_tools(row: Row, column: str | None) -> list[Json] | None:
-    tools = row.columns.get(column or "")
-    return [as_function(tool) for tool in as_objects(tools or [], row.place, column)] or None
-
-
-def checked(conversation: Conversation) -> Conversation:
-    roles = [message["role"] for message in conversation.messages]
-    if len(roles) > MAX_MESSAGES:
+    # Some sets of preferences repeat the better conversation, for fine-tuning.
+    chosen = row.columns.get("chosen")
+    if chosen and chosen != row.columns.get("messages"):
         raise InputError(
-            f"{conversation.place}: has more than the limit of {MAX_MESSAGES} messages; split it"
+            f"{row.place}: the row has 'chosen', but preferences are not supported; make it the last answer, "
+            "and remove the column"
         )
-    if roles[-1:] != ["assistant"]:
-        raise UnusableRowError("the conversation does not end with an answer")
-    for before, role in zip(["system", *roles], roles, strict=False):
-        if role == "assistant" and before not in ("user", "tool"):
-            raise UnusableRowError("an answer follows no prompt")
-    return conversation
+
+
+def is_row_to_learn(row: Row, is_text: bool) -> bool:
+    """`label` is a verdict on an answer in TRL's rows, and a class in many others."""
+    verdict = row.columns.get("label")
+    is_unclear = verdict is False if is_text else verdict is not False and verdict in (0, "0")
+    if is_unclear:
+        raise InputError(
+            f"{row.place}: 'label' is {verdict!r}, which may be a class or a verdict; remove the column, or "
+            'mark the rows to leave out with "train": false'
+        )
+    if not is_text and isinstance(verdict, str) and verdict.strip().lower() == "false":
+        return False
+    if as_switch(row.columns.get("kto_tag"), row.place, "kto_tag") is False:
+        return False
+    return is_marked_to_learn(row.columns, row.place)
 
 
 def detect_layout(row: Row, stage: str | None) -> Layout:
     layouts: dict[str, Layout] = {
         "input_ids": TokenLayout(),
-        "messages": ChatLayout("messages", "system", "tools"),
-        "conversations": ChatLayout("conversations", "system", "tools"),
-        "instruction": AlpacaLayout("instruction", "input", "output", "system", "history", "tools"),
-        "completion": AlpacaLayout("prompt", response="completion"),
+        "messages": ChatLayout("messages"),
+        "conversations": ChatLayout("conversations"),
+        "instruction": AlpacaLayout("instruction", "input", "output", "history"),
+        "completion": AlpacaLayout("prompt", None, "completion", "history"),
         "text": AlpacaLayout("text"),
     }
     # Some sets of examples also have each one written out as text.

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import re
+import zlib
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,12 +19,39 @@ if TYPE_CHECKING:
 DESCRIPTION_FILES = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
                      "tokenizer.model", "special_tokens_map.json", "added_tokens.json", "vocab.json",
                      "vocab.txt", "merges.txt", "chat_template.jinja", "chat_template.json")  # fmt: skip
+TEMPLATE_FOLDER = "additional_chat_templates"
 ADDED_TOKEN_KEYS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+# How Qwen splits a text before it merges bytes.
+QWEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|"
+    r"\s+(?!\S)|\s+"
+)
+
+
+def split_as_qwen(tokenizer: Tokenizer) -> None:
+    """transformers does this to the tokenizer of every `qwen2` model, whatever its files say."""
+    from tokenizers import Regex, models, normalizers, pre_tokenizers
+
+    if isinstance(tokenizer.model, models.BPE):
+        words = pre_tokenizers.Split(Regex(QWEN_WORDS), "isolated")
+        as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        tokenizer.normalizer = normalizers.NFC()
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([words, as_bytes])
+
+
+def token_texts(listed: object) -> list[str]:
+    tokens = listed.values() if isinstance(listed, dict) else listed if isinstance(listed, list) else []
+    texts = (token.get("content") if isinstance(token, dict) else token for token in tokens)
+    return [text for text in texts if isinstance(text, str)]
 
 
 class ModelFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def files(self) -> list[Path]:
+        named = [self.path / name for name in DESCRIPTION_FILES if (self.path / name).exists()]
+        return named + sorted(self.path.glob(f"{TEMPLATE_FOLDER}/*.jinja"))
 
     def settings(self, name: str) -> Json:
         return read_object(self.path / name) if (self.path / name).exists() else {}
@@ -37,10 +67,11 @@ class ModelFolder:
             raise InputError(
                 f"{file}: cannot load it ({error}); save the model's tokenizer there with save_pretrained"
             ) from error
-        # The file may remember settings from its last use. A post-processor would trim the offsets.
+        # The file may remember settings from its last use.
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        tokenizer.post_processor = None
+        if self.settings("config.json").get("model_type") == "qwen2":
+            split_as_qwen(tokenizer)
         return tokenizer
 
     @cached_property
@@ -60,8 +91,43 @@ class ModelFolder:
             raise InputError(f"{self.path}: 'added_tokens_decoder' is damaged; save it again") from None
         tokenizer.add_tokens([token for token in added if token.content not in whole])
         named = set(self.special_tokens.values()) - whole - {token.content for token in added}
-        tokenizer.add_special_tokens([text for text in named if tokenizer.token_to_id(text) is not None])
+        for name in ("special_tokens_map.json", "tokenizer_config.json"):
+            for key in ("additional_special_tokens", "extra_special_tokens"):
+                named |= {text for text in token_texts(self.settings(name).get(key)) if text not in whole}
+        tokenizer.add_special_tokens(
+            [text for text in sorted(named) if tokenizer.token_to_id(text) is not None]
+        )
         return tokenizer
+
+    @cached_property
+    def special_ids(self) -> dict[str, int]:
+        """The tokens that are never split or merged, by their text. Runs of white space are not special."""
+        added = self.tokenizer.get_added_tokens_decoder()
+        return {token.content: number for number, token in added.items() if token.content.strip()}
+
+    @cached_property
+    def special_pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, sorted(self.special_ids, key=len, reverse=True))) or "(?!)")
+
+    def special_tokens_in(self, text: str) -> list[str]:
+        return self.special_pattern.findall(text)
+
+    def token_text(self, number: int) -> str:
+        return self.tokenizer.id_to_token(number) or ""
+
+    @cached_property
+    def start_tokens(self) -> list[int]:
+        """What the tokenizer puts before a text."""
+        encoding = self.tokenizer.encode(self.end_text)
+        return list(encoding.ids[: encoding.sequence_ids.index(0)])
+
+    @cached_property
+    def stop_tokens(self) -> list[str]:
+        """Those at which the model is said to stop already."""
+        numbers = self.settings("generation_config.json").get("eos_token_id")
+        listed = [n for n in (numbers if isinstance(numbers, list) else [numbers]) if isinstance(n, int)]
+        texts = [text for text, number in self.special_ids.items() if number in listed]
+        return texts + [text for text in [self.special_tokens.get("eos_token")] if text]
 
     @cached_property
     def special_tokens(self) -> dict[str, str]:
@@ -81,24 +147,43 @@ class ModelFolder:
 
     @property
     def end_text(self) -> str:
-        if "eos_token" not in self.special_tokens:
+        text = self.special_tokens.get("eos_token")
+        if not text:
             raise InputError(f"{self.path}: names no end token; set 'eos_token' in tokenizer_config.json")
-        return self.special_tokens["eos_token"]
+        if text not in self.special_ids:
+            raise InputError(f"{self.path}: 'eos_token' is {text!r}, which tokenizer.json lacks")
+        return text
 
     def end_token(self, template: str | None) -> int:
         """What follows each document of text. Llama 3's `eos_token` may be what ends a turn instead."""
-        number: int | None = self.tokenizer.token_to_id("<|end_of_text|>") if template == "llama3" else None
-        if number is None:
-            number = self.tokenizer.token_to_id(self.end_text)
-        if number is None:
-            raise InputError(f"{self.path}: 'eos_token' is {self.end_text!r}, which tokenizer.json lacks")
-        return number
+        if template == "llama3" and "<|end_of_text|>" in self.special_ids:
+            return self.special_ids["<|end_of_text|>"]
+        return self.special_ids[self.end_text]
+
+    def fingerprint(self) -> Json:
+        """What decides the tokens of a text. runtime/data/TokenizerCheck.cpp computes the same."""
+        file = json.loads((self.path / "tokenizer.json").read_text(encoding="utf-8-sig"))
+        vocabulary = file["model"]["vocab"]
+        if isinstance(vocabulary, list):
+            vocabulary = {entry[0]: number for number, entry in enumerate(vocabulary)}
+        vocabulary |= {token["content"]: token["id"] for token in file.get("added_tokens") or []}
+
+        total = sum(zlib.crc32(text.encode(), number) for text, number in vocabulary.items())
+        return {"vocabulary": total % 2**32} | {key: file.get(key) for key in ("normalizer", "pre_tokenizer")}
+
+    def pinned_settings(self) -> Json:
+        """For the saved tokenizer_config.json. A model's own class may rebuild parts of tokenizer.json."""
+        return self.special_tokens | {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_input_names": ["input_ids", "attention_mask"],
+        }
 
     @cached_property
     def chat_templates(self) -> dict[str, str]:
         """By name: `default`, and for some models `tool_use`."""
         if (file := self.path / "chat_template.jinja").exists():
-            return {"default": read_whole(file)}
+            others = sorted(self.path.glob(f"{TEMPLATE_FOLDER}/*.jinja"))
+            return {other.stem: read_whole(other) for other in others} | {"default": read_whole(file)}
         for name in ("tokenizer_config.json", "chat_template.json"):
             found = self.settings(name).get("chat_template")
             if found and isinstance(found, str):

@@ -7,9 +7,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from zerocc_tools.chat.conversation import MessageForm
 from zerocc_tools.errors import InputError, warn
 from zerocc_tools.files import Json, Row, find_files, read_object, read_rows
-from zerocc_tools.layouts import MEDIA_COLUMNS, AlpacaLayout, ChatLayout, Layout, TokenLayout, detect_layout
+from zerocc_tools.layouts import (
+    MEDIA_COLUMNS,
+    SYSTEM_COLUMNS,
+    TOOL_COLUMNS,
+    AlpacaLayout,
+    ChatLayout,
+    Layout,
+    TokenLayout,
+    detect_layout,
+)
 
 REMOTE_KEYS = ("hf_hub_url", "ms_hub_url", "om_hub_url", "script_url", "cloud_file_name")
 PREFERENCE_COLUMNS = ("chosen", "rejected", "kto_tag")
@@ -44,17 +54,18 @@ class Source:
     def all_rows(self) -> Iterator[Row]:
         return itertools.chain.from_iterable(map(read_rows, self.files))
 
-    def rows(self, most: int | None) -> Iterator[Row]:
+    def rows(self, most: int | None) -> Iterator[tuple[int, Row]]:
+        """Each with its number in the files."""
         if self.random_samples is None:
-            return itertools.islice(self.all_rows(), most)
+            return enumerate(itertools.islice(self.all_rows(), most))
         return self.sample(min(self.random_samples, most or MAX_SAMPLES))
 
-    def sample(self, count: int) -> Iterator[Row]:
+    def sample(self, count: int) -> Iterator[tuple[int, Row]]:
         """Repeats every row as often as fits in `count`, and draws the rest: the same ones in every run."""
         unseen = sum(1 for _ in self.all_rows())
         repeats, undrawn = divmod(count, max(unseen, 1))
         generator = random.Random(0)
-        for row in self.all_rows():
+        for row in enumerate(self.all_rows()):
             drawn = generator.random() * unseen < undrawn
             unseen, undrawn = unseen - 1, undrawn - drawn
             yield from itertools.repeat(row, repeats + drawn)
@@ -106,21 +117,39 @@ class Entry:
         if formatting not in ("alpaca", "sharegpt", "openai"):
             raise self.refuse("formatting", f"is {formatting!r}; use alpaca, sharegpt or openai")
         columns = self.names("columns", tuple(dict.fromkeys(ALPACA_COLUMNS + CHAT_COLUMNS)))
+        system, tools = self.columns("system", SYSTEM_COLUMNS), self.columns("tools", TOOL_COLUMNS)
         if formatting == "alpaca":
             if "messages" in columns:
                 raise self.refuse("messages", 'needs "formatting": "sharegpt"; add that')
-            usual = {} if "prompt" in columns else {"query": "input", "response": "output"}
-            return AlpacaLayout(**usual | columns)
+            prompt = columns.get("prompt", "instruction")
+            response = columns.get("response", None if "prompt" in columns else "output")
+            query = self.columns("query", ("input",) if response and prompt == "instruction" else ())
+            history = self.columns("history", ("history",))
+            return AlpacaLayout(
+                prompt,
+                next(iter(query), None),
+                response,
+                next(iter(history), None),
+                system=system,
+                tools=tools,
+            )
+
         tags = OPENAI_TAGS if formatting == "openai" else SHAREGPT_TAGS
         tags = tags | self.names("tags", tuple(tags))
+        roles = {tags[tag]: role for tag, role in ROLE_OF_TAG.items()}
         return ChatLayout(
             columns.get("messages", "messages" if formatting == "openai" else "conversations"),
-            columns.get("system"),
-            columns.get("tools"),
-            (tags["role_tag"],),
-            (tags["content_tag"],),
-            {tags[tag]: role for tag, role in ROLE_OF_TAG.items()},
+            system=system,
+            tools=tools,
+            form=MessageForm((tags["role_tag"],), (tags["content_tag"],), roles),
         )
+
+    def columns(self, meaning: str, usual: tuple[str, ...]) -> tuple[str, ...]:
+        """A column with the usual name counts, unless it is listed as another or this entry is null."""
+        listed = self.keys.get("columns") or {}
+        if meaning in listed:
+            return (listed[meaning],) if listed[meaning] else ()
+        return tuple(name for name in usual if name not in listed.values())
 
     def source(self) -> Source:
         for key in REMOTE_KEYS:

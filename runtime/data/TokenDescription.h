@@ -1,0 +1,36 @@
+#ifndef ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H
+#define ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H
+
+#include "runtime/support/Json.h"
+
+#include <map>
+#include <vector>
+
+namespace zerocc::runtime {
+
+/// How text became a token file's tokens, and so what a model that learns them must be saved with.
+/// It is empty for data that came as tokens. docs/data.md lists the keys.
+struct TokenDescription {
+  TokenDescription() = default;
+  /// Errors call the data `name`.
+  TokenDescription(std::string_view text, std::string name);
+
+  /// Fails if `folder` has a tokenizer.json, and that is not the one that made the tokens.
+  void checkTokenizer(const std::filesystem::path &folder) const;
+
+  std::string name;
+  json::object fingerprint;
+  /// Keys to set in tokenizer_config.json.
+  json::object tokenizerConfig;
+  /// Jinja by name: `default`, and for some models `tool_use`.
+  std::map<std::string, std::string> chatTemplates;
+
+  /// The special tokens in the data, with their text; those that are learnt; and those that end an
+  /// answer or a document.
+  std::map<int64_t, std::string> specialTokens;
+  std::vector<int64_t> learntTokens, stopTokens;
+};
+
+} // namespace zerocc::runtime
+
+#endif // ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H

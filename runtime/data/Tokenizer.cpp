@@ -1,0 +1,70 @@
+#include "runtime/data/Tokenizer.h"
+
+#include "runtime/data/PythonTool.h"
+#include "runtime/support/Error.h"
+
+namespace zerocc::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path runTool(const Tokenizer &tokenizer, const std::string &name,
+                 std::initializer_list<std::string> source) {
+  const DataFlags &flags = tokenizer.flags;
+  if (!flags.tokenizedPath.empty() &&
+      fs::exists(fs::path(flags.tokenizedPath) / "dataset_dict.json"))
+    fail("'--tokenized_path' is '{}', which holds Arrow files that zerocc does not read; name "
+         "another folder",
+         flags.tokenizedPath);
+
+  std::vector<std::string> words = formatWords(flags);
+  auto add = [&](const char *flag, const auto &value, bool given) {
+    if (given)
+      words.push_back(fmt::format("--{}={}", flag, value));
+  };
+  add("tokenizer", tokenizer.folder.string(), !tokenizer.folder.empty());
+  add("tokenized_path", flags.tokenizedPath, !flags.tokenizedPath.empty());
+  add("stage", flags.stage, !flags.stage.empty());
+  add("max_samples", flags.maxSamples.value_or(0), flags.maxSamples.has_value());
+  add("cutoff_len", tokenizer.shape.rowLength, true);
+  add("vocab_size", tokenizer.shape.vocabulary, tokenizer.shape.vocabulary > 0);
+  if (!warns)
+    words.emplace_back("--quiet");
+  words.insert(words.end(), source);
+
+  return PythonTool{"zerocc-tokenize", name + ": reading it",
+                    ", or give --data a token file that was written elsewhere",
+                    tokenizer.toolsFolder}
+      .run(words);
+}
+
+} // namespace
+
+fs::path tokenizerFolder(const fs::path &model, const fs::path &adapter) {
+  return !adapter.empty() && fs::exists(adapter / "tokenizer.json") ? adapter : model;
+}
+
+std::vector<std::string> formatWords(const DataFlags &flags) {
+  std::vector<std::string> words;
+  if (!flags.chatTemplate.empty())
+    words.push_back("--template=" + flags.chatTemplate);
+  if (flags.defaultSystem)
+    words.push_back("--default_system=" + *flags.defaultSystem);
+  if (flags.enableThinking)
+    words.push_back(fmt::format("--enable_thinking={}", *flags.enableThinking));
+  if (flags.trainOnPrompt)
+    words.emplace_back("--train_on_prompt");
+  if (flags.maskHistory)
+    words.emplace_back("--mask_history");
+  return words;
+}
+
+fs::path Tokenizer::tokenize(const std::string &file) const {
+  return runTool(*this, file, {"--", file});
+}
+
+fs::path Tokenizer::tokenizeDatasets(const std::string &names) const {
+  return runTool(*this, names, {"--dataset=" + names, "--dataset_dir=" + flags.datasetDir});
+}
+
+} // namespace zerocc::runtime

@@ -1,0 +1,32 @@
+#ifndef ZEROCC_RUNTIME_DATA_TOKENIZER_H
+#define ZEROCC_RUNTIME_DATA_TOKENIZER_H
+
+#include "runtime/data/DataFlags.h"
+#include "runtime/data/Documents.h"
+
+#include <vector>
+
+namespace zerocc::runtime {
+
+/// Where a run's tokenizer and chat template are. Those of an adapter that is continued or merged
+/// come before its base model's, since it was trained with them.
+std::filesystem::path tokenizerFolder(const std::filesystem::path &model,
+                                      const std::filesystem::path &adapter);
+
+/// The flags that decide which tokens a row becomes, and that only the tool can follow.
+std::vector<std::string> formatWords(const DataFlags &flags);
+
+/// Runs zerocc-tokenize, which keeps its token files in a cache.
+struct Tokenizer {
+  const DataFlags &flags;
+  DataShape shape;
+  std::filesystem::path folder, toolsFolder;
+
+  /// Each returns the path of a token file. `names` are those of dataset_info.json.
+  std::filesystem::path tokenize(const std::string &file) const;
+  std::filesystem::path tokenizeDatasets(const std::string &names) const;
+};
+
+} // namespace zerocc::runtime
+
+#endif // ZEROCC_RUNTIME_DATA_TOKENIZER_H

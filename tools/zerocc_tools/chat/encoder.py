@@ -1,0 +1,120 @@
+"""Turns conversations into documents, a batch of turns at a time."""
+
+from __future__ import annotations
+
+import itertools
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from zerocc_tools.chat.conversation import Conversation, Message, UnusableRowError
+from zerocc_tools.chat.formats import choose_template
+from zerocc_tools.chat.rows import RowBuilder
+from zerocc_tools.chat.writer import ChatWriter, Exchange
+from zerocc_tools.errors import InputError, Tally
+from zerocc_tools.files import Row
+from zerocc_tools.layouts import ConversationLayout
+from zerocc_tools.model import ModelFolder
+from zerocc_tools.options import Options
+from zerocc_tools.pieces import batches, encode_all
+from zerocc_tools.token_file import Document
+
+
+class Pending(NamedTuple):
+    """An exchange to tokenise. `context` is the token before it, on which its first tokens may depend."""
+
+    builder: RowBuilder
+    exchange: Exchange
+    context: str
+
+    @property
+    def size(self) -> int:
+        return 2 * len(self.exchange.turn.prompt) + len(self.exchange.turn.answer)
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        prompt = self.context + self.exchange.turn.prompt
+        return prompt, prompt + self.exchange.turn.answer
+
+
+class ChatEncoder:
+    def __init__(self, model: ModelFolder, options: Options, warnings: list[str]) -> None:
+        self.model, self.options, self.warnings = model, options, warnings
+        self.writer = ChatWriter(
+            choose_template(options.template, model, options.default_system), model, options.thinking
+        )
+        self.stops: set[str] = set()
+
+    def saved_templates(self) -> dict[str, str]:
+        # The saved tokenizer's `eos_token` ends a turn, so a template that writes the old one must keep it.
+        end = self.model.special_tokens.get("eos_token")
+        old_end = None if end == self.stop_tokens()[0] else end
+        return {
+            name: template.with_defaults(self.options.default_system, self.options.thinking, old_end)
+            for name, template in self.writer.templates.items()
+        }
+
+    def stop_tokens(self) -> list[str]:
+        """The one that ends an ordinary answer comes first."""
+        ordinary = [ending.stop for ending in self.writer.endings.values()][:1]
+        return list(dict.fromkeys(ordinary + sorted(self.stops)))
+
+    def encode(self, rows: Iterable[tuple[int, Row]], layout: ConversationLayout) -> Iterator[Document]:
+        cut, count = Tally(), 0
+        turns = self.tokenize(self.write_out(rows, layout))
+        for builder, of_conversation in itertools.groupby(turns, lambda turn: turn[0].builder):
+            for pending, prompt, both in of_conversation:
+                if not builder.is_full and (row := builder.add(pending.exchange, prompt, both)):
+                    yield Document(row.ids, row.labels, builder.origin)
+            if row := builder.finish():
+                yield Document(row.ids, row.labels, builder.origin)
+
+            count += 1
+            if builder.is_cut:
+                cut.add(builder.place)
+
+        if cut.rows:
+            self.warnings.append(
+                f"{cut.first}: {cut.rows} of {count} rows, from this one on, are cut to "
+                f"{self.options.cutoff_len} tokens; to keep them whole, compile with a larger --cutoff_len"
+            )
+
+    def tokenize(self, turns: Iterable[Pending]) -> Iterator[tuple[Pending, array[int], array[int]]]:
+        """With the tokens of each prompt, alone and with its answer."""
+        for batch in batches(turns, lambda pending: pending.size):
+            encoded = encode_all(self.model.tokenizer, [text for pending in batch for text in pending.texts])
+            for pending, prompt, both in zip(batch, encoded[::2], encoded[1::2], strict=True):
+                yield (pending, prompt[1:], both[1:]) if pending.context else (pending, prompt, both)
+
+    def write_out(self, rows: Iterable[tuple[int, Row]], layout: ConversationLayout) -> Iterator[Pending]:
+        unusable, count = Tally(), 0
+        for origin, row in rows:
+            count += 1
+            try:
+                yield from self.write_conversation(layout.conversation(row), origin)
+            except UnusableRowError as cause:
+                unusable.add(f"{row.place}: {cause}")
+
+        if unusable.rows == count > 0:
+            raise InputError(
+                f"{unusable.first}, and no other row is usable; check the columns and their tags"
+            )
+        if unusable.rows:
+            self.warnings.append(f"{unusable.first}; {unusable.rows} of {count} rows are left out")
+
+    def write_conversation(self, conversation: Conversation, origin: int) -> Iterator[Pending]:
+        messages = conversation.messages
+        if self.options.default_system and messages[0].role != "system":
+            messages.insert(0, Message.of("system", self.options.default_system))
+        if self.options.mask_history:
+            messages[:-1] = [Message(message.fields) for message in messages[:-1]]
+
+        builder, stop = RowBuilder(conversation.place, origin, self.model, self.options), ""
+        for exchange in self.writer.exchanges(conversation):
+            yield Pending(builder, exchange, stop if exchange.history is None else "")
+
+            stop = exchange.turn.stop
+            self.stops.add(stop)
+            # This is known a batch late, which bounds the work that is wasted.
+            if builder.is_full:
+                return

@@ -1,0 +1,23 @@
+"""The flags of zerocc-tokenize."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that decides the tokens, apart from the files."""
+
+    template: str | None = None
+    default_system: str | None = None
+    enable_thinking: bool | None = None
+    train_on_prompt: bool = False
+    mask_history: bool = False
+    cutoff_len: int | None = None
+    max_samples: int | None = None
+    vocab_size: int = 2**31 - 1
+
+    @property
+    def thinking(self) -> bool | None:
+        if self.enable_thinking is None and (self.template or "").endswith("_nothink"):
+            return False
+        return self.enable_thinking
