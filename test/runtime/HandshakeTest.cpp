@@ -54,9 +54,10 @@ TEST_F(Handshake, AnotherKeyDoesNotGetIn) {
 }
 
 TEST_F(Handshake, SilentAndGarbledCallersHoldNobodyUp) {
-  std::vector<Connection> callers;
-  for (int count = 0; count < 300; ++count) // more than there is room for
-    callers.push_back(host.connect(whyNot));
+  std::vector<Connection> callers(300); // more than there is room for
+  for (Connection &caller : callers)
+    caller = host.connect(whyNot);
+
   callers.emplace_back(host.connect(whyNot)).write("GET / HTTP/1.0\r\n\r\n");
   callers.emplace_back(host.connect(whyNot)).write("\x40"); // the start of a length
   for (size_t bytes : {0, 5, 64, 65}) {
