@@ -3,6 +3,7 @@
 #include "runtime/cpu/Communicator.h"
 #include "runtime/cpu/Device.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/HostMemory.h"
 
 #include <fmt/format.h>
 
@@ -35,11 +36,12 @@ public:
 
     struct sysinfo machine{};
     sysinfo(&machine);
-    double present = 0x1p-30 * (machine.totalram + machine.totalswap) * machine.mem_unit;
+    double present = 0x1p-30 * (usableHostBytes() + machine.totalswap * machine.mem_unit);
     double needed =
         0x1p-30 * (plan.memory()->device_bytes() + plan.memory()->host_bytes()) * ranksHere;
     if (needed > present)
-      fail("the plan's ranks need {:.1f} GiB together, and this machine has {:.1f} GiB; compile "
+      fail("the plan's ranks need {:.1f} GiB together, and this machine has {:.1f} GiB for them; "
+           "compile "
            "for a smaller batch or a higher ZeRO stage",
            needed, present);
   }
