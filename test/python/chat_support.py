@@ -47,6 +47,16 @@ def assistant(content, **keys):
     return message("assistant", content, **keys)
 
 
+CHAT = [
+    message("system", "Be brief."),
+    user(" Who? Yes. "),
+    assistant("Zoë 東京"),
+    user("Sure?\nSay."),
+    assistant("Yes."),
+]
+ROW = {"messages": CHAT}
+
+
 class Model:
     def __init__(self, folder, backend=None):
         if backend is None:

@@ -8,10 +8,12 @@ import tokenizers
 import transformers
 from chat_support import (
     ASK,
+    CHAT,
     LAST_THOUGHT,
     LATE_SYSTEM,
     OPENS_THOUGHT,
     PLAIN,
+    ROW,
     SPECIAL,
     TURNS,
     Model,
@@ -22,14 +24,6 @@ from chat_support import (
 from zerocc_tools import hub
 from zerocc_tools.chat.templates import Template
 
-CHAT = [
-    message("system", "Be brief."),
-    user(" Who? Yes. "),
-    assistant("Zoë 東京"),
-    user("Sure?\nSay."),
-    assistant("Yes."),
-]
-ROW = {"messages": CHAT}
 BY_ROLE = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}CLOSE{% endfor %}"
 # For each: what follows the text of an answer, and the rows that `CHAT` becomes.
 TEMPLATES = {
@@ -147,8 +141,9 @@ def test_no_token_reaches_from_a_prompt_into_its_answer(tmp_path, prepends_space
         (OPENS_THOUGHT, "Hm.\n</think>\n\nYes.</s>"),
         (LAST_THOUGHT, "<think>Hm.</think>Yes.<|close|>"),
         (
-            """{% for m in messages %}<|{{ m.role }}|>{% if m.role == 'assistant' %}<think>{{ m.thinking }}</think>\
-{% endif %}{{ m.content }}<|close|>{% endfor %}{{ '<|assistant|><think>' if add_generation_prompt }}""",
+            """{% for m in messages %}<|{{ m.role }}|>\
+{% if m.role == 'assistant' %}<think>{{ m.thinking }}</think>{% endif %}{{ m.content }}<|close|>\
+{% endfor %}{{ '<|assistant|><think>' if add_generation_prompt }}""",
             "Hm.</think>Yes.<|close|>",
         ),
     ],

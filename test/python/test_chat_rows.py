@@ -5,17 +5,9 @@ import json
 
 import pyarrow.parquet
 import pytest
-from chat_support import LAST_THOUGHT, Model, assistant, message, user
+from chat_support import CHAT, LAST_THOUGHT, ROW, Model, assistant, message, user
 from tokenizing_support import save_rows, tokenize
 
-CHAT = [
-    message("system", "Be brief."),
-    user(" Who? Yes. "),
-    assistant("Zoë 東京"),
-    user("Sure?\nSay."),
-    assistant("Yes."),
-]
-ROW = {"messages": CHAT}
 TAGS = {"system": "system", "user": "human", "assistant": "gpt"}
 SHAREGPT = [{"from": TAGS[m["role"]], "value": m["content"]} for m in CHAT]
 ALPACA = {

@@ -13,8 +13,10 @@ from harness import ROOT, Job, Run, assert_refused, command, edit_json, launch, 
 from reference import IGNORED, Recipe
 
 RESERVED = ["<|im_start|>", "<|im_end|>", "<|spare|>"]
-CHATS = [[{"role": "user", "content": f"{n} and {n}?"}, {"role": "assistant", "content": str(2 * n)}]
-         for n in range(24)]
+CHATS = [
+    [{"role": "user", "content": f"{n} and {n}?"}, {"role": "assistant", "content": str(2 * n)}]
+    for n in range(24)
+]
 CHATML = dict(template="chatml", default_system="Add.")
 
 
@@ -23,14 +25,21 @@ def save_tokenizer(folder, special=RESERVED):
     level = tokenizers.pre_tokenizers.ByteLevel
     pieces = ["<pad>", "<s>", "</s>", *sorted(level.alphabet()), "?Ċ"]
     backend = tokenizers.Tokenizer(
-        tokenizers.models.BPE({piece: number for number, piece in enumerate(pieces)}, [("?", "Ċ")]))
+        tokenizers.models.BPE({piece: number for number, piece in enumerate(pieces)}, [("?", "Ċ")])
+    )
     backend.pre_tokenizer = level(add_prefix_space=False, use_regex=False)
     backend.decoder = tokenizers.decoders.ByteLevel()
     backend.add_special_tokens([*pieces[:3], *special])
     backend.save(str(folder / "tokenizer.json"))
 
-    settings = {"tokenizer_class": "GPT2Tokenizer", "bos_token": "<s>", "eos_token": "</s>", "unk_token": "</s>",
-                "model_max_length": 10**30, "chat_template": "{{ raise_exception('Not this one') }}"}
+    settings = {
+        "tokenizer_class": "GPT2Tokenizer",
+        "bos_token": "<s>",
+        "eos_token": "</s>",
+        "unk_token": "</s>",
+        "model_max_length": 10**30,
+        "chat_template": "{{ raise_exception('Not this one') }}",
+    }
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return [backend.token_to_id(token) for token in special]
 
@@ -56,7 +65,8 @@ def assert_asks_and_stops(job, folder, run):
         answer = tokenizer.encode(chat[1]["content"] + "<|im_end|>")
         job.rows.append({"input_ids": prompt + answer, "labels": [IGNORED] * len(prompt) + answer})
     assert run.column("loss")[0] == pytest.approx(
-        reference.mean_loss(reference.load_model(job.model), job.rows[:12]).item(), rel=1e-5)
+        reference.mean_loss(reference.load_model(job.model), job.rows[:12]).item(), rel=1e-5
+    )
 
     assert tokenizer.decode(prompt).startswith("<|im_start|>system\nAdd.<|im_end|>")
     assert tokenizer.eos_token == "<|im_end|>"
@@ -79,16 +89,36 @@ def test_a_model_a_checkpoint_and_a_token_file_keep_the_template_and_the_stop_to
     assert_asks_and_stops(job, exported.folder, run)
 
     tokens = job.folder / "chats.tokens"
-    succeed([sys.executable, *command("zerocc-tokenize", job.chats, tokenizer=job.model, output=tokens, **CHATML)])
+    succeed(
+        [sys.executable, *command("zerocc-tokenize", job.chats, tokenizer=job.model, output=tokens, **CHATML)]
+    )
     from_tokens = job.train(zero(3), 2, 6, data=tokens)
     assert_asks_and_stops(job, from_tokens.folder, from_tokens)
 
     other = shutil.copytree(job.model, job.folder / "other")
     save_tokenizer(other, RESERVED[::-1])
-    assert_refused(job.line(zero(3), 2, 6, data=tokens, model_name_or_path=other), "chats.tokens", "vocabulary")
+    assert_refused(
+        job.line(zero(3), 2, 6, data=tokens, model_name_or_path=other), "chats.tokens", "vocabulary"
+    )
     save_tokenizer(other)
     edit_json(other / "tokenizer.json", normalizer={"type": "Lowercase"})
-    assert_refused(job.line(zero(3), 2, 6, data=tokens, model_name_or_path=other), "chats.tokens", "normalizer")
+    assert_refused(
+        job.line(zero(3), 2, 6, data=tokens, model_name_or_path=other), "chats.tokens", "normalizer"
+    )
+
+
+def test_a_checkpoint_of_the_first_release_keeps_its_template():
+    fixtures = ROOT / "test/runs/checkpoints"
+    exported = launch(
+        "zerocc",
+        "train",
+        fixtures / "config.json",
+        target="cpu",
+        train_from_scratch=True,
+        export_checkpoint=fixtures / "template-in-version-1/checkpoint-2",
+    )
+    saved = (exported.folder / "chat_template.jinja").read_text()
+    assert saved == "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
 
 
 def test_text_has_the_tokens_that_the_saved_tokenizer_gives():
@@ -96,8 +126,10 @@ def test_text_has_the_tokens_that_the_saved_tokenizer_gives():
     text = reference.save_rows(job.folder / "text.jsonl", [{"text": "Who?\nMe."}] * 24)
     run = job.train(zero(3), 2, 6, data=text, packing="false")
 
-    lengths = [len(transformers.AutoTokenizer.from_pretrained(folder).encode("Who?\nMe."))
-               for folder in (job.model, run.folder)]
+    lengths = [
+        len(transformers.AutoTokenizer.from_pretrained(folder).encode("Who?\nMe."))
+        for folder in (job.model, run.folder)
+    ]
     assert lengths == [8, 7] and run.column("tokens") == [12 * 7] * 2
 
 
@@ -125,11 +157,14 @@ def test_lora_trains_an_end_token_that_the_model_never_learnt(family):
 
     before, after = (reference.load_model(folder).lm_head.weight for folder in (job.model, merged))
     assert (before != after).any(dim=1).nonzero().flatten().tolist() == job.reserved[:2]
-    torch.testing.assert_close(reference.load_model(merged).state_dict(),
-                               reference.load_model(job.model, run.folder).merge_and_unload().state_dict())
+    torch.testing.assert_close(
+        reference.load_model(merged).state_dict(),
+        reference.load_model(job.model, run.folder).merge_and_unload().state_dict(),
+    )
 
-    exported = job.train(zero(3), 2, 6, data=None, finetuning_type="lora",
-                         export_checkpoint=run.folder / "checkpoint-2")
+    exported = job.train(
+        zero(3), 2, 6, data=None, finetuning_type="lora", export_checkpoint=run.folder / "checkpoint-2"
+    )
     torch.testing.assert_close(exported.weights, run.weights)
 
 
@@ -146,7 +181,8 @@ def test_a_conversation_that_is_held_out_is_not_learnt():
     """Each has its own length, and becomes two rows."""
     job = chat_job()
     (template := job.folder / "last.jinja").write_text(
-        "{% for m in messages %}{{ m.content if loop.last or m.role == 'user' }}</s>{% endfor %}")
+        "{% for m in messages %}{{ m.content if loop.last or m.role == 'user' }}</s>{% endfor %}"
+    )
     chats = [[CHATS[0][0], {"role": "assistant", "content": "a" * 2**n}] * 2 for n in range(4)]
     data = reference.save_rows(job.chats, [{"messages": chat} for chat in chats])
 
@@ -168,5 +204,5 @@ def test_the_tutorials_chat_model_answers_and_stops():
         *asking, answer = json.loads(line)["messages"]
         prompt = tokenizer.apply_chat_template(asking, add_generation_prompt=True, return_tensors="pt")
         said = model.generate(**prompt, max_new_tokens=24, do_sample=False)
-        assert tokenizer.decode(said[0, prompt["input_ids"].shape[1]:]) == answer["content"] + "<|im_end|>"
+        assert tokenizer.decode(said[0, prompt["input_ids"].shape[1] :]) == answer["content"] + "<|im_end|>"
         assert model(said).logits[0, -2].softmax(-1)[tokenizer.eos_token_id] > 0.9

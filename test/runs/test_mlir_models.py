@@ -61,6 +61,20 @@ def test_chain_of_shifts_that_would_grow_exponentially_in_one_kernel():
     assert_same_gradients(train_one_step([model], [loss], {}, 1), [model], [loss], 1e-4, 5e-6)
 
 
+def test_a_loss_in_chunks_with_a_low_rank_correction():
+    model = Model(0, torch.arange(ROWS * LENGTH).view(ROWS, LENGTH) % VOCABULARY)
+    shapes = [ROWS * LENGTH, 8], [VOCABULARY, 8], [ROWS * LENGTH, 3], [VOCABULARY, 3]
+    hidden, weight, down, up = map(model.parameter, shapes)
+
+    logits = hidden.value @ weight.value.T + down.value @ up.value.T
+    value = torch.nn.functional.cross_entropy(logits, model.targets.value.flatten(), reduction="sum")
+    loss = model.op(value.reshape(1),
+                    f"graph.linear_cross_entropy {hidden.name}, {weight.name}, %targets "
+                    f"down {down.name} : {down.type} up {up.name} : {up.type} chunk 5 "
+                    f": {hidden.type}, {weight.type}, {model.targets.type}")
+    assert_same_gradients(train_one_step([model], [loss], {}, 1), [model], [loss], 1e-4, 5e-6)
+
+
 def test_integer_ops_have_a_result_for_every_operand():
     """Token 2 divides the lowest i32 by -1, token 3 divides by 0, and those before shift by less than 0."""
     model = Model(0, torch.arange(ROWS * LENGTH).view(ROWS, LENGTH) % VOCABULARY)

@@ -76,7 +76,7 @@ def opening_stop(following: str, model: ModelFolder) -> str:
 
 
 def after_call(render: Render) -> str:
-    calling = [PROMPT, {"role": "assistant", "content": "", "tool_calls": [CALL]}]
+    calling: list[Json] = [PROMPT, {"role": "assistant", "content": "", "tool_calls": [CALL]}]
     try:
         return render([*calling, RESULT], False).removeprefix(render(calling, False))
     except RejectedError:
