@@ -25,6 +25,7 @@ pytestmark = pytest.mark.skipif(
 BF16, FP16 = PRECISIONS["bf16"], PRECISIONS["fp16"]
 MUON = {"optimizer": {"type": "Muon", "params": {"lr": 0.01}}}
 ZEROPP = dict(zero_hpz_partition_size=2, zero_quantized_weights=True, zero_quantized_gradients=True)
+LORA_WITH_TOKENS = dict(finetuning_type="lora", trainable_token_indices="1,2")
 HOST, DISK = {"device": "cpu"}, {"device": "nvme", "nvme_path": tempfile.gettempdir()}
 
 
@@ -89,6 +90,7 @@ def replayed(job, plan):
         pytest.param(zero(3, **ZEROPP) | BF16, 8, {"ranks_per_node": 4}, id="zeropp"),
         pytest.param(zero(3, mics_shard_size=2), 4, {}, id="mics"),
         pytest.param(zero(3, offload_optimizer=DISK, offload_param=HOST) | BF16, 2, {}, id="offload"),
+        pytest.param(zero(3) | BF16, 2, LORA_WITH_TOKENS, id="lora-tokens"),
         long(zero(0) | BF16, 8, {}),
         long(zero(3) | MUON, 8, {"reproducible": True}),
         long(zero(2, offload_optimizer=HOST) | FP16 | MUON, 2, {}),

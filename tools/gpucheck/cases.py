@@ -73,6 +73,8 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             config["optimizer"] = {"type": "Muon", "params": {"muon_lr": 0.01, "adam_lr": 1e-3, "eps": 1e-5}}
         case "lora":
             options |= dict(finetuning_type="lora", gradient_checkpointing="true")
+        case "lora-tokens":
+            options |= dict(finetuning_type="lora", trainable_token_indices="1,2")
         case "hpz":
             zero |= dict(zero_hpz_partition_size=2)
         case "mics":
@@ -118,7 +120,11 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 exported("gpt_neox", "fp16", {}, attention_mask="true"),  # which stores its scores
                 exported("lfm2", "fp32", {"layer_types": ["conv", "full_attention"]}),
             ]
-            return [*(cases[::12] if toy else cases), small("llama", 3, "bf16", feature="lora")]
+            adapters = [
+                small("llama", 3, "bf16", feature="lora"),
+                small("qwen2", 3, "fp32", feature="lora-tokens"),  # whose head has rows of its own
+            ]
+            return (cases[::12] if toy else cases) + adapters
         case "ranks":
             cases = [
                 small("llama", 3, "bf16", 4, "zeropp"),
@@ -131,7 +137,7 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 3, "fp32", 4, "mics"),
                 small("llama", 2, "bf16", 4, "muon"),
                 small("llama", 2, "fp32", 2, "nvme"),
-                small("llama", 3, "bf16", 2, "lora"),  # the kind of job in examples/chat-lora.yaml
+                small("llama", 3, "bf16", 2, "lora-tokens"),  # as examples/chat-lora.yaml
             ]
             return cases[::3] if toy else cases
         case "node":
