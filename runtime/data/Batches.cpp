@@ -87,32 +87,30 @@ std::string Batches::describeMicroBatch(int64_t asked, int64_t microBatch) const
     return fmt::format("batch {} of the data", asked + 1);
 
   // A micro-batch past the end of the epoch has copies of the first one's rows.
-  std::vector<Dataset::Row> all = rowsOf(asked);
-  int64_t first = microBatch * training.micro_batch();
-  first = first < std::ssize(all) ? first : 0;
+  auto [epoch, start] = position(asked);
+  int64_t real = std::min(batchRows, rowsFrom(start)), first = microBatch * training.micro_batch();
+  first = first < real ? first : 0;
   std::vector<uint64_t> numbers;
-  for (int64_t at = first; at < std::min(first + training.micro_batch(), std::ssize(all)); ++at)
-    numbers.push_back(all[at].first);
+  for (int64_t at = first; at < std::min(first + training.micro_batch(), real); ++at)
+    numbers.push_back(rowAt({epoch, start + at}).first);
   return fmt::format("{}: in the micro-batch of rows {} (from 0)", data.tensors()->path(),
                      fmt::join(numbers, ", "));
 }
 
-std::vector<Dataset::Row> Batches::rowsOf(int64_t asked) const {
-  auto [epoch, first] = position(asked);
-  uint64_t order = hashSeed(seed, SeedUse::Shuffle, epoch, 0);
-  std::vector<Dataset::Row> found;
-  for (int64_t at = first; at < first + std::min(batchRows, rowsFrom(first)); ++at)
-    found.push_back(data.row(shuffle ? static_cast<int64_t>(permute(at, data.size(), order)) : at));
-  return found;
+Dataset::Row Batches::rowAt(DataPosition at) const {
+  uint64_t order = hashSeed(seed, SeedUse::Shuffle, at.epoch, 0);
+  return data.row(shuffle ? static_cast<int64_t>(permute(at.row, data.size(), order)) : at.row);
 }
 
 void Batches::select(int64_t selected) {
   data.checkUnchanged();
   data.releasePages();
   step = selected;
-  rows = rowsOf(step);
-  realRows = std::ssize(rows);
-  rows.resize(batchRows);
+  auto [epoch, start] = position(step);
+  realRows = std::min(batchRows, rowsFrom(start));
+  std::ranges::fill(rows, Dataset::Row());
+  for (int64_t at = 0; at < realRows; ++at)
+    rows[at] = rowAt({epoch, start + at});
 }
 
 int64_t Batches::longestRow() const {

@@ -52,7 +52,7 @@ private:
   int64_t stepsOver(int64_t rows) const { return (rows + batchRows - 1) / batchRows; }
   /// How many rows an epoch has left for training, from `row` on.
   int64_t rowsFrom(int64_t row) const { return (data.size() - row) / wholeRows * wholeRows; }
-  std::vector<Dataset::Row> rowsOf(int64_t step) const;
+  Dataset::Row rowAt(DataPosition at) const;
   int64_t countTargets() const;
   float expectedCount() const;
   /// The rows of one of the global batch's micro-batches that lie before the end of the epoch.
