@@ -13,10 +13,11 @@ target_link_libraries(ZeroccPlanner PUBLIC ZeroccSupport)
 
 add_library(ZeroccPasses STATIC
   Costs.cpp Utilities.cpp
-  graph/Autocast.cpp graph/Autodiff.cpp graph/BuildStep.cpp graph/CheckModel.cpp
-  graph/Decompose.cpp graph/Fuse.cpp graph/FuseAttention.cpp graph/FuseLoss.cpp graph/FusionPlan.cpp
-  graph/Head.cpp graph/Lora.cpp graph/Masks.cpp graph/RelaxResiduals.cpp graph/SimplifyLayout.cpp
-  graph/TrainedRows.cpp graph/VaryLoss.cpp graph/VerifyPrecision.cpp
+  graph/Autocast.cpp graph/Autodiff.cpp graph/BuildStep.cpp graph/CheckLookups.cpp
+  graph/CheckModel.cpp graph/Checks.cpp graph/Decompose.cpp graph/Fuse.cpp graph/FuseAttention.cpp
+  graph/FuseLoss.cpp graph/FusionPlan.cpp graph/Head.cpp graph/Intervals.cpp graph/Lora.cpp
+  graph/Masks.cpp graph/RelaxResiduals.cpp graph/SimplifyLayout.cpp graph/TrainedRows.cpp
+  graph/VaryLoss.cpp graph/VerifyPrecision.cpp
   sched/Accumulate.cpp sched/Graft.cpp
   sched/Lower.cpp sched/LowerGraph.cpp sched/LowerZero.cpp sched/Place.cpp sched/Replay.cpp
   sched/Simulate.cpp sched/Storage.cpp sched/Streams.cpp sched/Verify.cpp

@@ -2,6 +2,7 @@
 
 #include "compiler/emit/Commands.h"
 #include "kernels/cuda/Limits.h"
+#include "passes/graph/Checks.h"
 #include "passes/sched/Graft.h"
 #include "runtime/plan/Plan.h"
 
@@ -232,6 +233,9 @@ plan::PlanT zerocc::emitPlan(ModuleOp module, const Options &options) {
   plan.training = describeTraining(module, options);
   plan.memory = describeMemory(module, options);
   plan.prediction = describePrediction(module);
+  if (auto checks = module->getAttrOfType<ArrayAttr>(kChecksAttr))
+    for (StringRef problem : checks.getAsValueRange<StringAttr>())
+      plan.checks.emplace_back(problem);
 
   CommandEmitter commands(module);
   for (graph::ParameterOp parameter : module.getOps<graph::ParameterOp>())

@@ -1,4 +1,7 @@
 #include "compiler/import/Model.h"
+#include "compiler/import/torch/Columns.h"
+#include "compiler/import/torch/CustomBackward.h"
+#include "compiler/import/torch/Filler.h"
 #include "compiler/import/torch/MeanLoss.h"
 #include "compiler/import/torch/State.h"
 #include "compiler/import/torch/Translate.h"
@@ -24,7 +27,8 @@ struct Note {
   explicit Note(const Archive &archive) {
     constexpr int64_t kVersion = 1;
     const std::string member = "extra/zerocc.json";
-    if (!archive.has(member))
+    exists = archive.has(member);
+    if (!exists)
       return;
     json::object note = archive.readJson(member);
     if (int64_t version = note.at("version").as_int64(); version != kVersion)
@@ -42,6 +46,7 @@ struct Note {
       ties.emplace(name, first.as_string());
   }
 
+  bool exists = false;
   /// The Hugging Face folder that the model came from, and its config.json.
   fs::path source;
   std::string config;
@@ -92,6 +97,51 @@ void declareInputs(func::FuncOp function, Columns &columns, plan::ModelT &descri
                         b.getStringAttr(names[argument]));
 }
 
+/// Adds the checks that the data's bounds do not settle, and returns their verdict, if any.
+Value checkValues(ModuleOp module, Columns &columns, const std::string &file) {
+  torch::Scope &scope = torch::Scope::current();
+  // An integer that is wrong may then lead to an index that is.
+  std::vector<Check> checks = scope.checks;
+  llvm::append_range(checks, columns.findBounds(scope.indexChecks));
+  try {
+    return addChecks(scope, module, checks);
+  } catch (const Error &error) {
+    fail("{}: {}", file, error.what());
+  }
+}
+
+/// Turns the mean `loss` of a whole micro-batch into the sum and the count of its real rows.
+torch::SplitLoss weighLoss(Value loss, Value share, const Columns &columns,
+                           plan::ModelT &description, const std::string &file) {
+  torch::Scope &scope = torch::Scope::current();
+  Block &body = *scope.getBlock();
+  if (columns.rows() > 1 && torch::isBareSum(loss))
+    warn("{}: the loss is a sum, and a step takes the mean of its micro-batches' losses, so it "
+         "changes with the micro-batch; return a mean",
+         file);
+
+  SmallVector<Value> arguments;
+  for (const Columns::Column &column : columns.all)
+    arguments.push_back(column.argument);
+  torch::RowFlow flow(body, arguments, columns.rows());
+  description.filler_obstacle = flow.obstacle(loss);
+  for (Operation &op : body)
+    op.removeAttr(torch::Scope::kKeptAxesAttr);
+
+  torch::SplitLoss split = torch::splitLoss(loss, columns.rows(), description);
+  if (split.isApproximate)
+    warn("{}: not all terms of the loss are means over one count, so a step takes the mean of its "
+         "micro-batches' losses. Where their counts of labels differ, that is not the loss of one "
+         "large batch; to get that, divide all terms by the same count",
+         file);
+
+  // With an obstacle, the run sees to it that a micro-batch is all real or all filler.
+  Value weight = description.filler_obstacle.empty()
+                     ? torch::leaveOutFiller(flow, share, split.countInModel)
+                     : share;
+  return {.sum = scope.mul(split.sum, weight), .count = scope.mul(split.count, weight)};
+}
+
 void addModel(ModuleOp module, const Archive &archive, const torch::Program &program,
               torch::State &state, Columns &columns, plan::ModelT &description) {
   std::string file = archive.path();
@@ -107,28 +157,22 @@ void addModel(ModuleOp module, const Archive &archive, const torch::Program &pro
   torch::Tensor loss = torch::translate(program, file, [&](const torch::Input &input) {
     return input.role == torch::Input::Data ? columns.read(input) : state.read(input);
   });
-  columns.findBounds();
+  SmallVector<Value> needed{scope.valueOf(loss)};
+  if (Value verdict = checkValues(module, columns, file))
+    needed.push_back(verdict);
 
   // Two means over the same labels then have the same count.
-  auto result = func::ReturnOp::create(scope, scope.valueOf(loss));
+  auto result = func::ReturnOp::create(scope, needed);
   eraseDeadOps(body);
   IRRewriter rewriter(module.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
 
-  if (columns.rows() > 1 && torch::isBareSum(result.getOperand(0)))
-    warn("{}: the loss is a sum, and a step takes the mean of its micro-batches' losses, so it "
-         "changes with the micro-batch; return a mean",
-         file);
   scope.setInsertionPoint(result);
   torch::SplitLoss split =
-      torch::splitLoss(result.getOperand(0), body.getArgument(1), columns, description);
-  if (split.isApproximate)
-    warn("{}: not all terms of the loss are means over one count, so a step takes the mean of its "
-         "micro-batches' losses. Where their counts of labels differ, that is not the loss of one "
-         "large batch; to get that, divide all terms by the same count",
-         file);
-  result->setOperands({split.sum, split.count});
+      weighLoss(result.getOperand(0), body.getArgument(1), columns, description, file);
+  Value verdict = needed.size() > 1 ? result.getOperand(1) : Value();
+  result->setOperands({split.sum, reportVerdict(scope, verdict, split.count)});
   eraseDeadOps(body);
   moveReadsToTheirUses(body);
   declareInputs(function, columns, description);
@@ -158,6 +202,10 @@ Model importProgram(const Archive &archive, MLIRContext &context) {
   Note note(archive);
   torch::State state(archive, program, note.ties);
   Columns columns(program, file);
+  if (!note.exists) {
+    columns.checkForMergedInputs(file);
+    torch::checkForLostGradients(program, file);
+  }
 
   context.loadDialect<graph::GraphDialect>();
   auto module = std::make_shared<OwningOpRef<ModuleOp>>(

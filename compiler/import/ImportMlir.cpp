@@ -1,5 +1,5 @@
 #include "compiler/import/Model.h"
-#include "dialects/graph/Graph.h"
+#include "passes/graph/CheckLookups.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -113,29 +113,6 @@ LogicalResult checkSizes(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-/// Data is checked against the vocabulary, so each label has a logit only if each token does.
-LogicalResult checkLogits(Value targets, int64_t vocabulary) {
-  SetVector<Value> labels;
-  labels.insert(targets);
-  for (size_t next = 0; next < labels.size(); ++next) {
-    for (Operation *user : labels[next].getUsers()) {
-      int64_t classes = vocabulary;
-      if (auto loss = dyn_cast<graph::CrossEntropyOp>(user))
-        classes = graph::shapeOf(loss.getLogits()).back();
-      else if (auto head = dyn_cast<graph::LinearCrossEntropyOp>(user))
-        classes = graph::shapeOf(head.getWeight()).front();
-      else if (isa<graph::ReshapeOp, graph::SliceOp, graph::TransposeOp, graph::ConcatOp,
-                   graph::BroadcastOp>(user))
-        labels.insert(user->getResult(0));
-      if (classes < vocabulary)
-        return emitError(user->getLoc())
-               << "this loss has " << classes << " logits, and 'graph.vocabulary' allows "
-               << vocabulary << " labels; make the two equal, or map the targets to fewer first";
-    }
-  }
-  return success();
-}
-
 LogicalResult checkInputs(func::FuncOp function, int64_t vocabulary, BuildOptions options,
                           BatchLimits &limits) {
   llvm::StringMap<BlockArgument> inputs;
@@ -170,7 +147,7 @@ LogicalResult checkInputs(func::FuncOp function, int64_t vocabulary, BuildOption
   }
   limits.rows = shape[0];
   limits.length = limits.positions = shape[1];
-  return checkLogits(inputs["targets"], vocabulary);
+  return checkLookups(function, vocabulary);
 }
 
 LogicalResult checkModel(ModuleOp module, BuildOptions options, BatchLimits &limits) {

@@ -51,6 +51,16 @@ protected:
   bool evaluates = false;
 };
 
+TEST_F(Decide, ReportsTheFirstMicroBatchThatFailedACheck) {
+  EXPECT_EQ(step(1).failedCheck, 0);
+  losses[1].count = 3 * kFailedCheckCount;
+  losses[3].count = 2 * kFailedCheckCount;
+  StepDecision decision = step(1);
+  EXPECT_EQ(decision.failedCheck, 3);
+  EXPECT_EQ(decision.failedMicroBatch, 1);
+  EXPECT_TRUE(decision.skipped);
+}
+
 TEST_F(Decide, TakesMeansOverTheTrueCount) {
   StepDecision decision = step(1);
   EXPECT_EQ(seed, 2);

@@ -34,6 +34,18 @@ def token_example(length: int, mask: bool = False) -> dict:
     return dict(input_ids=ids, labels=ids.clone(), use_cache=False, **masks)
 
 
+class Lines(nn.Module):
+    """Its loss is a line of PyTorch on its inputs, its two layers and `o`, which is `inner(x)`."""
+
+    def __init__(self, code: str) -> None:
+        super().__init__()
+        self.code, self.inner, self.table = code, nn.Linear(6, 6), nn.Embedding(11, 6)
+
+    def forward(self, n: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None = None) -> torch.Tensor:
+        names = dict(self=self, inner=self.inner, table=self.table, n=n, x=x, y=y, o=self.inner(x))
+        return eval(self.code, names | dict(torch=torch, F=nn.functional))
+
+
 class LanguageJob(Job):
     """A Hugging Face language model, on rows of tokens."""
 

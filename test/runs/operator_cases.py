@@ -167,8 +167,8 @@ x.new_zeros(2, 3); torch.zeros_like(n); torch.ones(2, 3); x.new_ones(()); torch.
 torch.full((2,), 2.5); torch.full_like(n, 7); x.new_full((2, 2), -1); torch.scalar_tensor(3.5)
 torch.arange(5); torch.arange(2, 11, 3); torch.arange(1, 0, -0.25); torch.linspace(-1, 2, 7); torch.eye(3, 4)
 torch.tensor([[1.5, 2.0]]) * s; torch.tensor([1, 0, 2])[i]; torch.tensor([True, False]); torch.tensor(3)
-k.long(); k.bool(); n.float(); mask.int(); x.double(); n.type_as(x); p.detach().bfloat16(); p.detach().half()
-x.clone(); x[:]; x[...]; x * x.detach(); n.byte(); ~n.byte(); (n * 20).char()
+k.long(); k.bool(); n.float(); mask.int(); x.double().float(); n.type_as(x); p.detach().bfloat16()
+p.detach().half(); x.clone(); x[:]; x[...]; x * x.detach(); n.byte(); ~n.byte(); (n * 20).char()
 """
 
 # Here `;` goes on within a line, so that each is one case.
@@ -196,6 +196,14 @@ a = image * 1; w = a.contiguous(memory_format=torch.channels_last); w.mul_(2); a
 a = torch.autocast('cpu', enabled=False)(torch.no_grad()(lambda: x * y))(); a * x
 a = torch.inference_mode()(lambda: x * y)(); a.clone() * x
 a = torch.autocast('cpu', enabled=False)(lambda: x @ m)(); a
+a = x * 1; torch.einsum('ij->ji', a).mul_(u); a
+a = x * 1; w = torch.einsum('ij->ji', a); total = torch.einsum('ij->i', a); a.mul_(y); w, total
+a = x * 1; b = v * 1; first, second = torch.broadcast_tensors(a, b); b.mul_(2); first.add_(y); a, second
+a = u * 1; b = v * 1; grid = torch.meshgrid(a, b, indexing='ij'); a.mul_(2); b.add_(1); grid
+a = x * 1; a[i] = y; a
+a = x * 1; a[n % 3, n % 2] = y; a[:, i] += 1; a
+x.scatter(1, n % 2, y), x.scatter(0, n % 3, y), x.scatter(1, n % 2, -2.5), n.scatter(1, n % 3, n * 2)
+x.index_copy(0, i, y), x.index_fill(1, i, s), x.scatter(1, n % 2, y.masked_fill(mask, -inf)).exp()
 """
 
 # Each has the mean and the standard deviation that follow it.

@@ -123,14 +123,17 @@ def test_a_new_head_travels_in_the_archive_and_is_not_frozen_by_lora():
 
 
 @pytest.mark.long
-def test_text_for_a_model_that_would_copy_it_gets_a_warning():
+def test_text_for_a_model_that_would_copy_it_is_refused():
     folder = scratch()
     transformers.BertConfig(**reference.SHAPE).save_pretrained(folder)
     archive = export(folder, "--task", "masked-lm", "--cutoff_len", 4)
-    for labels, warns in (([5, 6, 7], True), ([-100, 9, -100], False)):
+
+    def line(labels):
         data = reference.save_rows(folder / "rows.jsonl", [{"input_ids": [5, 6, 7], "labels": labels}])
-        run = launch("zerocc", "train", archive, data=data, target="cpu")
-        assert ("learn to copy" in run.stderr) == warns
+        return command("zerocc", "train", archive, data=data, target="cpu", output_dir=scratch())
+
+    assert_refused(line([5, 6, 7]), "learn to copy")
+    succeed(line([-100, 9, -100]))
 
 
 @pytest.mark.long

@@ -7,7 +7,7 @@ import sys
 import pytest
 import safetensors.torch
 import torch
-from harness import PRECISIONS, ROOT, command, launch, long, scratch, succeed
+from harness import PRECISIONS, ROOT, assert_refused, command, launch, long, scratch, succeed
 from mlir_models import LENGTH, ROWS, VOCABULARY, Model, RandomModel
 
 
@@ -107,6 +107,36 @@ def test_integer_ops_have_a_result_for_every_operand():
         weighted = model.mul(model.parameter(x.shape), convert("sitofp", digest.value.double(), digest))
         loss = model.add(loss, model.total(weighted))
     assert_same_gradients(train_one_step([model], [loss], {}, 1), [model], [loss], 1e-6, 5e-6)
+
+
+def edited_example(old, new):
+    path, text = scratch() / "model.mlir", (ROOT / "examples/mlp.mlir").read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+    return path
+
+
+def test_a_table_with_fewer_rows_than_tokens_is_refused():
+    model = edited_example("%x = graph.gather %embed, %flat : (!table,",
+                           "%half = graph.slice %embed axis 0 from 0 : (!table) -> tensor<32x32xf32> "
+                           "%x = graph.gather %half, %flat : (tensor<32x32xf32>,")
+    assert_refused(command("zerocc", "compile", model, "-o", scratch() / "train", target="cpu"),
+                   "model.mlir:21", "32 rows", "input_ids")
+
+
+def test_a_computed_target_past_the_logits_stops_the_run():
+    model = edited_example("%sum, %count = graph.cross_entropy %logits, %targets",
+                           "%twice = arith.addi %targets, %targets : !tokens "
+                           "%sum, %count = graph.cross_entropy %logits, %twice")
+
+    def line(token):
+        data = scratch() / "rows.jsonl"
+        data.write_text(json.dumps({"input_ids": [1, token]}))
+        return command("zerocc", "train", model, train_from_scratch=True, data=data, target="cpu",
+                       output_dir=scratch())
+
+    succeed(line(31))
+    assert_refused(line(32), "model.mlir:34", "past its 64 logits")
 
 
 def test_the_example_learns():

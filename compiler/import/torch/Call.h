@@ -22,7 +22,9 @@ public:
   /// The first argument, and the second.
   Tensor x() const { return tensorAt(0); }
   Tensor y() const { return tensorAt(1); }
-  void replaceX(const Tensor &tensor) { operands.at(0) = {tensor}; }
+  void replace(size_t argument, size_t element, const Tensor &tensor) {
+    operands.at(argument).at(element) = tensor;
+  }
 
   bool has(Name name) const { return find(name).has_value(); }
   /// A tensor or a number.

@@ -2,6 +2,7 @@
 
 #include "compiler/import/torch/Call.h"
 #include "dialects/graph/Evaluator.h"
+#include "runtime/data/TokenColumns.h"
 #include "runtime/support/Error.h"
 
 #include <fmt/format.h>
@@ -16,32 +17,30 @@ namespace zerocc::torch {
 /// Each element of a row is followed as a number of its own, which no index can be.
 constexpr int64_t kCodesPerColumn = int64_t{1} << 32, kMostBoundedElements = int64_t{1} << 22;
 
-/// Export takes one tensor that is given twice for one input, and leaves the other name unused.
+/// Export takes one tensor that is given twice for one input, and leaves the earlier name unused.
 static void checkUnused(const Input &input, const Program &program, const std::string &file) {
   const TensorMeta &meta = program.graph.tensors.at(input.value);
-  for (const Input &other : program.inputs) {
+  for (const Input &other : ArrayRef(program.inputs).drop_front(&input - program.inputs.data())) {
     const TensorMeta &twin = program.graph.tensors.at(other.value);
-    if (other.role != Input::Data || !other.isUsed || twin.shape != meta.shape ||
-        twin.type != meta.type)
-      continue;
-    std::string problem = fmt::format(
-        "{}: the loss does not depend on '{}'. If the example gave one tensor for it and for '{}', "
-        "export took them for the same input; give a clone",
-        file, input.name, other.name);
-    if (input.name == "input_ids" || input.name == "labels")
-      fail("{}", problem);
-    return warn("{}", problem);
+    if (other.role == Input::Data && other.isUsed && twin.shape == meta.shape &&
+        twin.type == meta.type)
+      fail("{}: the loss does not depend on '{}'. If the example gave one tensor for it and for "
+           "'{}', export took them for the same input; give a clone. Otherwise leave it out, or "
+           "export with zerocc-export",
+           file, input.name, other.name);
   }
+}
+
+void Columns::checkForMergedInputs(const std::string &file) const {
+  for (const Input &input : program.inputs)
+    if (input.role == Input::Data && !input.isUsed)
+      checkUnused(input, program, file);
 }
 
 Columns::Columns(const Program &program, const std::string &file) : program(program) {
   for (const Input &input : program.inputs) {
-    if (input.role != Input::Data)
+    if (input.role != Input::Data || !input.isUsed)
       continue;
-    if (!input.isUsed) {
-      checkUnused(input, program, file);
-      continue;
-    }
     const TensorMeta &meta = program.graph.tensors.at(input.value);
     if (meta.type == nullptr || meta.shape.empty() || meta.elements() == 0 ||
         (rowCount != 0 && meta.shape[0] != rowCount))
@@ -82,20 +81,47 @@ static bool isMovedInput(Value indices) {
   return llvm::any_of(sources, llvm::IsaPred<BlockArgument>);
 }
 
-static void narrow(plan::ColumnT &column, int64_t element, const Scope::IndexUse &use) {
+static void narrow(plan::ColumnT &column, int64_t element, const Check &use) {
   // Until an element has a use, any value will do, and so the ignored one too.
   if (column.bounds.empty())
     column.bounds.assign(elementsOf(column.shape), plan::Bounds(INT32_MIN, INT32_MAX, true));
   plan::Bounds &bounds = column.bounds[element];
+  Interval allowed = use.allowed;
   bool allowsIgnored =
-      use.ignored == column.ignored ||
-      (column.ignored >= use.least && column.ignored <= use.most && use.least >= 0);
-  bounds = {static_cast<int32_t>(std::clamp<int64_t>(use.least, bounds.least(), INT32_MAX)),
-            static_cast<int32_t>(std::clamp<int64_t>(use.most, INT32_MIN, bounds.most())),
+      use.exempt == column.ignored || (allowed.contains(column.ignored) && allowed.least >= 0);
+  bounds = {static_cast<int32_t>(std::clamp<double>(allowed.least, bounds.least(), INT32_MAX)),
+            static_cast<int32_t>(std::clamp<double>(allowed.most, INT32_MIN, bounds.most())),
             bounds.ignorable() && allowsIgnored};
 }
 
-void Columns::findBounds() {
+/// Whether any data for `column` is sure to pass `use`. Tensors are checked against the bounds.
+/// Rows of tokens are checked only against the vocabulary, and are padded with the ignored label.
+static bool isSettledByData(const plan::ColumnT &column, const Check &use) {
+  std::optional<runtime::TokenColumn> kind = runtime::tokenColumnNamed(column.name);
+  return !kind || kind == runtime::TokenColumn::InputIds ||
+         (kind == runtime::TokenColumn::Labels && use.exempt == column.ignored);
+}
+
+/// Narrows the bounds of the elements that `codes` stands for, and returns whether `use` then
+/// holds.
+bool Columns::applyBounds(const Check &use, ArrayRef<double> codes) {
+  bool isSettled = true;
+  for (double number : codes) {
+    auto code = static_cast<int64_t>(number);
+    if (code < kCodesPerColumn) {
+      isSettled &= use.admits(number);
+      continue;
+    }
+    plan::ColumnT &column = all[code / kCodesPerColumn - 1].description;
+    if (use.exempt && column.bounds.empty())
+      column.ignored = static_cast<int32_t>(*use.exempt);
+    narrow(column, code % kCodesPerColumn, use);
+    isSettled &= isSettledByData(column, use);
+  }
+  return isSettled;
+}
+
+std::vector<Check> Columns::findBounds(std::vector<Check> uses) {
   Evaluator evaluator;
   for (auto [index, column] : llvm::enumerate(all)) {
     int64_t elements = elementsOf(column.description.shape);
@@ -108,20 +134,14 @@ void Columns::findBounds() {
   }
 
   // Losses first, since they say which label is ignored.
-  std::vector<Scope::IndexUse> uses = Scope::current().indexUses;
-  std::ranges::sort(uses, std::greater(), &Scope::IndexUse::ignored);
-  for (const Scope::IndexUse &use : uses) {
-    const Table *codes = isMovedInput(use.indices) ? evaluator.evaluate(use.indices) : nullptr;
-    for (double number : codes ? ArrayRef(codes->elements) : ArrayRef<double>()) {
-      auto code = static_cast<int64_t>(number);
-      if (code < kCodesPerColumn)
-        continue;
-      plan::ColumnT &column = all[code / kCodesPerColumn - 1].description;
-      if (use.ignored && column.bounds.empty())
-        column.ignored = static_cast<int32_t>(*use.ignored);
-      narrow(column, code % kCodesPerColumn, use);
-    }
+  std::ranges::sort(uses, std::greater(), &Check::exempt);
+  std::vector<Check> unsettled;
+  for (const Check &use : uses) {
+    const Table *codes = isMovedInput(use.tensor) ? evaluator.evaluate(use.tensor) : nullptr;
+    if (!codes || !applyBounds(use, codes->elements))
+      unsettled.push_back(use);
   }
+  return unsettled;
 }
 
 } // namespace zerocc::torch

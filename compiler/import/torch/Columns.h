@@ -17,8 +17,12 @@ public:
   /// Adds an argument to the current Scope's function.
   Tensor read(const Input &input);
 
-  /// Follows each of the Scope's `indexUses` back to the elements of a row that it holds.
-  void findBounds();
+  /// Refuses an unused input that may have been the same tensor as another in the example.
+  void checkForMergedInputs(const std::string &file) const;
+
+  /// Follows each use of indices back to the elements of a row that it holds, and bounds those.
+  /// Returns the uses that must still be checked as the model runs.
+  std::vector<Check> findBounds(std::vector<Check> uses);
 
   struct Column {
     mlir::BlockArgument argument;
@@ -27,6 +31,8 @@ public:
   std::vector<Column> all;
 
 private:
+  bool applyBounds(const Check &use, llvm::ArrayRef<double> codes);
+
   const Program &program;
   int64_t rowCount = 0;
 };

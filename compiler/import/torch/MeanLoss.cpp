@@ -185,24 +185,24 @@ bool isBareSum(Value loss) {
   return total.isSummed && total.factor == 1;
 }
 
-SplitLoss splitLoss(Value loss, Value share, Columns &columns, plan::ModelT &description) {
+SplitLoss splitLoss(Value loss, int64_t rows, plan::ModelT &description) {
   Scope &b = Scope::current();
-  auto rows = static_cast<double>(columns.rows());
   auto asScalar = [&](Value number) { return b.reshape(b.convert(number, b.getF32Type()), 1); };
-  Numerator numerator(*b.getBlock(), columns.rows());
+  Numerator numerator(*b.getBlock(), rows);
   Value sum = numerator.hasCounts() ? numerator.of(loss) : Value();
   if (!sum) {
-    Value count = b.mul(share, rows);
-    return {b.mul(asScalar(loss), count), count, numerator.hasCounts()};
+    Value count = b.splat(b.typeFor({}, Kind::Float), static_cast<double>(rows));
+    return {b.mul(asScalar(loss), count), count, {}, numerator.hasCounts()};
   }
 
   Divisor divisor = numerator.divisor();
   Total total = matchTotal(divisor.count);
-  description.count_per_row =
-      total.factor * static_cast<double>(typeOf(total.terms).getNumElements()) / rows;
+  description.count_per_row = total.factor *
+                              static_cast<double>(typeOf(total.terms).getNumElements()) /
+                              static_cast<double>(rows);
   description.least_count = divisor.least;
   description.count_offset = divisor.offset;
-  return {b.mul(asScalar(sum), share), b.mul(asScalar(divisor.count), share)};
+  return {asScalar(sum), asScalar(divisor.count), divisor.count};
 }
 
 } // namespace zerocc::torch

@@ -27,7 +27,9 @@ enum class Aliasing {
   /// Unless the elements had to be put in order.
   IfNotCopied,
   /// If there was nothing to do.
-  IfUnchanged
+  IfUnchanged,
+  /// Each with its own one of the argument `tensors`, unless those were combined or summed.
+  WithEachTensor
 };
 
 struct Operator {

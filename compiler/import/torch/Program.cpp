@@ -84,20 +84,23 @@ std::string_view lineAt(std::string_view text, size_t start) {
 }
 
 /// A frame is `File "NAME", line N, in FUNCTION`, and then a line of code.
-Place readPlace(std::string_view trace) {
+void readTrace(std::string_view trace, Node &node) {
   constexpr std::string_view kFile = "File \"", kLine = "\", line ";
-  Place place;
   for (size_t at = trace.find(kFile); at != trace.npos; at = trace.find(kFile, at + 1)) {
     std::string_view frame = lineAt(trace, at + kFile.size());
     size_t fileEnd = frame.rfind(kLine);
-    if (fileEnd == frame.npos || (place.line > 0 && frame.find("-packages/torch/") != frame.npos))
+    if (fileEnd == frame.npos)
       continue;
-    place.file = frame.substr(0, fileEnd);
-    std::from_chars(frame.begin() + fileEnd + kLine.size(), frame.end(), place.line);
     at = frame.end() - trace.begin();
+    Place place{.file = std::string(frame.substr(0, fileEnd))};
+    std::from_chars(frame.begin() + fileEnd + kLine.size(), frame.end(), place.line);
     place.code = lineAt(trace, at + 1).starts_with(kFile) ? "" : lineAt(trace, at + 1);
+
+    if (frame.ends_with(", in forward"))
+      node.forwards.push_back(place);
+    if (node.place.line == 0 || place.file.find("-packages/torch/") == std::string::npos)
+      node.place = place;
   }
-  return place;
 }
 
 /// The stack is `KEY,PATH,CLASS` for each module, with semicolons between.
@@ -117,9 +120,11 @@ Node readNode(const json::value &entry) {
     node.isSymbolic |= choiceOf(output).first.starts_with("as_sym_");
   const json::object &metadata = entry.at("metadata").as_object();
   if (const json::value *trace = metadata.if_contains("stack_trace"))
-    node.place = readPlace(trace->as_string());
-  if (const json::value *stack = metadata.if_contains("nn_module_stack"))
+    readTrace(trace->as_string(), node);
+  if (const json::value *stack = metadata.if_contains("nn_module_stack")) {
     node.module = readModule(stack->as_string());
+    node.moduleDepth = 1 + std::ranges::count(stack->as_string(), ';');
+  }
   return node;
 }
 

@@ -25,7 +25,7 @@ struct Argument {
   bool isNone = false;
 };
 
-/// The innermost line of Python that is not PyTorch's own. It may be unknown.
+/// A line of Python.
 struct Place {
   std::string file, code;
   int line = 0;
@@ -41,7 +41,11 @@ struct Node {
   bool isSymbolic = false;
   /// The path of the module whose `forward` it is in.
   std::string module;
+  /// The innermost line that is not PyTorch's own. It may be unknown.
   Place place;
+  /// Where each `forward` on the stack was, from the outermost, and how many modules were on it.
+  std::vector<Place> forwards;
+  int64_t moduleDepth = 0;
 
   /// `add`, or empty if the operator is not ATen's.
   std::string_view atenName() const;

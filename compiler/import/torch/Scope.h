@@ -2,7 +2,7 @@
 #define ZEROCC_COMPILER_IMPORT_TORCH_SCOPE_H
 
 #include "compiler/import/torch/Tensor.h"
-#include "dialects/graph/TensorBuilder.h"
+#include "passes/graph/Checks.h"
 
 #include <set>
 
@@ -30,12 +30,18 @@ public:
   /// On a division by a computed number that has no axis in PyTorch, until the loss is split.
   static constexpr llvm::StringLiteral kScalarDivisorAttr = "torch.scalar_divisor";
 
-  struct IndexUse {
-    Value indices;
-    int64_t least, most;
-    std::optional<int64_t> ignored;
-  };
-  std::vector<IndexUse> indexUses;
+  /// On each lookup, until the rows have been followed.
+  static constexpr llvm::StringLiteral kKeptAxesAttr = "torch.kept_axes";
+  static KeptAxes keptAxesOf(mlir::Operation *lookup);
+
+  /// A check for the operator that is being translated. `problem` goes on from its name.
+  Check describe(Value tensor, Interval allowed, std::string_view problem) const;
+  void expect(Value tensor, Interval allowed, std::string_view problem);
+
+  /// Of that operator.
+  std::string operatorName, place;
+  /// The checks of indices, which the data's bounds may settle, and the others.
+  std::vector<Check> indexChecks, checks;
   /// The types that the parameters are stored in.
   std::set<std::string_view> storedTypes;
 

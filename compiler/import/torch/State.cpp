@@ -33,6 +33,7 @@ State::State(const Archive &archive, const Program &program, Ties ties) : archiv
     add(input, found->second, ties);
   }
   addShorterNames();
+  refuseSharedMemory(program);
 
   int64_t elements = 0;
   for (const Entry &entry : entries) {
@@ -92,6 +93,36 @@ void State::add(const Input &input, const Archive::Payload &payload, const Ties 
   }
   if (!byName.emplace(input.name, index).second)
     archive.failDamaged(fmt::format("it has two tensors '{}'", input.name));
+}
+
+static bool overlap(const Archive::Payload &first, const Archive::Payload &second) {
+  const TensorMeta &a = first.meta, &b = second.meta;
+  if (first.member != second.member || !first.hasValues || a.elements() == 0 || b.elements() == 0)
+    return false;
+  // Strided parts of one tensor, such as its columns, take turns in memory without overlapping.
+  if (!a.isContiguous() || !b.isContiguous())
+    return a.storageOffset == b.storageOffset;
+  return a.storageOffset < b.storageOffset + b.elements() &&
+         b.storageOffset < a.storageOffset + a.elements();
+}
+
+/// In PyTorch, an optimizer's write to a parameter also changes what shares its memory.
+void State::refuseSharedMemory(const Program &program) const {
+  std::map<std::string_view, std::set<const Entry *>> usedByMember;
+  for (const Input &input : program.inputs)
+    if (input.role != Input::Data && input.isUsed) {
+      const Entry &entry = entries[byName.at(input.name)];
+      usedByMember[entry.payload.member].insert(&entry);
+    }
+
+  for (const auto &[member, sharers] : usedByMember)
+    for (const Entry *trained : sharers)
+      for (const Entry *other : sharers)
+        if (other != trained && trained->payload.meta.requiresGrad &&
+            overlap(trained->payload, other->payload))
+          fail("{}: '{}' shares its memory with the parameter '{}', and so would change as that is "
+               "trained; make it a clone, or take it from the parameter in `forward`",
+               archive.path().string(), other->name, trained->name);
 }
 
 /// A wrapper puts a name in front of each of the model's, and a head another. The files that the

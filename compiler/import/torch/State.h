@@ -36,6 +36,7 @@ private:
 
   void tieByModule(const Program &program, const Archive::Payloads &state, Ties &ties) const;
   void add(const Input &input, const Archive::Payload &payload, const Ties &ties);
+  void refuseSharedMemory(const Program &program) const;
   void addShorterNames();
   void declareParameter(const Entry &entry) const;
   std::vector<uint8_t> bytesOf(const Entry &entry) const;

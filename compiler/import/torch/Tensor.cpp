@@ -1,9 +1,12 @@
 #include "compiler/import/torch/Scope.h"
+#include "dialects/graph/Evaluator.h"
 #include "runtime/support/Error.h"
 #include "runtime/weights/Archive.h"
 
 #include "mlir/Dialect/Traits.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <fmt/format.h>
 
 using namespace mlir;
 using namespace zerocc::graph;
@@ -28,16 +31,19 @@ RankedTensorType Scope::typeFor(const torch::Shape &shape, Kind kind) {
   return RankedTensorType::get(shape.empty() ? torch::Shape{1} : shape, element);
 }
 
-/// A bound such as `torch.iinfo(torch.int64).max` stays a bound.
-static double saturated(double number) {
-  return std::isnan(number) ? 0 : std::clamp<double>(std::trunc(number), INT32_MIN, INT32_MAX);
+static bool isTooWide(const Tensor &tensor) {
+  return tensor.isConstant() && tensor.kind == Kind::Integer &&
+         (tensor.number < INT32_MIN || tensor.number > INT32_MAX);
 }
 
 Value Scope::valueOf(const Tensor &tensor) {
   if (!tensor.isConstant())
     return Value::getFromOpaquePointer(tensor.value);
-  return splat(typeFor(tensor.shape, tensor.kind),
-               tensor.kind == Kind::Float ? tensor.number : saturated(tensor.number));
+  if (isTooWide(tensor))
+    fail("it needs the integer {:.0f}, which is past the 32 bits that zerocc computes in; use a "
+         "smaller one, or compute the result beforehand and put it in the data",
+         tensor.number);
+  return splat(typeFor(tensor.shape, tensor.kind), tensor.number);
 }
 
 Tensor Scope::tensorOf(Value value, const torch::Shape &shape) {
@@ -56,6 +62,30 @@ Tensor Scope::tensorOf(Value value, const torch::Shape &shape) {
 Value Scope::keysFor(const torch::Shape &shape) {
   bool hasRows = !shape.empty() && shape[0] % shapeOf(rowKeys)[0] == 0;
   return hasRows ? rowKeys : slice(rowKeys, 0, 0, 1);
+}
+
+Check Scope::describe(Value tensor, Interval allowed, std::string_view problem) const {
+  return {tensor, allowed, {}, fmt::format("{} {}\n  at {}", operatorName, problem, place)};
+}
+
+void Scope::expect(Value tensor, Interval allowed, std::string_view problem) {
+  checks.push_back(describe(tensor, allowed, problem));
+}
+
+static void setKeptAxes(Value lookup, const KeptAxes &axes) {
+  SmallVector<int64_t> numbers;
+  for (KeptAxis axis : axes)
+    numbers.append({axis.length, axis.tableStride, axis.indexStride});
+  lookup.getDefiningOp()->setAttr(Scope::kKeptAxesAttr,
+                                  DenseI64ArrayAttr::get(lookup.getContext(), numbers));
+}
+
+KeptAxes Scope::keptAxesOf(Operation *lookup) {
+  ArrayRef<int64_t> numbers = lookup->getAttrOfType<DenseI64ArrayAttr>(kKeptAxesAttr);
+  KeptAxes axes;
+  for (; !numbers.empty(); numbers = numbers.drop_front(3))
+    axes.push_back({numbers[0], numbers[1], numbers[2]});
+  return axes;
 }
 
 static Scope &builder() { return Scope::current(); }
@@ -113,10 +143,9 @@ Tensor table(const Shape &shape, Kind kind, const std::vector<double> &elements)
   auto as = [&](auto convert) {
     return DenseElementsAttr::get(type, ArrayRef(llvm::map_to_vector<0>(elements, convert)));
   };
-  DenseElementsAttr dense =
-      kind == Kind::Float
-          ? as([](double number) { return static_cast<float>(number); })
-          : as([](double number) { return static_cast<int32_t>(saturated(number)); });
+  DenseElementsAttr dense = kind == Kind::Float
+                                ? as([](double number) { return static_cast<float>(number); })
+                                : as([](double number) { return static_cast<int32_t>(number); });
   return cast(tensorOf(ConstantOp::create(builder(), type, dense)), kind);
 }
 
@@ -148,8 +177,10 @@ Tensor cast(const Tensor &x, Kind kind) {
   if (x.isConstant()) {
     Tensor converted = x;
     converted.kind = kind;
-    if (kind != Kind::Float)
-      converted.number = kind == Kind::Bool ? x.number != 0 : saturated(x.number);
+    if (kind == Kind::Bool)
+      converted.number = x.number != 0;
+    else if (kind == Kind::Integer)
+      converted.number = std::isnan(x.number) ? 0 : std::trunc(x.number);
     return converted;
   }
   if (kind == Kind::Bool)
@@ -203,6 +234,13 @@ Tensor compare(Comparison comparison, const Tensor &x, const Tensor &y) {
   auto [forFloats, forIntegers] = kPredicates[static_cast<size_t>(comparison)];
   Kind kind = std::max({x.kind, y.kind, Kind::Integer});
   bool onFloats = kind == Kind::Float;
+
+  // A bound such as `torch.iinfo(torch.int64).max` is on the same side of every integer as of 0.
+  if (!onFloats && (isTooWide(x) || isTooWide(y))) {
+    bool holds = arith::applyCmpPredicate(forFloats, APFloat(x.number), APFloat(y.number));
+    return reshaped(holds, commonShape(x.shape, y.shape));
+  }
+
   Attribute predicate = builder().getI64IntegerAttr(onFloats ? static_cast<int64_t>(forFloats)
                                                              : static_cast<int64_t>(forIntegers));
   return applyOp(onFloats ? "arith.cmpf" : "arith.cmpi", {cast(x, kind), cast(y, kind)}, Kind::Bool,
@@ -211,6 +249,10 @@ Tensor compare(Comparison comparison, const Tensor &x, const Tensor &y) {
 
 Tensor where(const Tensor &condition, const Tensor &ifTrue, const Tensor &ifFalse) {
   Kind kind = std::max(ifTrue.kind, ifFalse.kind);
+  // Such a bound may then be a choice that is never taken.
+  if (condition.isConstant() && (isTooWide(ifTrue) || isTooWide(ifFalse)))
+    return expand(cast(condition.number != 0 ? ifTrue : ifFalse, kind),
+                  commonShape(condition.shape, commonShape(ifTrue.shape, ifFalse.shape)));
   return applyOp("arith.select",
                  {cast(condition, Kind::Bool), cast(ifTrue, kind), cast(ifFalse, kind)}, kind);
 }
@@ -291,33 +333,61 @@ static std::pair<Value, Shape> checkLookup(const Tensor &matrix, const Tensor &i
   return {valueOf(indices), shape};
 }
 
-Tensor gatherRows(const Tensor &matrix, const Tensor &indices, std::optional<int64_t> frozenRow) {
+std::optional<int64_t> countingAxis(const Tensor &indices) {
+  Evaluator evaluator;
+  const Table *table = indices.isConstant() ? nullptr : evaluator.evaluate(valueOf(indices));
+  if (table == nullptr || table->elements.size() < 2)
+    return {};
+  const auto *axis = llvm::find(table->shape, std::ssize(table->elements));
+  if (axis == table->shape.end() ||
+      !llvm::equal(table->elements, llvm::seq<int32_t>(static_cast<int32_t>(*axis))))
+    return {};
+  return axis - table->shape.begin();
+}
+
+Tensor gatherRows(const Tensor &matrix, const Tensor &indices, const KeptAxes &kept,
+                  std::optional<int64_t> frozenRow) {
   auto [rows, shape] = checkLookup(matrix, indices);
   Value source = valueOf(cast(matrix, std::max(matrix.kind, Kind::Integer)));
-  return cast(reshape(tensorOf(builder().gather(source, rows, frozenRow)), shape), matrix.kind);
+  Value picked = builder().gather(source, rows, frozenRow);
+  setKeptAxes(picked, kept);
+  return cast(reshape(tensorOf(picked), shape), matrix.kind);
 }
 
-Tensor gatherWindows(const Tensor &matrix, const Tensor &indices, const Tensor &readers) {
+Tensor gatherWindows(const Tensor &matrix, const Tensor &indices, const Tensor &readers,
+                     int64_t images) {
   auto [rows, shape] = checkLookup(matrix, indices);
   require(indices.rank() > 0 && readers.rank() == 2 && readers.size(0) == matrix.size(0));
+  require(images > 0 && matrix.size(0) >= images && indices.elements() >= images);
   Value source = floatsOf(matrix);
-  return tensorOf(WindowsOp::create(builder(), builder().typeFor(shape, Kind::Float), source, rows,
-                                    valueOf(readers)));
+  Value picked = WindowsOp::create(builder(), builder().typeFor(shape, Kind::Float), source, rows,
+                                   valueOf(readers));
+  setKeptAxes(picked, {{images, matrix.size(0) / images, indices.elements() / images}});
+  return tensorOf(picked);
 }
 
-Tensor addToRows(const Tensor &matrix, const Tensor &indices, const Tensor &updates) {
+Tensor addToRows(const Tensor &matrix, const Tensor &indices, const Tensor &updates,
+                 const KeptAxes &kept) {
   Tensor list = reshape(indices, {indices.elements()});
   auto [rows, shape] = checkLookup(matrix, list);
   Value source = floatsOf(matrix);
-  return tensorOf(ScatterAddOp::create(builder(), source.getType(), source, rows,
-                                       floatsOf(reshape(updates, shape))));
+  Value sums = ScatterAddOp::create(builder(), source.getType(), source, rows,
+                                    floatsOf(reshape(updates, shape)));
+  setKeptAxes(sums, kept);
+  return tensorOf(sums);
 }
 
 void expectIndices(const Tensor &indices, int64_t least, int64_t most,
                    std::optional<int64_t> ignored) {
   require(indices.kind == Kind::Integer);
-  if (!indices.isConstant())
-    builder().indexUses.push_back({valueOf(indices), least, most, ignored});
+  if (indices.elements() == 0)
+    return;
+  Check check = builder().describe(
+      valueOf(indices), {static_cast<double>(least), static_cast<double>(most)},
+      fmt::format("gets an index outside {} to {}; correct the data, or how the model computes it",
+                  least, most));
+  check.exempt = ignored;
+  builder().indexChecks.push_back(std::move(check));
 }
 
 //===--- Combining elements ---===//

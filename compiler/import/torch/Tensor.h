@@ -15,7 +15,7 @@ namespace zerocc::torch {
 
 using Shape = std::vector<int64_t>;
 
-/// Every float is computed as f32, and every integer as i32.
+/// Every float is computed as f32, and every integer as i32; see Precision.h.
 enum class Kind { Bool, Integer, Float };
 
 /// Unlike a `graph` value, it may have no axes or no elements.
@@ -87,14 +87,28 @@ Tensor slice(const Tensor &x, int64_t axis, int64_t start, int64_t length);
 /// Leaves out the parts that are empty.
 Tensor concat(const Tensors &parts, int64_t axis);
 
-/// Rows of a matrix, or zeros for an index outside it.
-Tensor gatherRows(const Tensor &matrix, const Tensor &indices,
-                  std::optional<int64_t> frozenRow = {});
-/// The same, given where each row goes; see `graph.windows`.
-Tensor gatherWindows(const Tensor &matrix, const Tensor &indices, const Tensor &readers);
-Tensor addToRows(const Tensor &matrix, const Tensor &indices, const Tensor &updates);
+/// An axis that a lookup leaves as it is, as `x[arange(n), picks]` does the first. Index number i,
+/// in row-major order, names a row r with r / tableStride % length = i / indexStride % length.
+struct KeptAxis {
+  int64_t length, tableStride, indexStride;
+};
+using KeptAxes = std::vector<KeptAxis>;
 
-/// Says which values `indices` may hold, so that data can be checked before training starts.
+/// The axis along which `indices` counts from 0, if it does and is constant along the others.
+std::optional<int64_t> countingAxis(const Tensor &indices);
+
+/// Rows of a matrix, or zeros for an index outside it.
+Tensor gatherRows(const Tensor &matrix, const Tensor &indices, const KeptAxes &kept = {},
+                  std::optional<int64_t> frozenRow = {});
+/// The same, given where each row goes; see `graph.windows`. Each of the `images` has an equal part
+/// of the rows and of the indices.
+Tensor gatherWindows(const Tensor &matrix, const Tensor &indices, const Tensor &readers,
+                     int64_t images);
+Tensor addToRows(const Tensor &matrix, const Tensor &indices, const Tensor &updates,
+                 const KeptAxes &kept);
+
+/// Says which values `indices` may hold. Data is checked against that before training starts, and
+/// indices that the model computes are checked as it runs.
 void expectIndices(const Tensor &indices, int64_t least, int64_t most,
                    std::optional<int64_t> ignored = {});
 

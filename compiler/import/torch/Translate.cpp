@@ -1,6 +1,7 @@
 #include "compiler/import/torch/Translate.h"
 
 #include "compiler/import/torch/Operators.h"
+#include "compiler/import/torch/Precision.h"
 #include "compiler/import/torch/Scope.h"
 #include "compiler/import/torch/Variable.h"
 
@@ -59,6 +60,22 @@ Tensor conform(const Tensor &result, const Call &call, size_t index) {
   return reshape(cast(result, call.kind(index)), call.shape(index));
 }
 
+llvm::SmallVector<mlir::Operation *> opsAddedBy(llvm::function_ref<void()> add) {
+  mlir::Block &block = *Scope::current().getBlock();
+  mlir::Operation *last = block.empty() ? nullptr : &block.back();
+  add();
+  auto first = last ? std::next(last->getIterator()) : block.begin();
+  return llvm::to_vector(llvm::make_pointer_range(llvm::make_range(first, block.end())));
+}
+
+/// Where in a node's arguments the tensor is that result `index` may share its memory with.
+std::pair<size_t, size_t> findBase(const Node &node, const Operator &op, size_t index) {
+  if (op.aliasing != Aliasing::WithEachTensor)
+    return {0, 0};
+  auto list = std::ranges::find(node.arguments, "tensors", &Argument::name);
+  return {list - node.arguments.begin(), index};
+}
+
 /// Translates one graph. A wrapped graph has names of its own, and so a translator of its own.
 class Translator {
 public:
@@ -95,6 +112,8 @@ private:
       place = mlir::FileLineColLoc::get(b.getContext(), node.place.file, node.place.line, 0);
     b.setLoc(
         mlir::NameLoc::get(b.getStringAttr(node.module.empty() ? "forward" : node.module), place));
+    b.operatorName = node.target;
+    b.place = node.describePlace();
   }
 
   Call callOf(const Node &node) const {
@@ -115,7 +134,10 @@ private:
     locate(node);
     const Operator &op = *findOperator(node);
     Call call = callOf(node);
-    Tensors results = apply(op, call);
+    refuseFloat64(node, graph, op);
+
+    Tensors results;
+    checkIntegers(node, graph, opsAddedBy([&] { results = apply(op, call); }));
     for (size_t index = 0; index < results.size(); ++index) {
       if (op.aliasing == Aliasing::Never || op.aliasing == Aliasing::IfUnchanged)
         results[index] = wrapped(results[index], *graph.tensors.at(node.results[index]).type);
@@ -144,12 +166,16 @@ private:
       return op.aliasing == Aliasing::Always && node.atenName() != "detach_";
     if (op.aliasing == Aliasing::Never || op.aliasing == Aliasing::Always)
       return op.aliasing == Aliasing::Always;
-    const TensorMeta &from = graph.tensors.at(node.arguments.at(0).values.at(0));
+
+    const Argument &bases = node.arguments.at(findBase(node, op, 0).first);
+    const TensorMeta &from = graph.tensors.at(bases.values.at(0));
     const TensorMeta &to = graph.tensors.at(node.results[0]);
+    if (op.aliasing == Aliasing::WithEachTensor)
+      return bases.values.size() == node.results.size() && to.shape.size() >= from.shape.size();
     if (op.aliasing == Aliasing::IfNotCopied)
       return from.isContiguous() || !to.isContiguous();
-    return from.type == to.type && from.strides == to.strides &&
-           (result.kind != Kind::Float || result == call.x()) && !call.flag("copy");
+    bool dropsOut = node.atenName().ends_with("dropout") && result != call.x();
+    return from.type == to.type && from.strides == to.strides && !dropsOut && !call.flag("copy");
   }
 
   Variable &hold(const Node &node, const Operator &op, const Call &call, size_t index,
@@ -157,13 +183,16 @@ private:
     bool aliases = isView(node, op, call, result);
     if (!aliases && !node.isInPlace())
       return pool.emplace_back(result, level);
-    Variable &first = (*this)[node.arguments.at(0).values.at(0)];
+
+    auto [argument, element] = findBase(node, op, index);
+    Variable &first = (*this)[node.arguments.at(argument).values.at(element)];
     if (aliases)
-      return pool.emplace_back(result, first,
-                               [&op, call = call, index](const Tensor &base) mutable {
-                                 call.replaceX(base);
-                                 return apply(op, call).at(index);
-                               });
+      return pool.emplace_back(
+          result, first, [&op, call = call, index, argument, element](const Tensor &base) mutable {
+            call.replace(argument, element, base);
+            return apply(op, call).at(index);
+          });
+
     if (const std::string &state = first.owner().state; !state.empty())
       fail("it writes to {}, which would then differ with the layout; take the update out of "
            "`forward`. For a BatchNorm, call .eval() on the layer to freeze its statistics, give "

@@ -38,7 +38,9 @@ Tensor uniformBetween(C c) {
 }
 
 Tensor randomIntegers(C c) {
-  int64_t low = c.integer("low", 0), count = c.integer("high") - low;
+  // `integer` would clamp a bound that is too wide, and a constant is refused.
+  Tensor low = c.tensor("low", 0);
+  Tensor count = cast(c.number("high") - low.number, Kind::Integer);
   return minimum(cast(uniform(newShape(c)) * count, Kind::Integer), count - 1) + low;
 }
 

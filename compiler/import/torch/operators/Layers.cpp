@@ -122,7 +122,8 @@ Operators layerOperators() {
        [](C c) {
          c.skip({"path"});
          return einsum(c.text("equation"), c.tensors("tensors"));
-       }},
+       },
+       Aliasing::WithEachTensor},
       {"scaled_dot_product_attention", attention},
 
       {"layer_norm", layerNorm},

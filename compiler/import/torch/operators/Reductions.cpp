@@ -1,4 +1,5 @@
-// Operators that combine the elements along axes. Integers are combined as floats.
+// Operators that combine the elements along axes. Integers are combined as floats, which
+// Precision.h checks to be exact.
 
 #include "compiler/import/torch/Operators.h"
 

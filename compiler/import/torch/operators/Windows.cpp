@@ -58,14 +58,14 @@ public:
   Tensor readers() const { return enumerate(&Span::length, mostReaders, findReader); }
 
   /// Windows x their elements x channels.
-  Tensor gather(T x) const { return gatherWindows(rowsOf(x), indices(), readers()); }
+  Tensor gather(T x) const { return gatherWindows(rowsOf(x), indices(), readers(), images); }
 
   /// The opposite: adds each element of each window to its row.
   Tensor overlap(T elements) const {
     Tensor rows = indices(), terms = readers();
     // All terms of a sum have the same gradient, so each element may take that of the first.
     Tensor places = reshape(rows, {rows.elements(), 1}) * terms.size(1);
-    return sumAlong(gatherWindows(asMatrix(elements), terms, places), 1);
+    return sumAlong(gatherWindows(asMatrix(elements), terms, places, images), 1);
   }
 
   /// What an average divides each window by, as a column.
