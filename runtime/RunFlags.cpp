@@ -40,6 +40,13 @@ constexpr std::string_view kPathFlags[] = {"MODEL",
                                            "tokenized_path",
                                            "trace"};
 
+/// The flags, besides numbers, that would choose another run if an empty value meant the default.
+constexpr std::string_view kNeverEmptyFlags[] = {"adapter_name_or_path", "export_checkpoint",
+                                                 "finetuning_type",      "hardware",
+                                                 "inter_node_bandwidth", "lora_target",
+                                                 "lr_scheduler_type",    "memory_limit",
+                                                 "model_name_or_path",   "target"};
+
 bool isRunFlag(const CLI::Option &option) {
   return option.get_group() == kGroup || option.check_name(kScramble) ||
          option.check_name(kShareGpus);
@@ -71,7 +78,7 @@ std::string inPlainDigits(const std::string &word) {
 
 /// CLI11 would read an empty word, as an unset shell variable leaves, as 0 or as no flag at all.
 std::string refuseEmpty(const std::string &word) {
-  return word.empty() ? "its value is empty; give a number, or leave the flag out" : "";
+  return word.empty() ? "its value is empty; give one, or leave the flag out" : "";
 }
 
 /// Without what CLI11 adds to describe its checks.
@@ -90,7 +97,7 @@ void applyConventions(CLI::Option &option) {
     option.transform([](const std::string &word) { return expandHome(word); });
   if (takesWholeNumber(option))
     option.transform(inPlainDigits);
-  if (takesNumber(option) || typeOf(option) == "SIZE" || typeOf(option) == "RATE")
+  if (takesNumber(option) || std::ranges::count(kNeverEmptyFlags, option.get_single_name()) > 0)
     option.check(refuseEmpty);
 }
 

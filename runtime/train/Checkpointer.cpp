@@ -109,15 +109,24 @@ void Checkpointer::load(const std::function<void()> &runInit) {
 
 void Checkpointer::claimFolder() {
   // Checkpoints after the one resumed from stay until this run saves one of its own.
-  if (isSameFile(newestPath, folder.path(newestStep)))
-    folder.prune(newestStep, flags.totalLimit);
-  else
+  if (isSameFile(newestPath, folder.path(newestStep))) {
+    prune(newestStep, job.checkpoint->manifest.nonFiniteSteps);
+  } else {
     setAsideAfter(-1);
+    fs::remove(job.output.path() / kSummaryName);
+  }
+
   for (const char *name : kLogs) {
     fs::remove(job.output.path() / name);
     if (job.checkpoint)
       restoreFile(*job.checkpoint, job.output.path() / name);
   }
+}
+
+void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps) const {
+  // While steps are not finite, the older checkpoints may be the only ones worth resuming.
+  if (nonFiniteSteps == 0)
+    folder.prune(step, flags.totalLimit);
 }
 
 void Checkpointer::setAsideAfter(int64_t step) {
@@ -194,7 +203,7 @@ Manifest Checkpointer::describe(int64_t step) {
 void Checkpointer::saveState(int64_t step, int64_t evaluatedStep, int64_t nonFiniteSteps) {
   // A rank that cannot write tells rank 0, which removes the draft once nobody writes to it.
   std::vector<std::string> reports = channel.allGather(writeShard(step));
-  commit(step, [&] {
+  commit(step, nonFiniteSteps, [&] {
     if (rank != 0)
       return;
     Manifest manifest = describe(step);
@@ -211,8 +220,9 @@ void Checkpointer::saveState(int64_t step, int64_t evaluatedStep, int64_t nonFin
   });
 }
 
-void Checkpointer::saveModel(int64_t step, const std::function<void(const fs::path &)> &write) {
-  commit(step, [&] {
+void Checkpointer::saveModel(int64_t step, int64_t nonFiniteSteps,
+                             const std::function<void(const fs::path &)> &write) {
+  commit(step, nonFiniteSteps, [&] {
     if (rank == 0) {
       fs::create_directories(folder.draft(step));
       folder.markAsOwn(step);
@@ -221,7 +231,7 @@ void Checkpointer::saveModel(int64_t step, const std::function<void(const fs::pa
   });
 }
 
-void Checkpointer::commit(int64_t step, const std::function<void()> &fill) {
+void Checkpointer::commit(int64_t step, int64_t nonFiniteSteps, const std::function<void()> &fill) {
   if (rank != 0) {
     fill();
   } else {
@@ -237,7 +247,7 @@ void Checkpointer::commit(int64_t step, const std::function<void()> &fill) {
            newestPath.empty() ? "" : fmt::format(", and {} is whole", newestPath.string()));
     }
     removeSuperseded();
-    folder.prune(step, flags.totalLimit);
+    prune(step, nonFiniteSteps);
   }
   newestStep = step;
   newestPath = folder.path(step);

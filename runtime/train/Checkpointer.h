@@ -29,7 +29,8 @@ public:
   /// Returns once `checkpoint-STEP` is committed. Only rank 0 needs to know `nonFiniteSteps`.
   void saveState(int64_t step, int64_t evaluatedStep, int64_t nonFiniteSteps);
   /// The same under `--save_only_model`; `write` puts the model in the folder that it is given.
-  void saveModel(int64_t step, const std::function<void(const std::filesystem::path &)> &write);
+  void saveModel(int64_t step, int64_t nonFiniteSteps,
+                 const std::function<void(const std::filesystem::path &)> &write);
 
   /// The newest checkpoint that this run saved or resumed from; empty if there is none.
   const std::filesystem::path &newest() const { return newestPath; }
@@ -46,7 +47,8 @@ private:
   std::string writeShard(int64_t step) const;
   Manifest describe(int64_t step);
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
-  void commit(int64_t step, const std::function<void()> &fill);
+  void commit(int64_t step, int64_t nonFiniteSteps, const std::function<void()> &fill);
+  void prune(int64_t step, int64_t nonFiniteSteps) const;
   void setAsideAfter(int64_t step);
 
   const Job &job;

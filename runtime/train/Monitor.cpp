@@ -15,6 +15,9 @@ namespace {
 constexpr double kChanceMargin = 2e-3;
 constexpr int64_t kChanceSteps = 5;
 
+/// A run that ends with this many non-finite steps has diverged. One or two may be bad rows.
+constexpr int64_t kDivergedSteps = 3;
+
 /// The shortest text that reads back as the same double.
 std::string jsonNumber(double value) {
   return std::isfinite(value) ? fmt::format("{}", value) : "null";
@@ -53,14 +56,19 @@ void Monitor::recordStep(int64_t step, const kernels::StepDecision &decision, do
   }
   skipped += decision.skipped;
   if (step == options.steps)
-    reportSkipped();
+    checkOutcome();
 }
 
-void Monitor::reportSkipped() const {
+void Monitor::checkOutcome() const {
   if (skipped == options.steps)
     fail("every step was skipped ({0} of {0}), so nothing was learnt and no model is saved; see "
          "'grad_norm', 'loss_scale' and 'tokens' in {1}",
          skipped, (options.outputFolder / kMetricsName).string());
+  // A falling loss scale excuses a gradient that is not finite, but not such a loss.
+  if (int64_t last = std::max(nonFiniteSteps, nonFiniteLosses); last >= kDivergedSteps)
+    fail("the loss or the gradients have not been finite for the last {} steps, so no model is "
+         "saved; lower the learning rate, or under fp16 train with --bf16",
+         last);
   if (skipped > 0)
     warn("{} of {} steps were skipped, for a gradient that was not finite or for want of a target; "
          "see 'skipped' in {}",
@@ -109,6 +117,7 @@ void Monitor::checkFinite(int64_t step, const kernels::StepDecision &decision) {
     fail("step {}: the gradients overflow float16 even at the lowest loss scale, {} "
          "('min_loss_scale'); train with --bf16 or in float32, or lower the learning rate",
          step, decision.lossScale);
+  nonFiniteLosses = std::isfinite(decision.loss) ? 0 : nonFiniteLosses + 1;
   bool scaleIsFalling =
       options.lossScaling.dynamic && decision.lossScale > options.lossScaling.minScale;
   nonFiniteSteps = decision.skipped ? nonFiniteSteps + !scaleIsFalling : 0;

@@ -44,7 +44,7 @@ private:
   void printProgress(int64_t step, const kernels::StepDecision &decision, double seconds);
   void checkLearning(int64_t step, const kernels::StepDecision &decision);
   void checkFinite(int64_t step, const kernels::StepDecision &decision);
-  void reportSkipped() const;
+  void checkOutcome() const;
 
   Options options;
   std::ofstream metrics, evaluations;
@@ -56,7 +56,7 @@ private:
   } recent;
   double secondsPerStep = 0;
 
-  int64_t nonFiniteSteps, skipped, stepsAtChance = 0;
+  int64_t nonFiniteSteps, skipped, nonFiniteLosses = 0, stepsAtChance = 0;
   bool warnedOfZeroNorm = false, warnedOfChance = false;
 };
 

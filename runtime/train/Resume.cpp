@@ -24,6 +24,12 @@ void checkNamedForItsStep(const Checkpoint &checkpoint, const CheckpointFolder &
            checkpoint.manifest.step, proper.filename().string());
 }
 
+/// Whether a row's number no longer tells which rows of the epoch have been learnt.
+bool losesPlace(const Change &change, const Job &job) {
+  bool reorders = change.name == "shuffle" || (change.name == "seed" && job.flags.shuffle);
+  return change.name == kDataSetting || (reorders && job.checkpoint->manifest.row > 0);
+}
+
 /// Refuses a change that the rest of the run would not carry out.
 void checkTakesEffect(const Change &change, const Job &job) {
   constexpr const char *kAfresh = "To train anew, name another '--output_dir' and resume nothing";
@@ -36,10 +42,10 @@ void checkTakesEffect(const Change &change, const Job &job) {
          "'--num_train_epochs'. {}",
          folder, change.wording(), job.steps, kAfresh);
 
-  if (change.name == kDataSetting && !job.flags.checkpoints.ignoreDataSkip)
-    fail("{}: {}, and going on from the same place would pass over new rows; resume with the data "
-         "and the flags for it that saved the checkpoint, or give --ignore_data_skip to go on from "
-         "the new data's first row. {}",
+  if (losesPlace(change, job) && !job.flags.checkpoints.ignoreDataSkip)
+    fail("{}: {}, so going on from the same row would pass over data that was never learnt; resume "
+         "with the data and the flags that saved the checkpoint, or give --ignore_data_skip to "
+         "start the epoch again. {}",
          folder, change.wording(), kAfresh);
 }
 

@@ -178,10 +178,12 @@ private:
 
   void saveCheckpoint() {
     auto start = std::chrono::steady_clock::now();
+    int64_t nonFiniteSteps = monitor ? monitor->nonFiniteRun() : 0;
     if (job.flags.checkpoints.onlyModel)
-      checkpointer.saveModel(issued, [&](const fs::path &folder) { exportModel(folder); });
+      checkpointer.saveModel(issued, nonFiniteSteps,
+                             [&](const fs::path &folder) { exportModel(folder); });
     else
-      checkpointer.saveState(issued, evaluated, monitor ? monitor->nonFiniteRun() : 0);
+      checkpointer.saveState(issued, evaluated, nonFiniteSteps);
     std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     if (rank == 0)
       fmt::print("saved {} in {:.3f} s\n", checkpointer.newest().string(), taken.count());

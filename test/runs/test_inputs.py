@@ -117,7 +117,8 @@ def test_a_bad_row_is_refused_before_anything_is_overwritten(llama, row, mention
     data, output = scratch() / "rows.jsonl", scratch()
     data.write_text(f"{json.dumps(llama.rows[0])}\n\n{row}\n")
     (output / "metrics.jsonl").write_text("earlier")
-    assert_refused(llama.line(zero(3), 2, data=data, output_dir=output), "rows.jsonl:3", *mentions)
+    line = llama.line(zero(3), 2, data=data, output_dir=output, overwrite_output_dir=True)
+    assert_refused(line, "rows.jsonl:3", *mentions)
     assert [file.read_text() for file in output.iterdir()] == ["earlier"]
 
 

@@ -1,4 +1,4 @@
-"""What the tools may write, with real models, paths and disks. OutputFolderTest.cpp has the folder's rules."""
+"""What the tools write, with real models, paths and disks. OutputFolderTest.cpp has the folder's rules."""
 
 import json
 import os
@@ -73,6 +73,13 @@ def test_weights_past_float16_are_not_saved(job):
     assert names_in(flags["output_dir"]) == {"metrics.jsonl"}
 
 
+def test_a_run_that_has_diverged_saves_no_model(job, binary):
+    """The weights stay finite, since every step after the first is skipped."""
+    flags = job.run_flags() | dict(learning_rate=1e30, warmup_steps=0, weight_decay=0)
+    assert_refused(command(binary, **flags), "not been finite for the last 4 steps")
+    assert names_in(flags["output_dir"]) == {"metrics.jsonl"}
+
+
 def test_hosts_with_different_weights_are_refused(job, binary):
     hosts, weights = [scratch(), scratch()], load_weights(job.model)
     for host in hosts:
@@ -99,7 +106,8 @@ def on_disk_of(size: int, folder: Path, line: list[str]) -> list[str]:
 
 def test_a_disk_without_room_is_refused_before_the_first_step(job, binary):
     flags, model = job.run_flags(), (job.model / "model.safetensors").stat().st_size
-    for size, more, what in [(model // 2, {}, "the model takes"), (2 * model, {"save_steps": 2}, "checkpoint")]:
+    disks = [(model // 2, {}, "the model takes"), (2 * model, {"save_steps": 2}, "one checkpoint")]
+    for size, more, what in disks:
         done = attempt(on_disk_of(size, flags["output_dir"], command(binary, **flags, **more)))
         assert done.returncode == 1 and what in done.stderr and "step" not in done.stdout
     succeed(on_disk_of(2 * model, flags["output_dir"], command(binary, **flags)))

@@ -125,10 +125,13 @@ TEST_F(Checkpoints, OtherChangesAreNamed) {
   train();
   resume("out/checkpoint-4", "same");
   EXPECT_EQ(warningsOfTraining(3), "");
-  resume("out/checkpoint-4", "changed");
   flags.seed = 1;
+  resume("out/checkpoint-4", "within an epoch");
+  EXPECT_THAT([&] { train(); }, failsWith("'seed' was 42", "--ignore_data_skip"));
+  resume("out/checkpoint-6", "between epochs");
   EXPECT_THAT(warningsOfTraining(), HasSubstr("'seed' was 42 and is now 1"));
 
+  flags.seed = 42;
   resume("out/checkpoint-4", "cosine");
   flags.schedulerType = "cosine";
   flags.schedulerArguments = R"({"num_cycles": 2})";
@@ -337,13 +340,32 @@ TEST_F(Checkpoints, ARunOfNonFiniteStepsIsCountedAcrossThem) {
   flags.maxSteps = 2;
   train();
   kernel = spoilingKernel;
-  flags.maxSteps = 30;
-  EXPECT_THAT(warningsOfTraining(), HasSubstr("28 of 30 steps were skipped"));
   flags.maxSteps = 40;
-  EXPECT_THAT(warningsOfTraining(), HasSubstr("38 of 40 steps were skipped"));
-  EXPECT_THAT(column("skipped_steps", "run.json"), ElementsAre(38));
+  EXPECT_THAT([&] { train(); }, failsWith("not been finite for the last 38 steps"));
   flags.maxSteps = 1000;
   EXPECT_THAT([&] { train(); }, failsWith("step 52:", "not been finite"));
+
+  kernel = kToyKernels[0];
+  flags.maxSteps = 40;
+  EXPECT_THAT(warningsOfTraining(), HasSubstr("28 of 40 steps were skipped"));
+  EXPECT_THAT(column("skipped_steps", "run.json"), ElementsAre(28));
+}
+
+TEST_F(Checkpoints, ThoseOfARunThatIsGoingWrongDisplaceNone) {
+  saving = {.steps = 2, .resumeFrom = "latest", .totalLimit = 1};
+  flags.maxSteps = 4;
+  train();
+  kernel = spoilingKernel;
+  for (int steps : {7, 9}) {
+    flags.maxSteps = steps;
+    EXPECT_THAT([&] { train(); }, failsWith("not been finite"));
+  }
+  EXPECT_THAT(saved(), ElementsAre(4, 6, 8));
+
+  kernel = kToyKernels[0];
+  flags.maxSteps = 10;
+  train();
+  EXPECT_THAT(saved(), ElementsAre(10));
 }
 
 TEST_F(Checkpoints, ARunThatSkipsEveryStepSavesNoModel) {

@@ -46,9 +46,10 @@ TEST(Flags, BadOnesAreNamed) {
   EXPECT_THAT([] { parse({"--shuffle=maybe"}); }, failsWith("--shuffle"));
 }
 
-TEST(Flags, NoNumberMayBeEmpty) {
-  for (std::string flag : {"--learning_rate", "--seed", "--save_total_limit", "--max_steps",
-                           "--threads", "--val_size", "--max_samples", "--save_steps"}) {
+TEST(Flags, NoNumberOrModelMayBeEmpty) {
+  for (std::string flag :
+       {"--learning_rate", "--seed", "--save_total_limit", "--max_steps", "--threads", "--val_size",
+        "--max_samples", "--save_steps", "--model_name_or_path", "--export_checkpoint"}) {
     std::string attached = flag + "=";
     EXPECT_THAT([&] { parse({flag.c_str(), ""}); }, failsWith(flag));
     EXPECT_THAT([&] { parse({attached.c_str(), "--shuffle"}); }, failsWith(flag));

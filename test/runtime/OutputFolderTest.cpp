@@ -102,8 +102,7 @@ TEST_F(Output, WeightsThatAreNotFiniteReplaceNothing) {
   saving.steps = 1;
   EXPECT_THAT(training(), failsWith("'weight'", "infinite or NaN", "Step 1 is not saved"));
   EXPECT_TRUE(model() == before);
-  EXPECT_THAT(namesInOutput(), UnorderedElementsAre("config.json", "model.safetensors", "run.json",
-                                                    "metrics.jsonl"));
+  EXPECT_THAT(namesInOutput(), ElementsAre("config.json", "metrics.jsonl", "model.safetensors"));
 }
 
 TEST_F(Output, OverwritingRemovesNoCheckpointOfAnotherProgram) {
