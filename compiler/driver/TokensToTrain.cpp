@@ -74,8 +74,7 @@ void addUntrainedTokens(LoraFlags &flags, const runtime::RunFlags &run, mlir::Mo
     fs::path weights = runtime::fetchModel(folder, /*withWeights=*/true);
     fs::path tools = fs::read_symlink("/proc/self/exe").parent_path();
     runtime::TokenDescription description =
-        describeData(run, {run.dataFlags, shape,
-                           runtime::tokenizerFolder(weights, flags.adapter.value_or("")), tools});
+        describeData(run, {run.dataFlags, shape, weights, flags.adapter.value_or(""), tools});
     if (!description.learntTokens.empty())
       tokens = findUntrained(model.lookupSymbol<graph::ParameterOp>(matrices->head), weights,
                              description);

@@ -54,8 +54,7 @@ DataLoader::DataLoader(const plan::Plan &plan, const RunFlags &flags, const fs::
                        fs::path scratchFolder)
     : plan(plan), flags(flags), scratchFolder(std::move(scratchFolder)),
       shape{plan.training()->row_length(), plan.model()->vocabulary()},
-      tokenizer{flags.dataFlags, shape,
-                tokenizerFolder(modelFolder, plan::text(plan.model()->adapter_path())),
+      tokenizer{flags.dataFlags, shape, modelFolder, plan::text(plan.model()->adapter_path()),
                 plan::text(plan.tools_path())} {}
 
 /// Opens `file`, or else the `datasets` of dataset_info.json.
@@ -106,7 +105,7 @@ Dataset DataLoader::loadTokens(const std::string &file, const std::string &datas
   if (needsTokenizing(file))
     return rows;
 
-  TokenDescription(rows.description(), file).checkTokenizer(tokenizer.folder);
+  TokenDescription(rows.description(), file).checkTokenizer(tokenizer.folder());
   for (const std::string &word : formatWords(data))
     warn("{}: holds tokens already, so '{}' has no effect on it", file,
          word.substr(0, word.find('=')));

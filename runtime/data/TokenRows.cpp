@@ -166,6 +166,13 @@ private:
         label && (label->is_array() || *label == json::value(false)))
       fail("{}: 'label' is not read beside 'input_ids'; give 'labels', or remove it",
            lines.place());
+
+    for (const char *key : {"train", "weight"})
+      if (const json::value *mark = row.if_contains(key);
+          mark && !mark->is_null() && *mark != json::value(true) && *mark != json::value(1) &&
+          *mark != json::value(1.0))
+        fail("{}: '{}' is not read beside 'input_ids'; give 'labels', or remove it", lines.place(),
+             key);
   }
 
   const json::object &row;

@@ -22,7 +22,14 @@ fs::path runTool(const Tokenizer &tokenizer, const std::string &name,
     if (given)
       words.push_back(fmt::format("--{}={}", flag, value));
   };
-  add("tokenizer", tokenizer.folder.string(), !tokenizer.folder.empty());
+  add("tokenizer", tokenizer.folder().string(), !tokenizer.folder().empty());
+
+  // An adapter may have a template and no tokenizer.
+  fs::path ownTemplate = tokenizer.adapter / "chat_template.jinja";
+  add("template", ownTemplate.string(),
+      flags.chatTemplate.empty() && !tokenizer.adapter.empty() &&
+          tokenizer.folder() != tokenizer.adapter && fs::exists(ownTemplate));
+
   add("tokenized_path", flags.tokenizedPath, !flags.tokenizedPath.empty());
   add("stage", flags.stage, !flags.stage.empty());
   add("max_samples", flags.maxSamples.value_or(0), flags.maxSamples.has_value());

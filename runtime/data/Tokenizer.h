@@ -20,7 +20,10 @@ std::vector<std::string> formatWords(const DataFlags &flags);
 struct Tokenizer {
   const DataFlags &flags;
   DataShape shape;
-  std::filesystem::path folder, toolsFolder;
+  /// `adapter` may be empty.
+  std::filesystem::path model, adapter, toolsFolder;
+
+  std::filesystem::path folder() const { return tokenizerFolder(model, adapter); }
 
   /// Each returns the path of a token file. `names` are those of dataset_info.json.
   std::filesystem::path tokenize(const std::string &file) const;

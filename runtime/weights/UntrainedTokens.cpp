@@ -6,8 +6,9 @@
 namespace zerocc::runtime {
 namespace {
 
-/// A row is untrained if another lies within this share of its length. In SmolLM2-135M, the nearest
-/// row to an unused token's lies within 0.03, and to a trained special token's beyond 0.2.
+/// A row is untrained if another, or the mean of all, lies within this share of its length. In
+/// SmolLM2-135M, the nearest row to an unused token's lies within 0.03, and to a trained special
+/// token's beyond 0.2.
 constexpr float kNear = 0.1F;
 
 std::vector<float> readRows(const StoredTensor &matrix, int64_t first, int64_t count) {
@@ -45,15 +46,25 @@ UntrainedTokens::UntrainedTokens(const StoredTensor &head, const TokenDescriptio
     if (token >= 0 && token < rows)
       candidates.emplace_back(head, token);
 
+  if (candidates.empty())
+    return;
+
+  std::vector<float> mean(width);
   int64_t chunkRows = std::max<int64_t>(kChunkElements / width, 1);
-  for (int64_t first = 0; first < rows && !candidates.empty(); first += chunkRows) {
-    int64_t count = std::min(chunkRows, rows - first);
-    std::vector<float> chunk = readRows(head, first, count);
-    for (Candidate &candidate : candidates)
-      for (int64_t row = 0; row < count && !candidate.isUntrained; ++row)
-        candidate.isUntrained =
-            first + row != candidate.token && candidate.isNear(&chunk[row * width]);
+  for (int64_t first = 0; first < rows; first += chunkRows) {
+    std::vector<float> chunk = readRows(head, first, std::min(chunkRows, rows - first));
+    for (int64_t row = 0; row * width < std::ssize(chunk); ++row) {
+      const float *values = &chunk[row * width];
+      for (int64_t column = 0; column < width; ++column)
+        mean[column] += values[column] / static_cast<float>(rows);
+      for (Candidate &candidate : candidates)
+        candidate.isUntrained |= first + row != candidate.token && candidate.isNear(values);
+    }
   }
+
+  // transformers starts a token that is added to a model as the mean of the others.
+  for (Candidate &candidate : candidates)
+    candidate.isUntrained |= candidate.isNear(mean.data());
 
   for (const Candidate &candidate : candidates) {
     if (!candidate.isUntrained)

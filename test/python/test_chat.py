@@ -368,6 +368,14 @@ def test_a_qwen2_model_splits_words_as_transformers_makes_it(model):
     model.tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder)
     assert lessons == model.asked(chat, ["Yes<|close|>"])
 
+    # An adapter's folder has no config.json.
+    (model.folder / "config.json").unlink()
+    (model.folder / "tokenizer_config.json").write_text(
+        json.dumps(model.written.description["tokenizer_config"])
+    )
+    model.tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder)
+    assert lessons == model.lessons([{"messages": chat}]) == model.asked(chat, ["Yes<|close|>"])
+
 
 @pytest.mark.long
 def test_a_real_tokenizer_and_its_template(model):

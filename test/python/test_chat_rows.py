@@ -39,6 +39,9 @@ def test_all_forms_of_a_conversation_agree(model):
         {"messages": CHAT[1:], "system_prompt": "Be brief."},
         {"prompt": CHAT[:2], "completion": CHAT[2:]},
         {"messages": [*CHAT, user("Bye.")]},
+        {"messages": CHAT[:4], "completion": "Yes.", "reasoning": "off"},
+        {"messages": [said | {"reasoning_content": ""} for said in CHAT]},
+        {"prompt": SHAREGPT[:2], "completion": SHAREGPT[2:]},
         ROW | {"system": "Be brief.", "label": True, "chosen": CHAT},
     ):
         assert model.encode([row]) == expected
@@ -99,7 +102,7 @@ def test_only_the_last_answer_is_learnt_where_the_first_is_marked(model, templat
     last = model.lessons([ROW])[-1:]
     assert model.lessons([ROW], "--mask_history") == last
     assert model.lessons([{"prompt": CHAT[:4], "completion": CHAT[4:]}]) == last
-    for mark in ({"weight": 0}, {"train": False}, {"loss": "false"}, {"masked": True}):
+    for mark in ({"weight": 0}, {"train": False}, {"loss": "false"}, {"masked": 1}):
         assert model.lessons([{"messages": [*CHAT[:2], CHAT[2] | mark, *CHAT[3:]]}]) == last
 
 
@@ -117,8 +120,34 @@ def test_prompts_are_learnt_once(model):
 
 
 def test_a_thought_may_have_a_column(model):
-    row = {"instruction": "2?", "output": "4", "reasoning_content": "Hm."}
-    assert model.use(LAST_THOUGHT).learnt([row]) == ["<think>Hm.</think>4<|close|>"]
+    row = {"instruction": "2?", "output": "4"}
+    rows = [row | {"reasoning_content": "Hm."}, row | {"thinking": "Hm.", "output": "<think>Hm.</think>4"}]
+    assert model.use(LAST_THOUGHT).learnt(rows) == ["<think>Hm.</think>4<|close|>"] * 2
+    assert model.learnt([rows[0] | {"enable_thinking": False}]) == ["4<|close|>"]
+
+
+def test_tools_calls_and_results_as_other_programs_write_them(model):
+    def row(call, result, **columns):
+        chat = [CHAT[0], user("?"), assistant("", tool_calls=[call]), message("tool", result), assistant(".")]
+        return {"messages": chat, **columns}
+
+    call, tool, result = {"name": "f", "arguments": {"a": 1}}, {"name": "f"}, [{"city": "Oslo", "value": "3"}]
+    expected = model.encode([row(call, json.dumps(result), tools=[tool])])
+
+    on_system = row({"name": "f", "input": {"a": 1}}, result)
+    on_system["messages"][0] = CHAT[0] | {"functions": json.dumps([tool])}
+    for other in (
+        on_system,
+        row({"name": "f", "args": {"a": 1}}, result, tools=[json.dumps(tool)]),
+        row(call, result, chat_template_kwargs={"tools": json.dumps([tool])}),
+    ):
+        assert model.encode([other]) == expected
+
+
+def test_a_conversation_whose_learnt_answer_is_past_the_limit_is_counted(model, capsys):
+    chat = [user("q" * 300), assistant("No.", train=False), *CHAT[3:]]
+    assert model.encode([{"messages": chat}, ROW], "--cutoff_len=200") == model.encode([ROW])
+    assert "rows.jsonl:1: 1 of 2 rows" in capsys.readouterr().err
 
 
 def test_answers_that_follow_no_prompt_are_learnt_if_the_template_takes_them(model, capsys):
@@ -145,6 +174,9 @@ def test_unusable_rows_are_counted(model, capsys):
     [
         (ROW | {"images": ["a.png"]}, "'images'"),
         (ROW | {"system": "Be long."}, "'system' differs"),
+        ({"prompt": CHAT[:3], "completion": "More."}, "the start of an answer"),
+        (ALPACA | {"output": "<think>a</think>b", "reasoning": "c"}, "two different thoughts"),
+        ({"messages": [user("?"), assistant("", tool_calls=[{"name": "f", "with": 1}])]}, "'with' and no"),
         (ROW | {"label": 0}, "'label' is 0"),
         (ROW | {"weight": 0.5}, "'weight' is 0.5"),
         (ROW | {"chat_template_kwargs": {"messages": []}}, "may not set 'messages'"),

@@ -94,6 +94,7 @@ def test_rows_of_tokens_need_no_tokenizer(model):
     ({"attention_mask": [1, 1, 2, 2]}, "'attention_mask' holds 2"),
     ({"loss_mask": [1]}, "1 'loss_mask' for 4"),
     ({"position_ids": [0, 1, 0, 1]}, "'position_ids' shows several"),
+    ({"weight": 0.5}, "'weight' is not read"),
     ({"seq_lengths": [2, 2]}, "'seq_lengths' shows several"),
     ({"label": [6, 7, 8, 9]}, "'label' is not read"),
 ], ids=lambda value: str(value)[:30])

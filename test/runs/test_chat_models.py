@@ -142,6 +142,10 @@ def test_an_adapter_passes_its_template_on():
     again = job.train(zero(3), 2, 6, data=job.chats, adapter_name_or_path=run.folder)
     assert again.column("tokens") == run.column("tokens")
 
+    (run.folder / "tokenizer.json").unlink()
+    bare = job.train(zero(3), 2, 6, data=job.chats, adapter_name_or_path=run.folder)
+    bare.assert_same_bits(again)
+
     # Other trainers save the stop token only with the tokenizer.
     (again.folder / "generation_config.json").unlink()
     assert_asks_and_stops(job, merge(job, again.folder), run)
@@ -166,6 +170,19 @@ def test_lora_trains_an_end_token_that_the_model_never_learnt(family):
         zero(3), 2, 6, data=None, finetuning_type="lora", export_checkpoint=run.folder / "checkpoint-2"
     )
     torch.testing.assert_close(exported.weights, run.weights)
+
+
+def test_lora_trains_an_end_token_that_was_just_added():
+    job = Job("phi", Recipe(steps=2, length=64), vocab_size=261)
+    model = reference.load_model(job.model)
+    model.resize_token_embeddings(262)
+    model.save_pretrained(job.model)
+    save_tokenizer(job.model, RESERVED[:2])
+
+    data = reference.save_rows(job.folder / "chats.jsonl", [{"messages": chat} for chat in CHATS])
+    run = job.train(zero(3), 2, 6, data=data, **CHATML, finetuning_type="lora")
+    config = json.loads((run.folder / "adapter_config.json").read_text())
+    assert config["trainable_token_indices"] == {"model.embed_tokens": [261], "lm_head": [261]}
 
 
 def test_a_binary_that_cannot_train_such_a_token_names_the_flag():

@@ -146,6 +146,7 @@ TEST_F(Data, MasksAreFollowedOrRefused) {
                                 {R"("attention_mask": [1, 1, 2, 2])", "'attention_mask' holds 2"},
                                 {R"("loss_mask": [1])", "1 'loss_mask' for 4"},
                                 {R"("position_ids": [0, 1, 0, 1])", "'position_ids' shows several"},
+                                {R"("train": false)", "'train' is not read"},
                                 {R"("seq_lengths": [2, 2])", "'seq_lengths' shows several"},
                                 {R"("label": [6, 7, 8, 9])", "'label' is not read"}})
     EXPECT_THAT([&] { with(columns); }, failsWith("rows.jsonl:1", cause));

@@ -39,6 +39,10 @@ def as_objects(value: object, place: str, column: str | None) -> list[Json]:
     """A list of objects, which may be written as JSON within a string. A null key counts as absent."""
     value = from_json(value, place, column)
     items = value if isinstance(value, list) else [value]
+    items = [
+        from_json(item, place, column) if isinstance(item, str) and item[:1] == "{" else item
+        for item in items
+    ]
     if not all(isinstance(item, dict) for item in items):
         raise InputError(
             f"{place}: '{column}' is not a list of objects; correct the row or the column's name"

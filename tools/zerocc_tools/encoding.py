@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from zerocc_tools.errors import InputError
 from zerocc_tools.files import Json, Row
-from zerocc_tools.layouts import AlpacaLayout, TokenLayout, is_row_to_learn
+from zerocc_tools.layouts import AlpacaLayout, TokenLayout
+from zerocc_tools.marks import is_marked_to_learn
 from zerocc_tools.model import ModelFolder
 from zerocc_tools.options import Options
 from zerocc_tools.pieces import batches, encode_all
@@ -59,7 +60,9 @@ class Encoder:
             count += 1
             self.next_origin = max(self.next_origin, first + number + 1)
             absent.difference_update(row.columns)
-            if isinstance(source.layout, TokenLayout) or is_row_to_learn(row, source.is_text):
+            if isinstance(source.layout, TokenLayout) or is_marked_to_learn(
+                row.columns, row.place, source.is_text
+            ):
                 kept += 1
                 yield first + number, row
 

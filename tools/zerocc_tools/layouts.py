@@ -8,7 +8,7 @@ from zerocc_tools.chat.conversation import (
     Message,
     MessageForm,
     UnusableRowError,
-    is_marked_to_learn,
+    add_thought,
     make_conversation,
 )
 from zerocc_tools.chat.thoughts import THOUGHT_KEYS
@@ -20,7 +20,8 @@ from zerocc_tools.files import Json, Row
 MEDIA_COLUMNS = ("images", "videos", "audios", "image", "video", "audio")
 SYSTEM_COLUMNS = ("system", "system_prompt")
 TOOL_COLUMNS = ("tools", "functions")
-MESSAGES_IN_A_CELL = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")
+ANSWER_COLUMNS = ("completion", "output", "response")
+MESSAGES_IN_A_CELL = re.compile(r"""\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 # What a template gets from the conversation itself, or from zerocc.
 RESERVED_VARIABLES = ("messages", "add_generation_prompt", "continue_final_message", "chat_template")
 
@@ -48,24 +49,32 @@ class ConversationLayout:
             if system := string(row, column):
                 messages = with_system(messages, system, row.place, column)
 
-        conversation = make_conversation(row.place, messages, self.read_variables(row))
-        if thought := string(row, THOUGHT_KEYS[0]):
-            conversation.messages[-1].fields.update(dict.fromkeys(THOUGHT_KEYS, thought))
+        conversation = make_conversation(row.place, messages, self.read_variables(row, messages))
+        for column in THOUGHT_KEYS:
+            # In some data sets, such a column only says whether the answer has a thought.
+            if str(row.columns.get(column)).lower() not in ("none", "", "on", "off", "true", "false"):
+                add_thought(conversation.messages[-1].fields, string(row, column), row.place)
         return conversation
 
-    def read_variables(self, row: Row) -> Json:
+    def read_variables(self, row: Row, messages: list[Message]) -> Json:
         variables: Json = {}
-        for given in as_objects(
-            row.columns.get("chat_template_kwargs") or [], row.place, "chat_template_kwargs"
-        ):
-            variables |= given
+        if (
+            thinking := as_switch(row.columns.get("enable_thinking"), row.place, "enable_thinking")
+        ) is not None:
+            variables["enable_thinking"] = thinking
+        if documents := row.columns.get("documents"):
+            variables["documents"] = documents
+
+        given = row.columns.get("chat_template_kwargs") or []
+        for settings in as_objects(given, row.place, "chat_template_kwargs"):
+            variables |= settings
         for name in filter(variables.__contains__, RESERVED_VARIABLES):
             raise InputError(f"{row.place}: 'chat_template_kwargs' may not set '{name}'; remove it")
 
-        for column in filter(row.columns.get, self.tools):
-            variables["tools"] = read_tools(row.columns[column], row.place, column) or None
-        if documents := row.columns.get("documents"):
-            variables["documents"] = documents
+        # The tools may also stand among those settings, or on the system message.
+        for holder in (*(message.fields for message in messages[:1]), variables, row.columns):
+            for column in filter(holder.get, self.tools):
+                variables["tools"] = read_tools(holder[column], row.place, column) or None
         return variables
 
 
@@ -94,6 +103,11 @@ class AlpacaLayout(ConversationLayout):
             answering = self.form.read_all(response, row.place, self.response or "")
         else:
             answering = [Message.of("assistant", string(row, self.response))]
+        if asking and asking[-1].role == "assistant":
+            raise InputError(
+                f"{row.place}: '{self.prompt}' ends with the start of an answer; move that into "
+                f"'{self.response}'"
+            )
         return self.read_history(row) + asking + answering
 
     def holds_messages(self, value: object) -> bool:
@@ -119,7 +133,15 @@ class ChatLayout(ConversationLayout):
     def read_messages(self, row: Row) -> list[Message]:
         if row.columns.get(self.messages) is None:
             raise InputError(f"{row.place}: the row has no list '{self.messages}'; give every row one")
-        return self.form.read_all(row.columns[self.messages], row.place, self.messages)
+        messages = self.form.read_all(row.columns[self.messages], row.place, self.messages)
+
+        # The answer to a closing prompt may have a column of its own.
+        column = next(filter(row.columns.get, ANSWER_COLUMNS), None)
+        if column is None or not messages or messages[-1].role == "assistant":
+            return messages
+        if isinstance(row.columns[column], list | dict):
+            return messages + self.form.read_all(row.columns[column], row.place, column)
+        return [*messages, Message.of("assistant", string(row, column))]
 
 
 Layout = TokenLayout | AlpacaLayout | ChatLayout
@@ -146,29 +168,14 @@ def refuse_unsupported(row: Row) -> None:
         )
 
 
-def is_row_to_learn(row: Row, is_text: bool) -> bool:
-    """`label` is a verdict on an answer in TRL's rows, and a class in many others."""
-    verdict = row.columns.get("label")
-    is_unclear = verdict is False if is_text else verdict is not False and verdict in (0, "0")
-    if is_unclear:
-        raise InputError(
-            f"{row.place}: 'label' is {verdict!r}, which may be a class or a verdict; remove the column, or "
-            'mark the rows to leave out with "train": false'
-        )
-    if not is_text and isinstance(verdict, str) and verdict.strip().lower() == "false":
-        return False
-    if as_switch(row.columns.get("kto_tag"), row.place, "kto_tag") is False:
-        return False
-    return is_marked_to_learn(row.columns, row.place)
-
-
 def detect_layout(row: Row, stage: str | None) -> Layout:
+    query = "context" if "context" in row.columns and "input" not in row.columns else "input"
     layouts: dict[str, Layout] = {
         "input_ids": TokenLayout(),
         "messages": ChatLayout("messages"),
         "conversations": ChatLayout("conversations"),
-        "instruction": AlpacaLayout("instruction", "input", "output", "history"),
-        "completion": AlpacaLayout("prompt", None, "completion", "history"),
+        "instruction": AlpacaLayout("instruction", query, "output", "history"),
+        "completion": AlpacaLayout("prompt", query, "completion", "history"),
         "text": AlpacaLayout("text"),
     }
     # Some sets of examples also have each one written out as text.

@@ -21,6 +21,7 @@ DESCRIPTION_FILES = ("config.json", "generation_config.json", "tokenizer.json", 
                      "vocab.txt", "merges.txt", "chat_template.jinja", "chat_template.json")  # fmt: skip
 TEMPLATE_FOLDER = "additional_chat_templates"
 ADDED_TOKEN_KEYS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+QWEN_CLASS = "Qwen2Tokenizer"
 # How Qwen splits a text before it merges bytes.
 QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|"
@@ -29,7 +30,7 @@ QWEN_WORDS = (
 
 
 def split_as_qwen(tokenizer: Tokenizer) -> None:
-    """transformers does this to the tokenizer of every `qwen2` model, whatever its files say."""
+    """Qwen's class in transformers does this, whatever tokenizer.json says."""
     from tokenizers import Regex, models, normalizers, pre_tokenizers
 
     if isinstance(tokenizer.model, models.BPE):
@@ -56,6 +57,12 @@ class ModelFolder:
     def settings(self, name: str) -> Json:
         return read_object(self.path / name) if (self.path / name).exists() else {}
 
+    @property
+    def is_qwen(self) -> bool:
+        """Whether transformers takes Qwen's class, which for a `qwen2` model no file can prevent."""
+        named = str(self.settings("tokenizer_config.json").get("tokenizer_class"))
+        return named.startswith(QWEN_CLASS) or self.settings("config.json").get("model_type") == "qwen2"
+
     @cached_property
     def saved_tokenizer(self) -> Tokenizer:
         from tokenizers import Tokenizer
@@ -70,7 +77,7 @@ class ModelFolder:
         # The file may remember settings from its last use.
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        if self.settings("config.json").get("model_type") == "qwen2":
+        if self.is_qwen:
             split_as_qwen(tokenizer)
         return tokenizer
 
@@ -174,7 +181,7 @@ class ModelFolder:
     def pinned_settings(self) -> Json:
         """For the saved tokenizer_config.json. A model's own class may rebuild parts of tokenizer.json."""
         return self.special_tokens | {
-            "tokenizer_class": "PreTrainedTokenizerFast",
+            "tokenizer_class": QWEN_CLASS if self.is_qwen else "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask"],
         }
 

@@ -86,6 +86,12 @@ def refuse_unsupported(row: Row, length: int, kept: slice) -> None:
     if label is False or isinstance(label, list):
         raise InputError(f"{row.place}: 'label' is not read beside 'input_ids'; give 'labels', or remove it")
 
+    for column in ("train", "weight"):
+        if row.columns.get(column) not in (None, "", 1, "1"):
+            raise InputError(
+                f"{row.place}: '{column}' is not read beside 'input_ids'; give 'labels', or remove it"
+            )
+
 
 def read_token_row(row: Row, vocabulary: int) -> Tokens:
     ids = read_tokens(row, "input_ids", vocabulary)

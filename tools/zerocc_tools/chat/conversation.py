@@ -1,5 +1,6 @@
 """A conversation in the form that chat templates take, and the forms in which data sets write messages."""
 
+import json
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,17 +9,12 @@ from zerocc_tools.chat.tool_calls import read_calls
 from zerocc_tools.columns import as_objects, as_string, as_switch
 from zerocc_tools.errors import InputError
 from zerocc_tools.files import Json
+from zerocc_tools.marks import MARK_KEYS, TRAIN_KEYS, is_marked_to_learn
 
 MAX_MESSAGES = 2000
 ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "assistant": "assistant",
          "gpt": "assistant", "function_call": "call", "tool": "tool", "observation": "tool",
          "function": "tool", "ipython": "tool"}  # fmt: skip
-
-# What other trainers call "learn this message", and their keys for what zerocc cannot do.
-TRAIN_KEYS = ("train", "training", "trainable", "loss", "loss_mask", "step_loss_mask")
-WEIGHT_KEYS = ("weight", "loss_scale", "loss_weight")
-UNSUPPORTED_KEYS = ("mask", "train_detail", "training_detail")
-MARK_KEYS = frozenset((*TRAIN_KEYS, *WEIGHT_KEYS, *UNSUPPORTED_KEYS, "masked", "label"))
 
 TEXT_PARTS = ("text", "input_text", "output_text")
 THOUGHT_PARTS = ("thinking", "reasoning")
@@ -59,16 +55,22 @@ class Conversation(NamedTuple):
         return all(before in ("user", "tool") for before, role in pairs if role == "assistant")
 
 
-def is_marked_to_learn(item: Json, place: str) -> bool:
-    """Follows the keys with which a message or a row says that it is not for training."""
-    if MARK_KEYS.isdisjoint(item):
-        return True
-    for key in UNSUPPORTED_KEYS:
-        if item.get(key):
-            raise InputError(f"{place}: '{key}' is not supported; mark whole answers with \"train\": false")
+def add_thought(message: Json, thought: str, place: str) -> None:
+    """Some data sets have it in the text as well."""
+    inline, rest = split_inline(message["content"])
+    for other in filter(None, [inline, *(message.get(key) for key in THOUGHT_KEYS)]):
+        if other.strip() not in thought:
+            raise InputError(
+                f"{place}: an answer has two different thoughts; keep one, as '{THOUGHT_KEYS[0]}'"
+            )
+    message.update(dict.fromkeys(THOUGHT_KEYS, thought), content=rest)
 
-    switches = [as_switch(item.get(key), place, key) for key in TRAIN_KEYS + WEIGHT_KEYS]
-    return False not in switches and item.get("label") is not False and item.get("masked") is not True
+
+def are_typed_parts(content: object) -> bool:
+    """A tool's result may be any other list too."""
+    kinds = (*TEXT_PARTS, "image", "image_url", "audio", "video")
+    parts = content if isinstance(content, list) else []
+    return bool(parts) and all(isinstance(part, dict) and part.get("type") in kinds for part in parts)
 
 
 def read_parts(parts: list[object], place: str) -> tuple[str, str]:
@@ -117,6 +119,8 @@ class MessageForm:
         thought = next((as_string(item[key], place, key) for key in THOUGHT_KEYS if item.get(key)), "")
         if role == "call":
             role, (content, calls) = "assistant", split_call(content or calls)
+        elif role == "tool" and not isinstance(content, str | None) and not are_typed_parts(content):
+            content = json.dumps(content, ensure_ascii=False, default=str)
         elif isinstance(content, list):
             in_parts, content = read_parts(content, place)
             thought += in_parts
@@ -125,7 +129,7 @@ class MessageForm:
         if calls:
             item["tool_calls"] = read_calls(calls, place)
         if thought:
-            item |= dict.fromkeys(THOUGHT_KEYS, thought)
+            add_thought(item, thought, place)
 
         if role != "assistant":
             refuse_answers_keys(item, place)
@@ -149,7 +153,7 @@ def refuse_answers_keys(item: Json, place: str) -> None:
                 "--train_on_prompt to learn all prompts"
             )
     for key in ("tool_calls", THOUGHT_KEYS[0]):
-        if key in item:
+        if item.get(key):
             raise InputError(f"{place}: a {item['role']} message has '{key}'; move it to an answer")
 
 

@@ -92,6 +92,7 @@ class RowBuilder:
         if exchange.history is not None or self.as_history:
             length = sum(turn.length for turn in self.turns) + len(prompt)
             self.is_full = length >= (self.options.cutoff_len or length + 1) and not self.options.mask_history
+            self.is_cut |= self.is_full
 
         self.append_turn(exchange, prompt, both)
         return finished

@@ -10,6 +10,8 @@ THOUGHT_KEYS = ("reasoning_content", "reasoning", "thinking")
 def split_inline(text: str) -> tuple[str, str]:
     """The thought and the rest. The opening tag may be missing, since some prompts end with it."""
     thought, closed, rest = text.partition(CLOSE)
+    if thought.endswith((" ", "`", '"', "'")) and not thought.lstrip().startswith(OPEN):
+        return "", text  # it only speaks of the tag
     return (thought.strip().removeprefix(OPEN).strip(), rest.lstrip()) if closed else ("", text)
 
 
@@ -30,4 +32,4 @@ def with_thought_in_keys(message: Json) -> Json:
 
 def without_thought(message: Json) -> Json:
     kept = {key: value for key, value in message.items() if key not in THOUGHT_KEYS}
-    return kept | {"content": without_leading_thought(message["content"])}
+    return kept | {"content": split_inline(message["content"])[1]}

@@ -11,6 +11,9 @@ from zerocc_tools.files import Json
 
 # Mistral's templates take no other.
 ID_LENGTH = 9
+# As OpenAI, Llama 3, Gemini and Anthropic call them.
+ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+CALL_KEYS = ("name", "type", "id", "call_id", "index")
 
 
 def as_function(item: Json) -> Json:
@@ -29,12 +32,18 @@ def read_calls(value: object, place: str) -> list[Json]:
         if not isinstance(function.get("name"), str):
             raise InputError(f"{place}: a call has no 'name'; give it that of the tool")
 
-        # Llama 3 calls them parameters.
-        arguments = function.get("arguments") or function.get("parameters") or {}
+        key = next(filter(function.get, ARGUMENT_KEYS), None)
+        for unknown in (
+            [] if key else filter(function.get, sorted(function.keys() - {*ARGUMENT_KEYS, *CALL_KEYS}))
+        ):
+            raise InputError(f"{place}: a call has '{unknown}' and no 'arguments'; put them under that key")
+
+        arguments = function[key] if key else {}
         arguments = from_json(arguments, place, "arguments")
         if not isinstance(arguments, dict):
             raise InputError(f"{place}: a call's 'arguments' are not an object; give each its name")
-        calls.append(call | {"function": function | {"arguments": arguments}})
+        others = {name: value for name, value in function.items() if name not in ARGUMENT_KEYS}
+        calls.append(call | {"function": others | {"arguments": arguments}})
     return calls
 
 

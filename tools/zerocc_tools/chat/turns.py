@@ -86,7 +86,8 @@ class TurnWriter:
         if thought and prompt.rstrip().endswith(thoughts.CLOSE):
             raise RejectedError(
                 "the answer has reasoning, and the prompt says that none follows; set '--enable_thinking' to "
-                "true to learn it, or to false to leave it out"
+                "false to leave it out, or turn thinking on: with that flag if the template reads it, or "
+                "else in 'chat_template_kwargs'"
             )
         if not thought or (holds(answer, thought) and not is_only_in_reply(thought, answer, message)):
             return answer
