@@ -182,7 +182,8 @@ TEST_F(Checkpoints, KnowEveryValueOfTheirBaseModel) {
 
   weights[57] = 0.5;
   startFrom("other", weights);
-  EXPECT_THAT([&] { train(); }, failsWith("another base model", "'weight'", flags.modelPath));
+  EXPECT_THAT([&] { train(); },
+              failsWith("another base model", "'weight'", flags.modelPath.c_str()));
   flags.trainFromScratch = true;
   EXPECT_THAT([&] { train(); }, failsWith("another base model", "random weights"));
 }

@@ -51,8 +51,8 @@ TEST(Flags, NoNumberOrModelMayBeEmpty) {
        {"--learning_rate", "--seed", "--save_total_limit", "--max_steps", "--threads", "--val_size",
         "--max_samples", "--save_steps", "--model_name_or_path", "--export_checkpoint"}) {
     std::string attached = flag + "=";
-    EXPECT_THAT([&] { parse({flag.c_str(), ""}); }, failsWith(flag));
-    EXPECT_THAT([&] { parse({attached.c_str(), "--shuffle"}); }, failsWith(flag));
+    EXPECT_THAT([&] { parse({flag.c_str(), ""}); }, failsWith(flag.c_str()));
+    EXPECT_THAT([&] { parse({attached.c_str(), "--shuffle"}); }, failsWith(flag.c_str()));
   }
   RunFlags flags = parse({"--profile=", "--train_from_scratch"});
   EXPECT_TRUE(flags.profile.empty() && flags.trainFromScratch);
