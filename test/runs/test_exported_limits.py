@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.utils.checkpoint
 from exported import Lines, TensorJob, save_plainly, save_tensors
-from harness import assert_refused, command, long, scratch, succeed, zero
+from harness import PRECISIONS, TOOLS, assert_refused, command, long, scratch, succeed, zero
 from reference import Recipe
 from torch import nn
 from zerocc_tools import exporting
@@ -51,6 +51,7 @@ def test_what_the_graph_shows_is_refused_when_compiling(code, mentions):
     ("o * (n * 100_000_007 % 5)", 40, ["aten.mul", "past 32 bits"]),
     long("o * ((n * 1_000).sum(1, True) % 5)", 20_000, ["aten.sum", "2^24"]),
     long("o * (n.amax(1, True) % 5)", 2**24 + 1, ["aten.amax", "2^24"]),
+    long("o * (x.long().scatter_add(1, n % 2, n * 1_000) % 5)", 20_000, ["aten.scatter_add", "2^24"]),
     long("o * (n**3 % 5 + 2**n % 5)", 30, ["aten.pow", "2^24"]),
     long("o * ((n * 1e8).long() % 7)", 40, ["aten.to", "past 32 bits"]),
     long("o * (6 // n)", 0, ["divides an integer by 0"]),
@@ -79,6 +80,21 @@ def test_an_evaluation_is_checked_too():
     held_out["n"][27, 0] = 4
     path = save_tensors(held_out)
     assert_refused(job.line(zero(3), 2, eval_data=path), path, "rows 26, 27 ", "outside 0 to 10")
+
+
+@pytest.mark.long
+def test_checks_and_repeated_writes_give_the_same_bits_in_every_layout():
+    job = TensorJob(Lines("x.scatter(1, n, o * table(n * 3).sum(1)).square().mean()"), rows_of())
+    one, other = (job.train(zero(stage) | PRECISIONS["bf16"], world, reproducible=True,
+                            gradient_checkpointing=str(world > 1)) for stage, world in [(0, 1), (3, 3)])
+    one.assert_same_bits(other)
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not (TOOLS.parent / "lib/libZeroccRuntimeCuda.a").exists(), reason="built without CUDA")
+def test_checks_and_repeated_writes_compile_for_a_gpu():
+    job = TensorJob(Lines("x.scatter(1, n, o * table(n * 3).sum(1)).square().mean()"), rows_of())
+    assert job.compile(zero(3) | PRECISIONS["bf16"], 2, target="cuda", hardware="h100-sxm").is_file()
 
 
 @pytest.mark.long

@@ -81,7 +81,8 @@ static void setKeptAxes(Value lookup, const KeptAxes &axes) {
 }
 
 KeptAxes Scope::keptAxesOf(Operation *lookup) {
-  ArrayRef<int64_t> numbers = lookup->getAttrOfType<DenseI64ArrayAttr>(kKeptAxesAttr);
+  auto stored = lookup->getAttrOfType<DenseI64ArrayAttr>(kKeptAxesAttr);
+  ArrayRef<int64_t> numbers = stored ? stored.asArrayRef() : ArrayRef<int64_t>();
   KeptAxes axes;
   for (; !numbers.empty(); numbers = numbers.drop_front(3))
     axes.push_back({numbers[0], numbers[1], numbers[2]});
