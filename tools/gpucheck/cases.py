@@ -119,6 +119,8 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 exported("gemma2", "bf16", {"head_dim": 32, "sliding_window": 9}),
                 exported("gpt_neox", "fp16", {}, attention_mask="true"),  # which stores its scores
                 exported("lfm2", "fp32", {"layer_types": ["conv", "full_attention"]}),
+                # Its positions come from the mask, so each micro-batch checks them.
+                exported("opt", "fp32", {"ffn_dim": 264}, attention_mask="true"),
             ]
             adapters = [
                 small("llama", 3, "bf16", feature="lora"),
