@@ -41,11 +41,35 @@ constexpr std::string_view kPathFlags[] = {"MODEL",
                                            "trace"};
 
 /// The flags, besides numbers, that would choose another run if an empty value meant the default.
-constexpr std::string_view kNeverEmptyFlags[] = {"adapter_name_or_path", "export_checkpoint",
-                                                 "finetuning_type",      "hardware",
-                                                 "inter_node_bandwidth", "lora_target",
-                                                 "lr_scheduler_type",    "memory_limit",
-                                                 "model_name_or_path",   "target"};
+constexpr std::string_view kNeverEmptyFlags[] = {"adapter_name_or_path",
+                                                 "cpu",
+                                                 "data",
+                                                 "dataset",
+                                                 "dataset_dir",
+                                                 "deepspeed",
+                                                 "eval_data",
+                                                 "eval_dataset",
+                                                 "export_checkpoint",
+                                                 "finetuning_type",
+                                                 "hardware",
+                                                 "html",
+                                                 "inter_node_bandwidth",
+                                                 "logging_dir",
+                                                 "lora_target",
+                                                 "lr_scheduler_kwargs",
+                                                 "lr_scheduler_type",
+                                                 "memory_limit",
+                                                 "model_name_or_path",
+                                                 "output",
+                                                 "output_dir",
+                                                 "profile",
+                                                 "resume_from_checkpoint",
+                                                 "row_lengths",
+                                                 "target",
+                                                 "template",
+                                                 "tokenized_path",
+                                                 "trace",
+                                                 "trainable_token_indices"};
 
 bool isRunFlag(const CLI::Option &option) {
   return option.get_group() == kGroup || option.check_name(kScramble) ||
@@ -168,7 +192,7 @@ void addRunFlags(CLI::App &app, RunFlags &flags) {
   option("--resume_from_checkpoint", checkpoints.resumeFrom,
          "A checkpoint-STEP folder, or latest: the newest in --output_dir, if there is one");
   boolean("--ignore_data_skip", checkpoints.ignoreDataSkip,
-          "Resume from the first row of the epoch, as new data requires");
+          "If the data has changed, resume from the first row of the epoch");
   boolean("--overwrite_output_dir", checkpoints.overwrite,
           "Replace an earlier model in --output_dir, and remove zerocc's earlier checkpoints");
   option("--export_checkpoint", checkpoints.exportFrom,

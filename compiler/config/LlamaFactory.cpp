@@ -143,7 +143,7 @@ private:
       if (!word.contains('=')) {
         result.push_back(word.str());
         dropped.emplace_back(kModel);
-      } else if (value.empty() && isNumber(name.str())) {
+      } else if (value.empty() && (own.contains(name.str()) || isNumber(name.str()))) {
         refuseBlank(fmt::format("'{}'", name.str()));
       } else if (isYamlNull(value)) {
         dropped.push_back(name.str());
@@ -170,7 +170,7 @@ private:
   }
 
   void refuseBlank(const std::string &place) {
-    problems.push_back(place + " is empty; give a number, or write null for the default");
+    problems.push_back(place + " is empty; give a value, or write null for the default");
   }
 
   bool takes(const std::string &name, StringRef word) const {

@@ -42,6 +42,7 @@ json::object toJson(const Manifest &manifest) {
           {"epoch", manifest.epoch},
           {"row", manifest.row},
           {"evaluated_step", manifest.evaluatedStep},
+          {"evaluated_data", manifest.evaluatedData},
           {"attempts", state.attempts},
           {"updates", state.updates},
           {"last_overflow", state.lastOverflow},
@@ -74,6 +75,8 @@ Manifest fromJson(const json::value &document) {
   manifest.epoch = count(document, "epoch");
   manifest.row = count(document, "row");
   manifest.evaluatedStep = count(document, "evaluated_step");
+  if (const json::value *data = document.as_object().if_contains("evaluated_data"))
+    manifest.evaluatedData = data->to_number<uint64_t>();
   manifest.state.attempts = count(document, "attempts");
   manifest.state.updates = count(document, "updates");
   manifest.state.lastOverflow = count(document, "last_overflow", -1);

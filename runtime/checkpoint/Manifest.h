@@ -41,6 +41,8 @@ struct Manifest {
   int64_t step = 0, epoch = 0, row = 0;
   /// The last step after which an evaluation ran to its end.
   int64_t evaluatedStep = 0;
+  /// The fingerprint of the evaluation data; 0 if there was none, and in version 1.
+  uint64_t evaluatedData = 0;
   kernels::StepState state;
   bool dynamicLossScale = false;
   int64_t nonFiniteSteps = 0;

@@ -48,6 +48,9 @@ void Inputs::checkOutput(std::string_view flag, const fs::path &file) const {
   std::error_code missing;
   if (fs::is_other(file, missing))
     fail("'{}' is '{}', which is a device or a pipe; name a file", flag, file.string());
+  if (isModelFileName(file.filename()) && fs::exists(file, missing))
+    fail("'{}' is '{}', which by its name is part of a model; name another file", flag,
+         file.string());
 }
 
 } // namespace zerocc

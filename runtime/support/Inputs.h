@@ -22,7 +22,8 @@ public:
   /// An input that would be lost with `path`, which may be a folder.
   std::optional<std::filesystem::path> lostWith(const std::filesystem::path &path) const;
 
-  /// Refuses to let `flag` name an input, or a device or pipe, as the file to write.
+  /// Refuses to let `flag` name an input, any model's file, or a device or pipe, as the file to
+  /// write.
   void checkOutput(std::string_view flag, const std::filesystem::path &file) const;
 
 private:

@@ -29,27 +29,17 @@ constexpr const char *kWeights[] = {"model.safetensors",
                                     "tf_model.h5",
                                     "flax_model.msgpack"};
 
+/// Besides `kCompanionFiles`.
 constexpr const char *kDescriptions[] = {"config.json",
                                          "adapter_config.json",
-                                         "generation_config.json",
                                          "quantize_config.json",
                                          "preprocessor_config.json",
                                          "video_preprocessor_config.json",
                                          "processor_config.json",
                                          "training_args.bin",
-                                         "tokenizer.json",
-                                         "tokenizer_config.json",
-                                         "tokenizer.model",
                                          "spiece.model",
                                          "sentencepiece.bpe.model",
                                          "tekken.json",
-                                         "special_tokens_map.json",
-                                         "added_tokens.json",
-                                         "vocab.json",
-                                         "vocab.txt",
-                                         "merges.txt",
-                                         "chat_template.jinja",
-                                         "chat_template.json",
                                          "additional_chat_templates"};
 
 bool isLike(std::span<const char *const> patterns, const std::string &name) {
@@ -57,10 +47,15 @@ bool isLike(std::span<const char *const> patterns, const std::string &name) {
       patterns, [&](const char *pattern) { return fnmatch(pattern, name.c_str(), 0) == 0; });
 }
 
-std::vector<fs::path> entriesLike(std::span<const char *const> patterns, const fs::path &folder) {
+bool isWeights(const std::string &name) { return isLike(kWeights, name); }
+
+bool isDescription(const std::string &name) {
+  return isLike(kDescriptions, name) || isLike(kCompanionFiles, name);
+}
+
+std::vector<fs::path> entriesThat(bool (*isWanted)(const std::string &), const fs::path &folder) {
   std::vector<fs::path> entries = entriesOf(folder);
-  std::erase_if(entries,
-                [&](const fs::path &entry) { return !isLike(patterns, entry.filename()); });
+  std::erase_if(entries, [&](const fs::path &entry) { return !isWanted(entry.filename()); });
   return entries;
 }
 
@@ -81,7 +76,7 @@ std::set<std::string> shardsNamedIn(const fs::path &index) try {
 
 std::vector<fs::path> weightFilesIn(const fs::path &folder) {
   std::set<std::string> names;
-  for (const fs::path &file : entriesLike(kWeights, folder)) {
+  for (const fs::path &file : entriesThat(isWeights, folder)) {
     names.insert(file.filename());
     if (file.extension() == ".json")
       names.merge(shardsNamedIn(file));
@@ -96,7 +91,7 @@ std::vector<fs::path> weightFilesIn(const fs::path &folder) {
 }
 
 std::vector<fs::path> descriptionFilesIn(const fs::path &folder) {
-  return entriesLike(kDescriptions, folder);
+  return entriesThat(isDescription, folder);
 }
 
 std::vector<fs::path> modelFilesIn(const fs::path &folder) {
@@ -105,8 +100,6 @@ std::vector<fs::path> modelFilesIn(const fs::path &folder) {
   return files;
 }
 
-bool isModelFileName(const std::string &name) {
-  return isLike(kWeights, name) || isLike(kDescriptions, name);
-}
+bool isModelFileName(const std::string &name) { return isWeights(name) || isDescription(name); }
 
 } // namespace zerocc

@@ -9,6 +9,19 @@
 
 namespace zerocc {
 
+/// The files that a trained model takes over from the one that it started from.
+constexpr const char *kCompanionFiles[] = {"tokenizer.json",
+                                           "tokenizer_config.json",
+                                           "tokenizer.model",
+                                           "special_tokens_map.json",
+                                           "added_tokens.json",
+                                           "vocab.json",
+                                           "vocab.txt",
+                                           "merges.txt",
+                                           "chat_template.jinja",
+                                           "chat_template.json",
+                                           "generation_config.json"};
+
 /// In any format, with their shards and indexes.
 std::vector<std::filesystem::path> weightFilesIn(const std::filesystem::path &folder);
 

@@ -110,6 +110,7 @@ void Checkpointer::load(const std::function<void()> &runInit) {
 void Checkpointer::claimFolder() {
   // Checkpoints after the one resumed from stay until this run saves one of its own.
   if (isSameFile(newestPath, folder.path(newestStep))) {
+    job.output.resumeFrom(newestStep);
     prune(newestStep, job.checkpoint->manifest.nonFiniteSteps);
   } else {
     setAsideAfter(-1);
@@ -208,6 +209,7 @@ void Checkpointer::saveState(int64_t step, int64_t evaluatedStep, int64_t nonFin
       return;
     Manifest manifest = describe(step);
     manifest.evaluatedStep = evaluatedStep;
+    manifest.evaluatedData = job.evalData ? job.evalData->fingerprint() : 0;
     manifest.nonFiniteSteps = nonFiniteSteps;
     for (size_t peer = 0; peer < reports.size(); ++peer)
       manifest.shards.push_back(checkShard(reports[peer], folder.draft(step), peer));

@@ -112,7 +112,8 @@ ModelFiles::ModelFiles(const plan::Plan &plan, const RunFlags &flags, bool isKee
 Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
     : ModelFiles(plan, flags, isKeeper), plan(plan), flags(flags),
       checkpoint(findCheckpoint(flags)), loader(plan, flags, modelFolder, output.path()),
-      data(loader.training()), evalData(loader.evaluation(data)), steps(countSteps(*this)),
+      data(loader.training()), evalData(loader.evaluation(data)),
+      restartsEpoch(startsEpochAgain(*this)), steps(countSteps(*this)),
       training(resolveTraining(*plan.training(), flags, steps)) {
   TokenDescription tokens(data.description(),
                           flags.data.empty() ? flags.dataFlags.dataset : flags.data);
@@ -129,7 +130,7 @@ Batches Job::batches() const {
   Batches batches(data, *plan.training(), plan.world_size(), flags.seed, flags.shuffle,
                   plan.model(), flags.dataFlags.dropLast);
   if (checkpoint) {
-    int64_t row = flags.checkpoints.ignoreDataSkip ? 0 : checkpoint->manifest.row;
+    int64_t row = restartsEpoch ? 0 : checkpoint->manifest.row;
     batches.resume(stepsDone(), {checkpoint->manifest.epoch, row});
   }
   return batches;

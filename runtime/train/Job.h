@@ -43,6 +43,7 @@ struct Job : ModelFiles {
   DataLoader loader;
   Dataset data;
   std::optional<Dataset> evalData;
+  bool restartsEpoch;
   int64_t steps;
   ResolvedTraining training;
 };

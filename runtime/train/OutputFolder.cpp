@@ -5,6 +5,7 @@
 #include "runtime/support/ModelFolder.h"
 #include "runtime/support/Paths.h"
 #include "runtime/train/Resume.h"
+#include "runtime/train/RunSummary.h"
 
 #include <fcntl.h>
 #include <random>
@@ -25,6 +26,24 @@ constexpr std::pair<const char *, std::string_view> kOpenings[] = {
 bool isEmptyOrStartsWith(const fs::path &path, std::string_view opening) {
   MappedFile file(path);
   return opening.starts_with(file.bytes().substr(0, opening.size()));
+}
+
+std::vector<fs::path> foreignLogsIn(const fs::path &folder) {
+  std::vector<fs::path> files;
+  for (const auto &[name, opening] : kOpenings)
+    if (fs::exists(folder / name) && !isEmptyOrStartsWith(folder / name, opening))
+      files.push_back(folder / name);
+  return files;
+}
+
+/// Whether `folder` has the same contents under the same name.
+bool hasCopyIn(const fs::path &folder, const fs::path &original) {
+  fs::path copy = folder / original.filename();
+  if (fs::is_directory(original))
+    return std::ranges::all_of(entriesOf(original),
+                               [&](const fs::path &entry) { return hasCopyIn(copy, entry); });
+  return fs::is_regular_file(original) && fs::is_regular_file(copy) &&
+         MappedFile(original).bytes() == MappedFile(copy).bytes();
 }
 
 /// Finds out now, not after training, whether a file can be made.
@@ -48,7 +67,8 @@ bool resumesFromOutput(const RunFlags &flags) {
 
 } // namespace
 
-OutputFolder::OutputFolder(const RunFlags &flags, bool isKeeper) : root(flags.outputDir) {
+OutputFolder::OutputFolder(const RunFlags &flags, bool isKeeper)
+    : root(flags.outputDir), overwrites(flags.checkpoints.overwrite) {
   std::error_code error;
   fs::create_directories(root, error);
   if (error)
@@ -64,24 +84,44 @@ OutputFolder::OutputFolder(const RunFlags &flags, bool isKeeper) : root(flags.ou
   if (!flags.profile.empty())
     checkWritable(flags.profile);
 
-  mayReplace = flags.checkpoints.overwrite || resumesFromOutput(flags);
-  if (!mayReplace)
+  if (!overwrites && !resumesFromOutput(flags))
     refuseToReplace(flags);
 }
 
 void OutputFolder::refuseToReplace(const RunFlags &flags) const {
   constexpr const char *kRemedy =
       "name another folder, or give --overwrite_output_dir to replace it";
-  if (std::vector<fs::path> files = modelFilesIn(root); !files.empty())
+  std::vector<fs::path> files = modelFilesIn(root);
+
+  // A scheduler may start a job again after it has ended.
+  if (!weightFilesIn(root).empty() && !flags.checkpoints.resumeFrom.empty() &&
+      CheckpointFolder(root).list().empty())
+    fail("'--output_dir' is '{}', which holds a finished model in {} and no checkpoint to resume "
+         "from. If this job saved it, nothing is left to do. To train another, name another "
+         "folder; --overwrite_output_dir would discard this one for good",
+         root.string(), files.front().filename().string());
+  if (!files.empty())
     fail("'--output_dir' is '{}', which holds an earlier model's {}; {}", root.string(),
          files.front().filename().string(), kRemedy);
 
   if (!flags.checkpoints.exportFrom.empty())
     return;
-  for (const auto &[name, opening] : kOpenings)
-    if (fs::exists(root / name) && !isEmptyOrStartsWith(root / name, opening))
-      fail("'--output_dir' is '{}', whose {} zerocc did not write; {}", root.string(), name,
-           kRemedy);
+  if (std::vector<fs::path> logs = foreignLogsIn(root); !logs.empty())
+    fail("'--output_dir' is '{}', whose {} zerocc did not write; {}", root.string(),
+         logs.front().filename().string(), kRemedy);
+}
+
+void OutputFolder::resumeFrom(int64_t step) const {
+  if (std::vector<fs::path> logs = foreignLogsIn(root); !overwrites && !logs.empty())
+    warn("{}: the {} that zerocc did not write is now in {}", root.string(),
+         logs.front().filename().string(), CheckpointFolder(root).setAside(logs).string());
+
+  // The run parts from the one that saved a later model. That is noted now, since by the time the
+  // model is replaced, the run may have resumed again from a checkpoint past it.
+  if (RunSummary summary(root); summary.modelStep() > step) {
+    summary.forgetModel();
+    summary.write();
+  }
 }
 
 void OutputFolder::checkRoom(uint64_t bytes, uint64_t largestFile, std::string_view what) const {
@@ -109,15 +149,19 @@ void OutputFolder::discardDraft() const {
 }
 
 void OutputFolder::replaceModel() const {
+  RunSummary summary(root);
+  std::vector<fs::path> others = modelFilesIn(root);
+  std::erase_if(others, [&](const fs::path &file) { return summary.hasRecorded(file); });
+  auto isMadeAgain = [&](const fs::path &file) { return hasCopyIn(draft(), file); };
+  if (!overwrites && !std::ranges::all_of(others, isMadeAgain))
+    warn("{}: the model files that this run does not continue, such as {}, are now in {}",
+         root.string(), others.front().filename().string(),
+         CheckpointFolder(root).setAside(others).string());
+
   // The old weights go first and the new ones come last, so that a failure between leaves no
   // weights beside another model's config.
-  std::vector<fs::path> old = modelFilesIn(root);
-  if (mayReplace)
-    for (const fs::path &file : old)
-      fs::remove_all(file);
-  else if (!old.empty())
-    warn("{}: a model that was saved there during this run is now in {}", root.string(),
-         CheckpointFolder(root).setAside(old).string());
+  for (const fs::path &file : modelFilesIn(root))
+    fs::remove_all(file);
 
   std::vector<fs::path> weights = weightFilesIn(draft());
   for (const fs::path &file : entriesOf(draft()))

@@ -27,9 +27,13 @@ public:
   /// Refuses a disk with less than `bytes` free for `what`, or a limit below `largestFile`.
   void checkRoom(uint64_t bytes, uint64_t largestFile, std::string_view what) const;
 
+  /// Readies the folder for a run that goes on from its own checkpoint of `step`.
+  void resumeFrom(int64_t step) const;
+
   void startDraft() const;
   void discardDraft() const;
-  /// Leaves no file of an earlier model or adapter, and puts the draft's in their place.
+  /// Leaves no file of an earlier model or adapter, and puts the draft's in their place. Without
+  /// `--overwrite_output_dir`, it sets aside all but the model that this run has trained further.
   void replaceModel() const;
 
 private:
@@ -37,7 +41,7 @@ private:
 
   std::filesystem::path root;
   std::optional<FolderLock> lock;
-  bool mayReplace = false;
+  bool overwrites;
 };
 
 } // namespace zerocc::runtime

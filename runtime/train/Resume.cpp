@@ -88,6 +88,22 @@ void checkResumable(const Job &job) {
     warn("{}: {}; training goes on with the new value", folder, change.wording());
 }
 
+bool startsEpochAgain(const Job &job) {
+  return job.checkpoint && job.flags.checkpoints.ignoreDataSkip &&
+         std::ranges::any_of(findChanges(job.checkpoint->manifest, describeData(job)),
+                             [&](const Change &change) { return losesPlace(change, job); });
+}
+
+int64_t lastEvaluatedStep(const Job &job) {
+  if (!job.checkpoint)
+    return 0;
+  // With steps left, new evaluation data has its turn after them.
+  const Manifest &manifest = job.checkpoint->manifest;
+  bool isOutdated = manifest.step == job.steps && job.evalData &&
+                    job.evalData->fingerprint() != manifest.evaluatedData;
+  return isOutdated ? 0 : manifest.evaluatedStep;
+}
+
 kernels::StepState firstState(const Job &job) {
   const kernels::StepState &fresh = job.training.firstState;
   if (!job.checkpoint)

@@ -19,6 +19,13 @@ std::optional<std::filesystem::path> findCheckpoint(const RunFlags &flags);
 /// Refuses a checkpoint that the job cannot continue, and warns of each setting that has changed.
 void checkResumable(const Job &job);
 
+/// Whether `--ignore_data_skip` takes the job back to its epoch's first row. It does only if the
+/// rows or their order have changed, or a job that is often restarted would never end.
+bool startsEpochAgain(const Job &job);
+
+/// The last step that the job need not evaluate again.
+int64_t lastEvaluatedStep(const Job &job);
+
 /// The state before the job's first step.
 kernels::StepState firstState(const Job &job);
 

@@ -32,18 +32,6 @@ void addConfig(Settings &settings, std::string_view file, std::string_view text)
       settings[fmt::format("{}/{}", file, std::string_view(key))] = json::serialize(value);
 }
 
-void addData(Settings &settings, const Job &job) {
-  const plan::Training &training = *job.plan.training();
-  add(settings, kDataSetting,
-      fmt::format("{} rows (hash {:016x})", job.data.size(), job.data.fingerprint()));
-  add(settings, "seed", job.flags.seed);
-  add(settings, "shuffle", job.flags.shuffle);
-  add(settings, "dataloader_drop_last", job.flags.dataFlags.dropLast);
-  add(settings, "train_batch_size",
-      training.micro_batch() * training.accumulation() * job.plan.world_size());
-  add(settings, "cutoff_len", training.row_length());
-}
-
 void addOptimizer(Settings &settings, const kernels::Hyperparameters &hyper) {
   add(settings, "learning_rate", hyper.learningRate);
   if (hyper.muonLearningRate != hyper.learningRate)
@@ -111,9 +99,23 @@ bool isModelSetting(std::string_view name) {
   return name.starts_with(kModelConfig) || name.starts_with(kAdapterConfig);
 }
 
+Settings describeData(const Job &job) {
+  Settings settings;
+  const plan::Training &training = *job.plan.training();
+  add(settings, kDataSetting,
+      fmt::format("{} rows (hash {:016x})", job.data.size(), job.data.fingerprint()));
+  add(settings, "seed", job.flags.seed);
+  add(settings, "shuffle", job.flags.shuffle);
+  add(settings, "dataloader_drop_last", job.flags.dataFlags.dropLast);
+  add(settings, "train_batch_size",
+      training.micro_batch() * training.accumulation() * job.plan.world_size());
+  add(settings, "cutoff_len", training.row_length());
+  return settings;
+}
+
 Settings describeSettings(const Job &job) {
   Settings settings = describeModel(job.plan);
-  addData(settings, job);
+  settings.merge(describeData(job));
   addOptimizer(settings, job.training.hyperparameters);
   addSchedule(settings, job);
   addPrecision(settings, job);

@@ -12,7 +12,10 @@ constexpr const char *kDataSetting = "data";
 /// The keys of config.json and of adapter_config.json.
 Manifest::Settings describeModel(const plan::Plan &plan);
 
-/// Those, the data and the hyperparameters.
+/// The rows, their order and the batch.
+Manifest::Settings describeData(const Job &job);
+
+/// Both of those, and the hyperparameters.
 Manifest::Settings describeSettings(const Job &job);
 
 struct Change {

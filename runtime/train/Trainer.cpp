@@ -8,6 +8,8 @@
 #include "runtime/train/Checkpointer.h"
 #include "runtime/train/Feeder.h"
 #include "runtime/train/Monitor.h"
+#include "runtime/train/Resume.h"
+#include "runtime/train/RunSummary.h"
 
 #include <fmt/core.h>
 
@@ -25,7 +27,7 @@ public:
         feeder(plan, device, arena, rank), checkpointer(job, arena, channel, rank),
         batches(job.batches()), idle(device.createEvent(false)),
         recordIdle(device.prepare(0, RecordArguments{idle})), issued(job.stepsDone()),
-        reported(issued), evaluated(job.checkpoint ? job.checkpoint->manifest.evaluatedStep : 0) {
+        reported(issued), evaluated(lastEvaluatedStep(job)) {
     if (rank == 0 && !job.flags.profile.empty())
       profile.emplace(plan, device);
     initProgram = executor.prepareForOneRun(plan::findEntry(plan, "init"));
@@ -249,22 +251,25 @@ private:
   }
 
   void writeRunSummary(std::optional<Footprint> footprint) {
-    std::string fields;
-    auto add = [&](const char *name, uint64_t own) {
-      fields += fmt::format(R"(, "{}": {})", name, mostOfAnyRank(own));
-    };
+    json::object counts;
+    auto add = [&](const char *name, uint64_t own) { counts[name] = mostOfAnyRank(own); };
     add("collectives_per_step", tally.traffic().collectives);
     add("sent_bytes_per_step", tally.traffic().sentBytes);
-    fields += R"(, "steps_by_row_length": )" + tally.formatJson();
+    counts["steps_by_row_length"] = parseJson(tally.formatJson(), kSummaryName);
     add("skipped_steps", monitor ? monitor->skippedSteps() : 0);
     if (footprint) {
       add("device_bytes_used", footprint->usedBytes);
       add("reserve_bytes", footprint->reserveBytes);
     }
+    if (rank != 0)
+      return;
+
     // A run that resumed at its end has counted nothing.
-    fs::path path = job.output.path() / kSummaryName;
-    if (rank == 0 && (issued > job.stepsDone() || !fs::exists(path)))
-      writeFile(path, R"({"version": 1)" + fields + "}\n");
+    RunSummary summary(job.output.path());
+    if (issued > job.stepsDone() || summary.isEmpty())
+      summary.setCounts(std::move(counts));
+    summary.recordModel(issued);
+    summary.write();
   }
 
   void writeProfile(const report::Timeline &measured) const {

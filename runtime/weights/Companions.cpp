@@ -2,6 +2,7 @@
 
 #include "runtime/data/Tokenizer.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/ModelFolder.h"
 
 #include <algorithm>
 
@@ -15,10 +16,6 @@ constexpr const char *kSpecialTokens = "special_tokens_map.json";
 constexpr const char *kGenerationConfig = "generation_config.json";
 constexpr const char *kTemplate = "chat_template.jinja";
 constexpr const char *kOtherTemplates = "additional_chat_templates";
-constexpr const char *kFiles[] = {"tokenizer.json",     kTokenizerConfig,    "tokenizer.model",
-                                  kSpecialTokens,       "added_tokens.json", "vocab.json",
-                                  "vocab.txt",          "merges.txt",        kTemplate,
-                                  "chat_template.json", kGenerationConfig};
 
 /// As paths within `folder`.
 std::vector<std::string> listCompanions(const fs::path &folder) {
@@ -26,7 +23,7 @@ std::vector<std::string> listCompanions(const fs::path &folder) {
   if (folder.empty())
     return names;
 
-  for (const char *name : kFiles)
+  for (const char *name : kCompanionFiles)
     if (fs::exists(folder / name))
       names.emplace_back(name);
   if (fs::is_directory(folder / kOtherTemplates))
@@ -61,7 +58,7 @@ Companions::Companions(const fs::path &model, const fs::path &adapter,
 }
 
 bool Companions::includes(std::string_view name) {
-  return name == kOtherTemplates || std::ranges::count(kFiles, name) > 0;
+  return name == kOtherTemplates || std::ranges::count(kCompanionFiles, name) > 0;
 }
 
 void Companions::take(const fs::path &folder, const std::string &name) {

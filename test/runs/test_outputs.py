@@ -54,6 +54,15 @@ def test_a_job_file_at_home_runs_twice_only_when_it_says_so(job):
     job.assert_matches(Run(home / "saves"))
 
 
+@pytest.mark.parametrize("name", ["resume_from_checkpoint", "eval_data", "deepspeed"])
+def test_an_unset_shell_variable_is_not_taken_for_the_default(job, name):
+    file = scratch() / "job.yaml"
+    file.write_text("overwrite_output_dir: true\n")
+    line = command("zerocc", "train", file, job.model)
+    for words in ([f"--{name}", ""], [f"{name}="]):
+        assert_refused([*line, *words], name, "is empty")
+
+
 def test_no_tool_writes_over_the_model_or_the_binary(job, binary):
     weights, link = job.model / "model.safetensors", scratch() / "link"
     link.symlink_to(job.model)
@@ -64,6 +73,14 @@ def test_no_tool_writes_over_the_model_or_the_binary(job, binary):
     assert_refused(command(binary, **job.run_flags() | dict(output_dir=link), overwrite_output_dir=True),
                    "'--output_dir'")
     assert (weights.read_bytes(), binary.read_bytes()) == before
+
+
+def test_no_tool_writes_over_another_model(job, binary):
+    other = scratch() / "model.safetensors"
+    other.write_text("weights")
+    assert_refused(command("zerocc", "compile", job.model, output=other), "'-o'", "part of a model")
+    assert_refused(command("zerocc-dump", binary, trace=other), "'--trace'", "part of a model")
+    assert other.read_text() == "weights"
 
 
 def test_weights_past_float16_are_not_saved(job):

@@ -159,6 +159,38 @@ TEST_F(Checkpoints, NewDataIsLearntFromItsFirstRowOrRefused) {
   EXPECT_THAT(column("tokens"), ElementsAre(6, 6, 2, 6, 6, 2, 6, 6, /*anew*/ 6, 6, 2));
 }
 
+TEST_F(Checkpoints, IgnoringTheDataSkipRewindsOnlyOnce) {
+  saving = {.steps = 1, .resumeFrom = "latest", .ignoreDataSkip = true};
+  flags.epochs = 0.5;
+  train();
+  train();
+  EXPECT_THAT(column("step"), ElementsAre(1, 2));
+
+  flags.data = writeRows("new.jsonl", 1);
+  train();
+  train();
+  EXPECT_THAT(column("step"), ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(Checkpoints, AFinishedRunEvaluatesAgainOnlyOnNewData) {
+  flags.evalData = flags.data;
+  train();
+  resume("out/checkpoint-9", "same");
+  train();
+  EXPECT_THAT(column("step", "eval.jsonl"), ElementsAre(9));
+
+  flags.evalData = writeRows("new.jsonl", 1);
+  resume("out/checkpoint-9", "resumed");
+  train();
+  std::vector<double> losses = column("eval_loss", "eval.jsonl");
+  ASSERT_EQ(losses.size(), 2);
+  EXPECT_NE(losses[0], losses[1]);
+
+  resume("out/checkpoint-8", "retrained");
+  train();
+  EXPECT_THAT(column("eval_loss", "eval.jsonl"), ElementsAre(losses[1]));
+}
+
 TEST_F(Checkpoints, AFinishedRunTakesNoNewHyperparameter) {
   saving.resumeFrom = "latest";
   train();

@@ -46,16 +46,18 @@ TEST(Flags, BadOnesAreNamed) {
   EXPECT_THAT([] { parse({"--shuffle=maybe"}); }, failsWith("--shuffle"));
 }
 
-TEST(Flags, NoNumberOrModelMayBeEmpty) {
+TEST(Flags, NoNumberOrPathMayBeEmpty) {
   for (std::string flag :
        {"--learning_rate", "--seed", "--save_total_limit", "--max_steps", "--threads", "--val_size",
-        "--max_samples", "--save_steps", "--model_name_or_path", "--export_checkpoint"}) {
+        "--max_samples", "--save_steps", "--model_name_or_path", "--export_checkpoint",
+        "--resume_from_checkpoint", "--eval_data", "--eval_dataset", "--output_dir", "--template",
+        "--profile"}) {
     std::string attached = flag + "=";
     EXPECT_THAT([&] { parse({flag.c_str(), ""}); }, failsWith(flag.c_str()));
     EXPECT_THAT([&] { parse({attached.c_str(), "--shuffle"}); }, failsWith(flag.c_str()));
   }
-  RunFlags flags = parse({"--profile=", "--train_from_scratch"});
-  EXPECT_TRUE(flags.profile.empty() && flags.trainFromScratch);
+  RunFlags flags = parse({"--report_to=", "--train_from_scratch"});
+  EXPECT_TRUE(flags.reportTo.empty() && flags.trainFromScratch);
 }
 
 TEST(Flags, APathMayStartAtAHomeFolder) {

@@ -64,6 +64,74 @@ TEST_F(Output, OnlyItsOwnCheckpointLetsARunReplaceTheModel) {
   EXPECT_EQ(train(), 0);
 }
 
+TEST_F(Output, ResumingSetsAsideAModelThatIsNewerThanTheCheckpoint) {
+  train();
+  std::string finished = model();
+  resume("out/checkpoint-8", "out");
+  saving.strategy = "no";
+  flags.learningRate = 0.01;
+  EXPECT_THAT(warningsOfTraining(), HasSubstr("superseded-1"));
+  EXPECT_TRUE(read("out/superseded-1/model.safetensors") == finished);
+  EXPECT_EQ(read("out/superseded-1/config.json"), read("out/config.json"));
+
+  finished = model();
+  flags.learningRate = 0.05;
+  flags.maxSteps = 8;
+  train();
+  EXPECT_TRUE(read("out/superseded-2/model.safetensors") == finished);
+  EXPECT_FALSE(model() == finished);
+}
+
+TEST_F(Output, ANewerModelIsKeptHoweverOftenTheRunResumes) {
+  train();
+  std::string finished = model();
+  OutputFolder(flags, /*isKeeper=*/false).resumeFrom(8); // a run that then died
+  resume("out/checkpoint-9", "out");
+  flags.maxSteps = 12;
+  train();
+  EXPECT_TRUE(read("out/superseded-1/model.safetensors") == finished);
+}
+
+TEST_F(Output, RepeatingOrExtendingARunKeepsNoCopies) {
+  saving.resumeFrom = "latest";
+  for (int steps : {4, 4, 6, 9}) {
+    flags.maxSteps = steps;
+    train();
+  }
+  fs::remove_all(folder / "out/checkpoint-9");
+  train();
+  EXPECT_FALSE(fs::exists(folder / "out/superseded-1"));
+}
+
+TEST_F(Output, ResumingSetsAsideWhatZeroccDidNotWrite) {
+  train();
+  const fs::path names[] = {"pytorch_model.bin", "adapter_model.safetensors", "vocab.txt",
+                            "config.json"};
+  for (const fs::path &name : names)
+    write("out" / name, "mine");
+  write("out/eval.jsonl", "mine");
+  resume("out/checkpoint-9", "out");
+  flags.maxSteps = 12;
+  train();
+
+  EXPECT_EQ(read("out/superseded-1/eval.jsonl"), "mine");
+  for (const fs::path &name : names)
+    EXPECT_EQ(read("out/superseded-2" / name), "mine");
+  EXPECT_FALSE(fs::exists(folder / "out/superseded-2/model.safetensors"));
+}
+
+TEST_F(Output, AJobThatIsStartedAgainHearsThatItHasFinished) {
+  saving = {.resumeFrom = "latest"};
+  train();
+  EXPECT_THAT(training(), failsWith("a finished model", "nothing is left to do"));
+}
+
+TEST_F(Output, AProfileDoesNotReplaceAnotherRunsModel) {
+  flags.profile = write("other/model.safetensors", "theirs");
+  EXPECT_THAT(training(), failsWith("'--profile'", "part of a model"));
+  EXPECT_EQ(read(flags.profile), "theirs");
+}
+
 TEST_F(Output, OverwritingLeavesTheNewModelAndWhatIsNoModels) {
   write("out/model.safetensors.index.json",
         R"({"weight_map": {"a": "odd.weights", "b": "../outside", "c": "."}})");
