@@ -3,6 +3,7 @@
 #include "compiler/import/torch/CustomBackward.h"
 #include "compiler/import/torch/Filler.h"
 #include "compiler/import/torch/MeanLoss.h"
+#include "compiler/import/torch/MergedInputs.h"
 #include "compiler/import/torch/State.h"
 #include "compiler/import/torch/Translate.h"
 #include "passes/Utilities.h"
@@ -125,8 +126,10 @@ torch::SplitLoss weighLoss(Value loss, Value share, const Columns &columns,
     arguments.push_back(column.argument);
   torch::RowFlow flow(body, arguments, columns.rows());
   description.filler_obstacle = flow.obstacle(loss);
-  for (Operation &op : body)
+  for (Operation &op : body) {
     op.removeAttr(torch::Scope::kKeptAxesAttr);
+    op.removeAttr(torch::RowFlow::kWrittenAttr);
+  }
 
   torch::SplitLoss split = torch::splitLoss(loss, columns.rows(), description);
   if (split.isApproximate)
@@ -203,7 +206,7 @@ Model importProgram(const Archive &archive, MLIRContext &context) {
   torch::State state(archive, program, note.ties);
   Columns columns(program, file);
   if (!note.exists) {
-    columns.checkForMergedInputs(file);
+    torch::checkForMergedInputs(archive, program);
     torch::checkForLostGradients(program, file);
   }
 

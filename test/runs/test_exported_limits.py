@@ -37,6 +37,8 @@ def example():
     long("o * torch.randint(2**40, (6,))", ["32 bits"]),
     long("o.softmax(1, dtype=torch.float64).float()", ["float64"]),
     long("o * n.double().long()", ["float64"]),
+    long("o * (n > torch.tensor(1.5, dtype=torch.float64))", ["aten.gt", "float64"]),
+    long("(o * torch.tensor([0.1], dtype=torch.float64)).float()", ["aten.mul", "float64"]),
     long("o * (n @ torch.ones(6, 6).long())", ["matrices of integers"]),
     long("o[:, torch.arange(6) + 1]", ["aten.index", "outside -6 to 5"]),
     long("torch.broadcast_tensors(o[:, :1] * 1, o)[0].mul_(2)", ["clone it first"]),
@@ -104,6 +106,12 @@ def test_wide_bounds_wrapping_and_float64_that_is_only_narrowed_are_accepted():
     TensorJob(Lines(code), rows_of()).check((zero(3), 2))
 
 
+def test_a_float64_with_no_axis_takes_the_type_of_the_other_operand():
+    model = Lines("(o / torch.tensor(8**0.5, dtype=torch.float64) * (x > self.least)).square().mean()")
+    model.least = torch.tensor(0.1, dtype=torch.float64)
+    TensorJob(model, rows_of()).check((zero(3), 2))
+
+
 @pytest.mark.parametrize(("value", "shown"), [(torch.nan, "NaN"), (-torch.inf, "-inf"), (1e300, "1e+300")])
 def test_data_that_is_not_finite(value, shown):
     job = TensorJob(Lines("table(n * 3).square().mean() + o.mean()"), rows_of())
@@ -120,6 +128,21 @@ def test_an_example_with_one_tensor_for_two_inputs():
     x = torch.randn(2, 6)
     archive = save_plainly(Denoising(6, 6), dict(noisy=x, clean=x))
     assert_refused(compile_line(archive), "does not depend on 'noisy'", "give a clone")
+
+
+def test_an_unused_input_is_accepted_if_the_example_shows_that_it_was_no_other():
+    class Ignoring(nn.Linear):
+        def forward(self, aux, x, scale):
+            return super().forward(x).square().mean() * scale
+
+    model, (aux, x) = Ignoring(6, 6), torch.randn(2, 2, 6)
+    inputs = dict(aux=aux, x=x, scale=0.5)
+    succeed(compile_line(save_plainly(model, inputs)))
+
+    program, path = torch.export.export(model, (), inputs), scratch() / "model.pt2"
+    program.example_inputs = None
+    torch.export.save(program, path)
+    assert_refused(compile_line(path), "does not depend on 'aux'", "zerocc-export")
 
 
 def test_a_buffer_that_would_change_with_a_parameter():
@@ -154,13 +177,48 @@ class Quantizer(nn.Module):
         return Rounding.apply(x)
 
 
+class Doubling(nn.Module):
+    def forward(self, x):
+        return 2 * x
+
+
+def rounded(x):
+    return Rounding.apply(x)
+
+
+class RoundedDoubling(Doubling):
+    def forward(self, x):
+        return rounded(super().forward(x))
+
+
 @pytest.mark.parametrize("function", [
-    Quantizer(), long(Reversal.apply),
+    Quantizer(), Rounding.apply, rounded, RoundedDoubling(), long(nn.Sequential(RoundedDoubling())),
+    long(Reversal.apply),
     long(lambda x: torch.utils.checkpoint.checkpoint(torch.tanh, x, use_reentrant=True))])
 def test_a_custom_backward_that_a_plain_archive_shows(function):
     model = Lines("(self.function(o) * o).mean()")
     model.function = function
-    assert_refused(compile_line(save_plainly(model, example())), "custom autograd function", "backward")
+    assert_refused(compile_line(save_plainly(model, example())), "custom autograd function", "backward",
+                   "zerocc-export")
+
+
+@pytest.mark.parametrize("strict", [False, long(True)])
+def test_modules_that_export_leaves_off_its_stack_are_no_functions(strict):
+    class Inherited(Doubling):
+        def __init__(self):
+            super().__init__()
+            self.inner, self.other = nn.Linear(6, 6), Doubling()
+            self.layers = nn.Sequential(Doubling(), Doubling(), Doubling())
+
+        def forward(self, x):
+            x = super().forward(self.inner(x.view(-1, 6)))
+            x = self.other(torch.tanh(self.other.forward(x)))
+            x = self.layers[:2](x)
+            x = Doubling()(x)
+            loss = nn.MSELoss()
+            return loss(x, torch.ones_like(x))
+
+    succeed(compile_line(save_plainly(Inherited(), dict(x=torch.randn(2, 6)), strict=strict)))
 
 
 def test_only_a_plain_archive_is_told_once_what_export_drops():

@@ -40,6 +40,7 @@ def by_micro_batch(job):
 @pytest.mark.parametrize("code", [
     "F.mse_loss(o, x)",
     *map(long, [
+        "o.square().sum() / o.numel()", "o.square().mean(0).sum()",
         "F.cross_entropy(o, y)", "F.cross_entropy(o, y, label_smoothing=0.1) / 2",
         "F.kl_div(o.log_softmax(1), x.softmax(1), reduction='batchmean')",
         "(o.square() * (n > 1)).sum() / (n > 1).sum().clamp(min=1)",
@@ -84,10 +85,38 @@ def test_language_model(family, mask):
         "(o / o.max()).mean()", "o.std(0).mean()", "(o[n[:, 0]] * x).mean()",
         "x.index_add(0, n[:, 0], o).square().mean()",
         "(o * n).square().sum() / (n.numel() - (n == 0).sum())"]),
+    ("o.square().sum() / x.shape[1]", "divides a sum by 6 at"),
+    long("o.square().mean(1).sum() / x.shape[1]", "may or may not count the rows"),
+    long("o.square().sum(0).mean()", "not a mean"),
     long("o.square().sum() / 100", "not a mean")])
 def test_any_other_loss_needs_whole_micro_batches(code, cause):
     assert_refused(lines_job(code, 16).line(zero(3), 2, MICRO), "rows.safetensors", "4 rows", cause,
                    "--dataloader_drop_last")
+
+
+class Wide(torch.nn.Linear):
+    """A sum of squares, divided by what `divisor` makes of their shape."""
+
+    def __init__(self, divisor):
+        super().__init__(5, 5)
+        self.divisor = divisor
+
+    def forward(self, x):
+        return super().forward(x).square().sum() / self.divisor(*x.shape)
+
+
+def wide_job(divisor):
+    return short_job(Wide(divisor), dict(x=torch.randn(16, 2 * MICRO, 5)), 16)
+
+
+@pytest.mark.parametrize("divisor", [lambda rows, _, __: rows, long(lambda rows, length, _: rows * length)])
+def test_a_divisor_that_only_the_rows_explain_makes_a_mean(divisor):
+    wide_job(divisor).check((zero(3), 2, MICRO))
+
+
+@pytest.mark.parametrize("divisor", [lambda _, length, __: length, long(lambda _, length, __: length * 5)])
+def test_a_length_that_the_micro_batch_divides_is_no_count_of_rows(divisor):
+    assert_refused(wide_job(divisor).line(zero(3), 2, MICRO), "divides a sum by", "--dataloader_drop_last")
 
 
 def test_only_a_short_micro_batch_that_the_run_reaches_is_refused():

@@ -1,7 +1,7 @@
 # The graph and the operators need no MLIR, and compile faster without it.
 add_library(
   ZeroccAten STATIC
-  Call.cpp CustomBackward.cpp Einsum.cpp Functions.cpp Operators.cpp Program.cpp
+  Call.cpp CustomBackward.cpp Einsum.cpp Functions.cpp MergedInputs.cpp Operators.cpp Program.cpp
   operators/Activations.cpp operators/Arithmetic.cpp operators/Creation.cpp operators/Indexing.cpp
   operators/Layers.cpp operators/Losses.cpp operators/Reductions.cpp operators/Shapes.cpp
   operators/Windows.cpp)

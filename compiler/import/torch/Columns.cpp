@@ -17,26 +17,6 @@ namespace zerocc::torch {
 /// Each element of a row is followed as a number of its own, which no index can be.
 constexpr int64_t kCodesPerColumn = int64_t{1} << 32, kMostBoundedElements = int64_t{1} << 22;
 
-/// Export takes one tensor that is given twice for one input, and leaves the earlier name unused.
-static void checkUnused(const Input &input, const Program &program, const std::string &file) {
-  const TensorMeta &meta = program.graph.tensors.at(input.value);
-  for (const Input &other : ArrayRef(program.inputs).drop_front(&input - program.inputs.data())) {
-    const TensorMeta &twin = program.graph.tensors.at(other.value);
-    if (other.role == Input::Data && other.isUsed && twin.shape == meta.shape &&
-        twin.type == meta.type)
-      fail("{}: the loss does not depend on '{}'. If the example gave one tensor for it and for "
-           "'{}', export took them for the same input; give a clone. Otherwise leave it out, or "
-           "export with zerocc-export",
-           file, input.name, other.name);
-  }
-}
-
-void Columns::checkForMergedInputs(const std::string &file) const {
-  for (const Input &input : program.inputs)
-    if (input.role == Input::Data && !input.isUsed)
-      checkUnused(input, program, file);
-}
-
 Columns::Columns(const Program &program, const std::string &file) : program(program) {
   for (const Input &input : program.inputs) {
     if (input.role != Input::Data || !input.isUsed)

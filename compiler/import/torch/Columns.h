@@ -17,9 +17,6 @@ public:
   /// Adds an argument to the current Scope's function.
   Tensor read(const Input &input);
 
-  /// Refuses an unused input that may have been the same tensor as another in the example.
-  void checkForMergedInputs(const std::string &file) const;
-
   /// Follows each use of indices back to the elements of a row that it holds, and bounds those.
   /// Returns the uses that must still be checked as the model runs.
   std::vector<Check> findBounds(std::vector<Check> uses);

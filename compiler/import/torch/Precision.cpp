@@ -43,6 +43,24 @@ bool isFloat(const runtime::NumberType *type) { return type->isFloat; }
 bool isFloat64(const runtime::NumberType *type) { return type->name == "F64"; }
 bool isBool(const runtime::NumberType *type) { return type->name == "BOOL"; }
 
+/// A float64 with no axis does not promote other floats: PyTorch first narrows it to their type.
+bool narrowsScalars(const Node &node, const Graph &graph) {
+  bool hasFloatsWithAxes = false;
+  for (const Argument &argument : node.arguments)
+    for (const std::string &name : argument.values) {
+      auto found = graph.tensors.find(name);
+      if (found == graph.tensors.end() || !found->second.type || found->second.shape.empty())
+        continue;
+      if (isFloat64(found->second.type))
+        return false;
+      hasFloatsWithAxes |= isFloat(found->second.type);
+    }
+
+  // The result of a comparison does not show in which type it was made.
+  Types results = resultTypes(node, graph);
+  return llvm::none_of(results, isFloat64) && (hasFloatsWithAxes || llvm::all_of(results, isFloat));
+}
+
 Value asFloats(Value tensor) {
   Scope &b = Scope::current();
   return b.convert(tensor, b.getF32Type());
@@ -92,6 +110,8 @@ void checkConversion(Value floats) {
 void refuseFloat64(const Node &node, const Graph &graph, const Operator &op) {
   Types results = resultTypes(node, graph);
   if (llvm::none_of(operandTypes(node, graph), isFloat64) && llvm::none_of(results, isFloat64))
+    return;
+  if (narrowsScalars(node, graph))
     return;
 
   constexpr std::string_view kCopies[] = {"to", "type_as", "clone", "lift_fresh_copy",

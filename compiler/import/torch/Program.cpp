@@ -121,6 +121,10 @@ Node readNode(const json::value &entry) {
   const json::object &metadata = entry.at("metadata").as_object();
   if (const json::value *trace = metadata.if_contains("stack_trace"))
     readTrace(trace->as_string(), node);
+  if (const json::value *function = metadata.if_contains("torch_fn")) {
+    std::string name = stringOf(*function);
+    node.function = name.substr(name.rfind('.') + 1);
+  }
   if (const json::value *stack = metadata.if_contains("nn_module_stack")) {
     node.module = readModule(stack->as_string());
     node.moduleDepth = 1 + std::ranges::count(stack->as_string(), ';');

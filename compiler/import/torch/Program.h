@@ -41,6 +41,8 @@ struct Node {
   bool isSymbolic = false;
   /// The path of the module whose `forward` it is in.
   std::string module;
+  /// The function of PyTorch that the model called, such as `kl_div`. It may be unknown.
+  std::string function;
   /// The innermost line that is not PyTorch's own. It may be unknown.
   Place place;
   /// Where each `forward` on the stack was, from the outermost, and how many modules were on it.

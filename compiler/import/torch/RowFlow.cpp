@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 using namespace mlir;
 using namespace zerocc::graph;
 
@@ -41,7 +43,8 @@ bool scalesWithOperands(Operation *op) {
 
 } // namespace
 
-RowFlow::RowFlow(Block &body, ArrayRef<Value> columns, int64_t rows) : rows(rows) {
+RowFlow::RowFlow(Block &body, ArrayRef<Value> columns, int64_t rows)
+    : rows(rows), columns(columns) {
   // One row is either real or filler.
   if (rows == 1)
     return;
@@ -68,9 +71,14 @@ std::string RowFlow::obstacle(Value loss) const {
   if (!state.meeting)
     return state.degree == 0 ? "" : "that is not a mean over the rows";
   auto place = state.meeting->getLoc()->findInstanceOf<FileLineColLoc>();
-  return fmt::format("its rows affect each other{}",
-                     place ? fmt::format(" at {}:{}", place.getFilename().str(), place.getLine())
-                           : "");
+  std::string where =
+      place ? fmt::format(" at {}:{}", place.getFilename().str(), place.getLine()) : "";
+
+  if (auto division = dyn_cast<arith::DivFOp>(state.meeting))
+    if (std::optional<double> divisor = splatOf(division.getRhs()))
+      return fmt::format("it divides a sum by {}{}, which may or may not count the rows", *divisor,
+                         where);
+  return "its rows affect each other" + where;
 }
 
 /// Absent if `tensor` has no rows, or has them spread over several axes.
@@ -134,21 +142,16 @@ RowFlow::Outcome RowFlow::followElementwise(Operation *op) {
   if (total == sources.end())
     return state;
   state.terms = state.stride == 0 ? total->terms : 1;
+  state.summed = total->summed;
+  state.laterTerms = total->laterTerms;
 
   if (isa<arith::MulFOp, arith::MulIOp>(op)) {
     state.degree = sources[0].degree + sources[1].degree;
     return state;
   }
   if (auto division = dyn_cast<arith::DivFOp>(op)) {
-    // Export has turned `len(x)`, and the count of a mean, into plain numbers.
-    double divisor = splatOf(division.getRhs()).value_or(0);
-    bool isMean = sources[0].degree == 1 && divisor > 0 &&
-                  std::fmod(divisor, static_cast<double>(rows)) == 0 &&
-                  std::fmod(static_cast<double>(state.terms), divisor) == 0;
-    if (isMean)
-      means.push_back(division);
-    state.degree = isMean ? 0 : sources[0].degree - sources[1].degree;
-    return state;
+    state.degree = sources[0].degree - sources[1].degree;
+    return followDivision(division, state);
   }
 
   // A total goes only with another, or with a number that is too small to be a count of rows, such
@@ -160,6 +163,59 @@ RowFlow::Outcome RowFlow::followElementwise(Operation *op) {
   }
   state.degree = isa<arith::CmpFOp, arith::CmpIOp>(op) ? 0 : total->degree;
   return state;
+}
+
+/// Export has turned `len(x)`, and the count of a mean, into plain numbers. `state` is the result's
+/// if the divisor is no such count.
+RowFlow::Outcome RowFlow::followDivision(arith::DivFOp op, State state) {
+  double divisor = splatOf(op.getRhs()).value_or(0);
+  bool mayCountRows = state.degree == 1 && divisor > 0 &&
+                      std::fmod(divisor, static_cast<double>(rows)) == 0 &&
+                      std::fmod(static_cast<double>(state.terms), divisor) == 0;
+  if (!mayCountRows)
+    return state;
+
+  auto count = static_cast<int64_t>(divisor);
+  if (op->hasAttr(kWrittenAttr)) {
+    if (!surelyCountsRows(count, state))
+      return {};
+  } else if (count <= state.laterTerms) {
+    // An operator counts what it has added itself, which in `x.sum(0).mean()` is not the rows.
+    return state;
+  }
+  means.push_back(op);
+  state.degree = 0;
+  return state;
+}
+
+/// Whether some of the lengths that one row of `tensor` has multiply to `number`.
+bool RowFlow::isProductOfOtherAxes(int64_t number, Value tensor) const {
+  std::optional<Axis> at = axisOf(tensor);
+  if (!at)
+    return false;
+  SmallVector<int64_t> lengths(shapeOf(tensor));
+  lengths[at->axis] /= rows;
+
+  std::set<int64_t> products{1};
+  for (int64_t length : lengths)
+    for (int64_t product : llvm::to_vector(products))
+      products.insert(product * length);
+  return products.contains(number);
+}
+
+/// Whether `divisor` is the rows times other axes of the terms of `total`, and cannot be explained
+/// without the rows, as the length of a sequence could be.
+bool RowFlow::surelyCountsRows(int64_t divisor, const State &total) const {
+  // A sum merges its axes first, and may be one of several.
+  SmallVector<Value> terms{total.summed};
+  while (isa_and_present<ReshapeOp, ReduceOp>(terms.back().getDefiningOp()))
+    terms.push_back(terms.back().getDefiningOp()->getOperand(0));
+
+  auto anyGives = [&](ArrayRef<Value> tensors, int64_t number) {
+    return llvm::any_of(tensors, [&](Value each) { return isProductOfOtherAxes(number, each); });
+  };
+  bool withRows = anyGives(terms, divisor / rows) || anyGives(columns, divisor / rows);
+  return withRows && !anyGives(terms, divisor) && !anyGives(columns, divisor);
 }
 
 /// A slice or a concatenation. Along the rows' own axis, it must keep to whole micro-batches.
@@ -189,13 +245,14 @@ RowFlow::Outcome RowFlow::followReduce(ReduceOp op) {
   state.terms *= adds ? shapeOf(op.getInput())[axis] : 1;
   if (!at || at->axis != axis) {
     state.stride = at ? strideOf(op, *at) : 0;
+    state.laterTerms *= adds ? shapeOf(op.getInput())[axis] : 1;
     return state;
   }
 
   if (!adds)
     return {};
   sums.emplace_back(op, *at);
-  return State{.degree = state.degree + 1, .terms = state.terms};
+  return State{.degree = state.degree + 1, .terms = state.terms, .summed = op.getInput()};
 }
 
 RowFlow::Outcome RowFlow::followLoss(CrossEntropyOp op) {
@@ -204,7 +261,7 @@ RowFlow::Outcome RowFlow::followLoss(CrossEntropyOp op) {
   if (at.axis != 0 || targets.value_or(at) != at)
     return {};
   sums.emplace_back(op, at);
-  return State{.degree = 1, .terms = shapeOf(op.getLogits())[0]};
+  return State{.degree = 1, .terms = shapeOf(op.getLogits())[0], .summed = op.getLogits()};
 }
 
 RowFlow::Outcome RowFlow::followMatmul(MatmulOp op) const {

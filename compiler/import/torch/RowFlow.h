@@ -11,6 +11,9 @@ public:
   /// `columns` are the arguments of `body` whose first axis counts the `rows`.
   RowFlow(mlir::Block &body, llvm::ArrayRef<mlir::Value> columns, int64_t rows);
 
+  /// On each division that the model spells out, until the rows have been followed.
+  static constexpr llvm::StringLiteral kWrittenAttr = "torch.written";
+
   /// Why leaving rows out of `sums` and `means` would not give the `loss` of the others, in words
   /// for the user. Empty if it would.
   std::string obstacle(mlir::Value loss) const;
@@ -39,6 +42,9 @@ private:
     int degree = 0;
     /// How many elements have been added up into each.
     int64_t terms = 1;
+    /// Of a total: the tensor whose rows were added up, and how many such sums have been since.
+    mlir::Value summed;
+    int64_t laterTerms = 1;
     /// Set if rows have met in a way that cannot be undone: the op at which they did.
     mlir::Operation *meeting = nullptr;
   };
@@ -48,6 +54,9 @@ private:
   std::optional<Axis> axisOf(mlir::Value tensor) const;
   Outcome follow(mlir::Operation *op);
   Outcome followElementwise(mlir::Operation *op);
+  Outcome followDivision(mlir::arith::DivFOp op, State state);
+  bool isProductOfOtherAxes(int64_t number, mlir::Value tensor) const;
+  bool surelyCountsRows(int64_t divisor, const State &total) const;
   Outcome followRange(mlir::Operation *op, int64_t axis, int64_t start) const;
   Outcome followReduce(graph::ReduceOp op);
   Outcome followLoss(graph::CrossEntropyOp op);
@@ -55,6 +64,7 @@ private:
   Outcome followGather(mlir::Operation *op) const;
   Outcome followScatter(graph::ScatterAddOp op) const;
 
+  llvm::SmallVector<mlir::Value> columns;
   llvm::DenseMap<mlir::Value, State> states;
 };
 

@@ -2,6 +2,7 @@
 
 #include "compiler/import/torch/Operators.h"
 #include "compiler/import/torch/Precision.h"
+#include "compiler/import/torch/RowFlow.h"
 #include "compiler/import/torch/Scope.h"
 #include "compiler/import/torch/Variable.h"
 
@@ -66,6 +67,17 @@ llvm::SmallVector<mlir::Operation *> opsAddedBy(llvm::function_ref<void()> add) 
   add();
   auto first = last ? std::next(last->getIterator()) : block.begin();
   return llvm::to_vector(llvm::make_pointer_range(llvm::make_range(first, block.end())));
+}
+
+/// Tells a division that the model spells out from one inside an operator, such as `mean`.
+void markWrittenDivisions(const Node &node, llvm::ArrayRef<mlir::Operation *> ops) {
+  // `kl_div` takes its `batchmean` in Python, with a node of its own.
+  bool divides = node.atenName().starts_with("div") || node.atenName().starts_with("true_divide");
+  if (!divides || node.function == "kl_div")
+    return;
+  for (mlir::Operation *op : ops)
+    if (mlir::isa<mlir::arith::DivFOp>(op))
+      op->setAttr(RowFlow::kWrittenAttr, mlir::UnitAttr::get(op->getContext()));
 }
 
 /// Where in a node's arguments the tensor is that result `index` may share its memory with.
@@ -137,7 +149,10 @@ private:
     refuseFloat64(node, graph, op);
 
     Tensors results;
-    checkIntegers(node, graph, opsAddedBy([&] { results = apply(op, call); }));
+    llvm::SmallVector<mlir::Operation *> added = opsAddedBy([&] { results = apply(op, call); });
+    checkIntegers(node, graph, added);
+    markWrittenDivisions(node, added);
+
     for (size_t index = 0; index < results.size(); ++index) {
       if (op.aliasing == Aliasing::Never || op.aliasing == Aliasing::IfUnchanged)
         results[index] = wrapped(results[index], *graph.tensors.at(node.results[index]).type);
