@@ -292,3 +292,7 @@ def test_a_missing_tokenizer_is_named(model):
 
 def test_the_input_is_never_overwritten(model):
     assert "also an input" in refusal(model, saved("a.txt", b"one"), "-o", "a.txt")
+    for name in ("data/dataset_info.json", "model.safetensors"):
+        assert "holds data or a model" in refusal(model, "a.txt", "-o", saved(name, b"{}"))
+    for _ in range(2):
+        cli.tokenize(["a.txt", "--tokenizer=.", "-o", "tokens.bin"])

@@ -46,6 +46,12 @@ def is_intact(path: Path) -> bool:
         return size >= HEADER.size and checksum(file, size) == file.read()
 
 
+def may_replace(path: Path) -> bool:
+    """Whether it is empty, or a token file."""
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) in (b"", MAGIC)
+
+
 def write_parts(
     file: BinaryIO, folder: Path, documents: Iterable[Document], is_text: bool, describe: Callable[[], Json]
 ) -> None:

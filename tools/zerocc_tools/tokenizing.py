@@ -9,10 +9,13 @@ from zerocc_tools import cache
 from zerocc_tools.chat.formats import template_file
 from zerocc_tools.encoding import Encoder
 from zerocc_tools.errors import InputError, warn
+from zerocc_tools.files import READERS
 from zerocc_tools.model import ModelFolder
 from zerocc_tools.options import Options
 from zerocc_tools.sources import Source
-from zerocc_tools.token_file import write_token_file
+from zerocc_tools.token_file import may_replace, write_token_file
+
+KEPT_SUFFIXES = (*READERS, ".safetensors", ".bin", ".pt2")
 
 
 class Tokenizing:
@@ -31,6 +34,9 @@ class Tokenizing:
         """Returns the warnings."""
         if output.exists() and any(map(output.samefile, self.inputs)):
             raise InputError(f"'--output' is {output}, which is also an input; name another file")
+        if output.suffix.lower() in KEPT_SUFFIXES and output.is_file() and not may_replace(output):
+            raise InputError(f"'--output' is {output}, which holds data or a model; name another file")
+
         documents = itertools.chain.from_iterable(map(self.encoder.encode, self.sources))
         write_token_file(output, documents, self.sources[0].is_text, self.encoder.description, mode)
         return self.encoder.warnings
