@@ -5,8 +5,8 @@
 #include "passes/Passes.h"
 #include "passes/graph/Head.h"
 #include "passes/sched/Graft.h"
-#include "runtime/plan/Plan.h"
-#include "runtime/support/Format.h"
+#include "runtime/base/Format.h"
+#include "runtime/formats/Plan.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"

@@ -2,7 +2,7 @@
 #define ZEROCC_COMPILER_PIPELINE_H
 
 #include "compiler/RowLengths.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

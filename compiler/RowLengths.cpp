@@ -1,6 +1,6 @@
 #include "compiler/RowLengths.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"

@@ -9,7 +9,7 @@ add_library(ZeroccPlanner STATIC
   planner/BucketCosts.cpp planner/Buckets.cpp planner/BucketUses.cpp planner/CostModel.cpp
   planner/Estimate.cpp planner/Explain.cpp planner/Placement.cpp planner/Recomputation.cpp
   planner/Schedule.cpp planner/Search.cpp planner/Space.cpp planner/Timeline.cpp)
-target_link_libraries(ZeroccPlanner PUBLIC ZeroccSupport)
+target_link_libraries(ZeroccPlanner PUBLIC ZeroccBase)
 
 add_library(ZeroccPasses STATIC
   Costs.cpp Utilities.cpp

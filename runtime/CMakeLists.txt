@@ -1,12 +1,12 @@
-add_subdirectory(plan)
-add_subdirectory(report)
-add_subdirectory(support)
+add_subdirectory(base)
+add_subdirectory(formats)
+add_subdirectory(profile)
 
 # What `zerocc train` shares with a training binary.
 add_library(ZeroccRunFlags STATIC Hyperparameters.cpp RunFlags.cpp data/DataFlags.cpp
                                   launch/Launcher.cpp)
 set_property(SOURCE RunFlags.cpp PROPERTY COMPILE_DEFINITIONS ZEROCC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ZeroccRunFlags PUBLIC ZeroccPlan)
+target_link_libraries(ZeroccRunFlags PUBLIC ZeroccFormats)
 
 # Ranks prove themselves with its HMAC. Static, so that a compiled binary does not need it.
 find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
@@ -15,9 +15,9 @@ find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      calibrate/*.cpp checkpoint/*.cpp data/*.cpp exec/*.cpp launch/*.cpp train/*.cpp weights/*.cpp)
 list(REMOVE_ITEM sources data/DataFlags.cpp launch/Launcher.cpp)
-add_library(ZeroccRuntime STATIC Hash.cpp ${sources})
-target_link_libraries(ZeroccRuntime PUBLIC ZeroccRunFlags ZeroccTimeline
-                      PRIVATE ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY} ${SODIUM_LIBRARY})
+add_library(ZeroccRuntime STATIC ${sources})
+target_link_libraries(ZeroccRuntime PUBLIC ZeroccRunFlags ZeroccProfile
+                      PRIVATE ${SODIUM_LIBRARY})
 
 add_library(ZeroccRuntimeCpu STATIC cpu/Backend.cpp cpu/Communicator.cpp cpu/Device.cpp
                                     cpu/Linked.cpp cpu/Mesh.cpp cpu/Network.cpp cpu/Staging.cpp
@@ -27,8 +27,8 @@ target_link_libraries(ZeroccRuntimeCpu PUBLIC ZeroccRuntime ZeroccKernelsCpu)
 add_library(ZeroccMain STATIC Main.cpp)
 target_link_libraries(ZeroccMain PUBLIC ZeroccRuntime)
 
-zerocc_use_support(ZeroccMain ZeroccPlan ZeroccReport ZeroccRunFlags ZeroccRuntime ZeroccRuntimeCpu
-                   ZeroccTimeline)
+zerocc_use_base(ZeroccMain ZeroccFormats ZeroccRunFlags ZeroccRuntime ZeroccRuntimeCpu
+                   ZeroccProfile)
 
 if(ZEROCC_CUDA)
   add_subdirectory(cuda)

@@ -4,7 +4,7 @@
 #define ZEROCC_RUNTIME_COMMUNICATOR_H
 
 #include "runtime/Device.h"
-#include "runtime/plan/Traffic.h"
+#include "runtime/formats/Traffic.h"
 
 #include <memory>
 

@@ -1,7 +1,7 @@
 #include "runtime/Hyperparameters.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
 
 #include <fmt/format.h>
 

@@ -5,7 +5,7 @@
 
 #include "kernels/Step.h"
 #include "runtime/RunFlags.h"
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {
 

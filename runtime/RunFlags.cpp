@@ -1,7 +1,7 @@
 #include "runtime/RunFlags.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Paths.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Paths.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

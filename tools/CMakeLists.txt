@@ -1,14 +1,10 @@
 add_executable(zerocc-kernel-bench bench/KernelBench.cpp)
-target_link_libraries(zerocc-kernel-bench PRIVATE ZeroccKernelsCpu ZeroccSupport)
-
-add_executable(zerocc-dump zerocc-dump.cpp)
-target_link_libraries(zerocc-dump PRIVATE ZeroccReport ZeroccRunFlags)
+target_link_libraries(zerocc-kernel-bench PRIVATE ZeroccKernelsCpu ZeroccBase)
 
 include(cmake/PythonTools.cmake)
 
-add_executable(zerocc zerocc.cpp)
-target_link_libraries(zerocc PRIVATE ZeroccDriver)
-add_dependencies(zerocc ZeroccPythonTools ZeroccRuntimeLibraries)
+add_subdirectory(driver)
+add_subdirectory(dump)
 
 add_executable(zerocc-opt zerocc-opt.cpp)
 target_link_libraries(zerocc-opt PUBLIC ZeroccCodegen ZeroccPasses)
@@ -17,8 +13,8 @@ target_compile_definitions(zerocc-opt PRIVATE ZEROCC_VERSION="${PROJECT_VERSION}
 
 add_executable(zerocc-migration-page MigrationPage.cpp)
 target_link_libraries(zerocc-migration-page PUBLIC ZeroccConfig)
-zerocc_use_support(zerocc-migration-page)
+zerocc_use_base(zerocc-migration-page)
 
 add_executable(zerocc-operator-page OperatorPage.cpp)
 target_link_libraries(zerocc-operator-page PUBLIC ZeroccAten)
-zerocc_use_support(zerocc-operator-page)
+zerocc_use_base(zerocc-operator-page)

@@ -2,8 +2,8 @@
 
 #include "compiler/config/ForeignFlags.h"
 #include "compiler/config/Keys.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 // Writes docs/reference/operators.md from the table that the importer reads.
 
 #include "compiler/import/torch/Operators.h"
-#include "runtime/support/File.h"
+#include "runtime/base/File.h"
 
 int main(int argc, char **argv) try {
   using namespace zerocc;

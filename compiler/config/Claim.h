@@ -1,7 +1,7 @@
 #ifndef ZEROCC_COMPILER_CONFIG_CLAIM_H
 #define ZEROCC_COMPILER_CONFIG_CLAIM_H
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <optional>
 

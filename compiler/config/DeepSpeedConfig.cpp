@@ -1,7 +1,7 @@
 #include "compiler/config/DeepSpeedConfig.h"
 
 #include "compiler/config/Strings.h"
-#include "runtime/support/File.h"
+#include "runtime/base/File.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"

@@ -1,6 +1,6 @@
 #include "compiler/config/Field.h"
 
-#include "runtime/support/Paths.h"
+#include "runtime/base/Paths.h"
 
 #include "llvm/ADT/StringRef.h"
 

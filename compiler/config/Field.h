@@ -1,8 +1,8 @@
 #ifndef ZEROCC_COMPILER_CONFIG_FIELD_H
 #define ZEROCC_COMPILER_CONFIG_FIELD_H
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
 
 #include <memory>
 #include <vector>

@@ -2,7 +2,7 @@
 
 #include "compiler/config/Field.h"
 #include "compiler/config/Units.h"
-#include "runtime/plan/HardwareFile.h"
+#include "runtime/formats/HardwareFile.h"
 
 #include <fmt/format.h>
 

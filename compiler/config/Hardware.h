@@ -3,8 +3,8 @@
 #ifndef ZEROCC_COMPILER_CONFIG_HARDWARE_H
 #define ZEROCC_COMPILER_CONFIG_HARDWARE_H
 
-#include "runtime/plan/Plan_generated.h"
-#include "runtime/plan/Rates.h"
+#include "runtime/formats/Plan_generated.h"
+#include "runtime/formats/Rates.h"
 
 #include <string>
 #include <vector>

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_COMPILER_CONFIG_KEYS_H
 #define ZEROCC_COMPILER_CONFIG_KEYS_H
 
-#include "runtime/support/Json.h"
+#include "runtime/base/Json.h"
 
 #include <span>
 #include <vector>

@@ -3,8 +3,8 @@
 #include "compiler/config/Field.h"
 #include "compiler/config/ForeignFlags.h"
 #include "compiler/config/Yaml.h"
-#include "runtime/support/File.h"
-#include "runtime/support/Paths.h"
+#include "runtime/base/File.h"
+#include "runtime/base/Paths.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"

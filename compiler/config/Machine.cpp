@@ -1,10 +1,10 @@
 #include "compiler/config/Machine.h"
 
+#include "runtime/base/Error.h"
+#include "runtime/base/HostMemory.h"
+#include "runtime/base/Paths.h"
+#include "runtime/formats/HardwareFile.h"
 #include "runtime/launch/Launcher.h"
-#include "runtime/plan/HardwareFile.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/HostMemory.h"
-#include "runtime/support/Paths.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"

@@ -3,7 +3,7 @@
 #include "compiler/config/Claim.h"
 #include "compiler/config/Extensions.h"
 #include "compiler/config/Units.h"
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc {
 namespace {

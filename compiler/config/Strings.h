@@ -3,7 +3,7 @@
 #ifndef ZEROCC_COMPILER_CONFIG_STRINGS_H
 #define ZEROCC_COMPILER_CONFIG_STRINGS_H
 
-#include "runtime/support/Json.h"
+#include "runtime/base/Json.h"
 
 #include "llvm/ADT/StringRef.h"
 

@@ -1,6 +1,6 @@
 #include "compiler/config/Units.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "llvm/ADT/StringRef.h"
 

@@ -1,9 +1,9 @@
 #include "compiler/config/Yaml.h"
 
 #include "compiler/config/Strings.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
-#include "runtime/support/Json.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
+#include "runtime/base/Json.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"

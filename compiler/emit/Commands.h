@@ -2,7 +2,7 @@
 #define ZEROCC_COMPILER_EMIT_COMMANDS_H
 
 #include "dialects/sched/Access.h"
-#include "runtime/plan/Plan_generated.h"
+#include "runtime/formats/Plan_generated.h"
 
 namespace zerocc {
 

@@ -4,7 +4,7 @@
 #include "kernels/cuda/Limits.h"
 #include "passes/graph/Checks.h"
 #include "passes/sched/Graft.h"
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 #include <cstring>
 

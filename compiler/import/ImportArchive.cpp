@@ -7,7 +7,7 @@
 #include "compiler/import/torch/State.h"
 #include "compiler/import/torch/Translate.h"
 #include "passes/Utilities.h"
-#include "runtime/data/TokenColumns.h"
+#include "runtime/formats/TokenColumns.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"

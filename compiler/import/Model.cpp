@@ -1,7 +1,7 @@
 #include "compiler/import/Model.h"
 
-#include "runtime/support/File.h"
-#include "runtime/weights/Archive.h"
+#include "runtime/base/File.h"
+#include "runtime/formats/Archive.h"
 
 namespace fs = std::filesystem;
 

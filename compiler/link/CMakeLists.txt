@@ -1,4 +1,4 @@
-set(shared_targets ZeroccMain ZeroccRuntime ZeroccRunFlags ZeroccTimeline ZeroccPlan ZeroccSupport)
+set(shared_targets ZeroccMain ZeroccRuntime ZeroccRunFlags ZeroccProfile ZeroccFormats ZeroccBase)
 set(cpu_targets ${shared_targets} ZeroccRuntimeCpu ZeroccKernelsCpu)
 set(shared_libraries $<TARGET_FILE:Boost::json> ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY}
                      ${SODIUM_LIBRARY})
@@ -28,5 +28,5 @@ configure_file(Libraries.h.in Libraries.h.in @ONLY)
 file(GENERATE OUTPUT Libraries.h INPUT ${CMAKE_CURRENT_BINARY_DIR}/Libraries.h.in)
 
 add_library(ZeroccLink STATIC Link.cpp)
-target_link_libraries(ZeroccLink PUBLIC ZeroccCodegen ZeroccPlan)
+target_link_libraries(ZeroccLink PUBLIC ZeroccCodegen ZeroccFormats)
 zerocc_use_mlir(ZeroccLink)

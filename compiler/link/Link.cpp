@@ -4,9 +4,9 @@
 #include "passes/codegen/Cubins.h"
 #include "passes/codegen/HostObject.h"
 #include "passes/codegen/Tool.h"
-#include "runtime/plan/Plan.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
+#include "runtime/formats/Plan.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_COMPILER_LINK_LINK_H
 #define ZEROCC_COMPILER_LINK_LINK_H
 
-#include "runtime/plan/Plan_generated.h"
+#include "runtime/formats/Plan_generated.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/Kernels.h"
 #include "kernels/cpu/VectorKernels.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 namespace zerocc::kernels::cpu {
 namespace {

@@ -1,7 +1,7 @@
 add_library(ZeroccKernelsCpu STATIC Attention.cpp Elementwise.cpp Isa.cpp Matmul.cpp OneDnn.cpp
                                     ThreadPool.cpp Workspace.cpp)
 # Only Matmul.cpp and OneDnn.cpp need the last two. oneDNN's CMake package would demand OpenCL.
-target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccSupport Threads::Threads dnnl gomp)
+target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccBase Threads::Threads dnnl gomp)
 
 # Compiles `source` for one instruction set; `features` is clang's target attribute.
 function(zerocc_vector_kernels source isa lanes features)

@@ -1,7 +1,7 @@
 #include "kernels/cpu/Isa.h"
 
 #include "kernels/cpu/VectorKernels.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <algorithm>
 #include <cstdlib>

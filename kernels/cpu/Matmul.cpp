@@ -6,7 +6,7 @@
 #include "kernels/cpu/Bf16Matmul.h"
 #include "kernels/cpu/OneDnn.h"
 #include "kernels/cpu/VectorKernels.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <array>
 #include <limits>

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_KERNELS_CUDA_API_H
 #define ZEROCC_KERNELS_CUDA_API_H
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <cuda_runtime_api.h>
 

@@ -3,12 +3,12 @@ set(device_sources Attention.cu AttentionGrad.cu Norm.cu Step.cu Sums.cu)
 # Host code that calls NVIDIA's libraries. The tests link the same objects to stand-ins.
 add_library(ZeroccKernelsCudaHost OBJECT FusedAttention.cpp Matmul.cpp Queue.cpp)
 target_include_directories(ZeroccKernelsCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccSupport)
+target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccBase)
 
 add_library(ZeroccKernelsCuda STATIC ${device_sources} Cudnn.cpp Nvrtc.cpp
                                      $<TARGET_OBJECTS:ZeroccKernelsCudaHost>)
 # CUDA::nvrtc would also link the driver, and then no program would start without one.
-target_link_libraries(ZeroccKernelsCuda PUBLIC ZeroccSupport CUDA::cudart_static CUDA::cublasLt
+target_link_libraries(ZeroccKernelsCuda PUBLIC ZeroccBase CUDA::cudart_static CUDA::cublasLt
                                                ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY})
 target_include_directories(ZeroccKernelsCuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR}
                                                             ${CUDNN_FRONTEND_INCLUDE_DIR})

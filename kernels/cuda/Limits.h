@@ -4,7 +4,7 @@
 #define ZEROCC_KERNELS_CUDA_LIMITS_H
 
 #include "kernels/cuda/Launches.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 namespace zerocc::kernels::cuda {
 

@@ -1,6 +1,6 @@
 #include "kernels/cuda/Nvrtc.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <nvrtc.h>
 

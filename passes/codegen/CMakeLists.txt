@@ -9,7 +9,7 @@ add_library(ZeroccCodegen STATIC
   Arithmetic.cpp CodegenGpu.cpp CodegenHost.cpp Cubins.cpp EmitMovement.cpp EmitReductions.cpp
   Emitter.cpp HostObject.cpp Index.cpp KernelShape.cpp Lowering.cpp Machine.cpp Tool.cpp)
 add_dependencies(ZeroccCodegen ZeroccCodegenIncGen)
-target_link_libraries(ZeroccCodegen PUBLIC ZeroccGraph ZeroccSupport)
+target_link_libraries(ZeroccCodegen PUBLIC ZeroccGraph ZeroccBase)
 zerocc_use_mlir(ZeroccCodegen)
 
 if(ZEROCC_CUDA)

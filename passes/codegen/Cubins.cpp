@@ -4,8 +4,8 @@
 #include "passes/codegen/Machine.h"
 #include "passes/codegen/Passes.h"
 #include "passes/codegen/Tool.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/IR/Intrinsics.h"

@@ -2,7 +2,7 @@
 
 #include "passes/codegen/Lowering.h"
 #include "passes/codegen/Passes.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/IR/IRBuilder.h"

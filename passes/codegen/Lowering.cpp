@@ -1,7 +1,7 @@
 #include "passes/codegen/Lowering.h"
 
 #include "dialects/graph/Graph.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"

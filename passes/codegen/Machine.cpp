@@ -1,6 +1,6 @@
 #include "passes/codegen/Machine.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"

@@ -2,7 +2,7 @@
 
 #include "dialects/graph/Evaluator.h"
 #include "kernels/Step.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 using namespace mlir;
 using namespace zerocc;

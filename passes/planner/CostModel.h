@@ -3,7 +3,7 @@
 #ifndef ZEROCC_PASSES_PLANNER_COSTMODEL_H
 #define ZEROCC_PASSES_PLANNER_COSTMODEL_H
 
-#include "runtime/plan/Rates.h"
+#include "runtime/formats/Rates.h"
 
 #include <algorithm>
 #include <cstdint>

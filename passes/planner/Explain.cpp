@@ -1,7 +1,7 @@
 #include "passes/planner/Explain.h"
 
 #include "passes/planner/BucketCosts.h"
-#include "runtime/support/Format.h"
+#include "runtime/base/Format.h"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 #include "kernels/Layout.h"
 #include "passes/Passes.h"
 #include "passes/sched/Replay.h"
-#include "runtime/support/Format.h"
+#include "runtime/base/Format.h"
 
 namespace zerocc {
 #define GEN_PASS_DEF_SCHEDVERIFY

@@ -1,10 +1,10 @@
 #include "runtime/calibrate/Calibrate.h"
 
+#include "runtime/base/Error.h"
+#include "runtime/base/HostMemory.h"
 #include "runtime/calibrate/Rounds.h"
+#include "runtime/formats/HardwareFile.h"
 #include "runtime/launch/SharedMemory.h"
-#include "runtime/plan/HardwareFile.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/HostMemory.h"
 
 #include <fmt/format.h>
 

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_RUNTIME_CALIBRATE_FIT_H
 #define ZEROCC_RUNTIME_CALIBRATE_FIT_H
 
-#include "runtime/plan/Rates.h"
+#include "runtime/formats/Rates.h"
 
 #include <span>
 #include <vector>

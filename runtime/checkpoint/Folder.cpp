@@ -1,8 +1,8 @@
 #include "runtime/checkpoint/Folder.h"
 
+#include "runtime/base/Error.h"
+#include "runtime/base/Paths.h"
 #include "runtime/checkpoint/Shards.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Paths.h"
 
 #include <charconv>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "runtime/checkpoint/Manifest.h"
 
-#include "runtime/Hash.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
-#include "runtime/support/Json.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
+#include "runtime/base/Hash.h"
+#include "runtime/base/Json.h"
 
 #include <cfloat>
 

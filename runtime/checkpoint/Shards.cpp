@@ -1,7 +1,7 @@
 #include "runtime/checkpoint/Shards.h"
 
-#include "runtime/Hash.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Hash.h"
 
 #include <algorithm>
 #include <cstring>

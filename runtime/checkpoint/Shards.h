@@ -3,9 +3,9 @@
 #ifndef ZEROCC_RUNTIME_CHECKPOINT_SHARDS_H
 #define ZEROCC_RUNTIME_CHECKPOINT_SHARDS_H
 
+#include "runtime/base/Json.h"
 #include "runtime/checkpoint/Manifest.h"
-#include "runtime/support/Json.h"
-#include "runtime/weights/Safetensors.h"
+#include "runtime/formats/Safetensors.h"
 
 #include <functional>
 

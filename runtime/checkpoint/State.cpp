@@ -1,7 +1,7 @@
 #include "runtime/checkpoint/State.h"
 
-#include "runtime/Hash.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Hash.h"
 
 #include <fmt/format.h>
 

@@ -1,9 +1,9 @@
 #include "runtime/cpu/Backend.h"
 
+#include "runtime/base/Error.h"
+#include "runtime/base/HostMemory.h"
 #include "runtime/cpu/Communicator.h"
 #include "runtime/cpu/Device.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/HostMemory.h"
 
 #include <fmt/format.h>
 

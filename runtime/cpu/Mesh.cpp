@@ -1,8 +1,8 @@
 #include "runtime/cpu/Mesh.h"
 
+#include "runtime/base/Environment.h"
 #include "runtime/launch/Handshake.h"
 #include "runtime/launch/Vitals.h"
-#include "runtime/support/Environment.h"
 
 #include <ifaddrs.h>
 #include <netdb.h>

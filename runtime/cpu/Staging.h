@@ -3,8 +3,8 @@
 #ifndef ZEROCC_RUNTIME_CPU_STAGING_H
 #define ZEROCC_RUNTIME_CPU_STAGING_H
 
+#include "runtime/formats/Plan.h"
 #include "runtime/launch/SharedMemory.h"
-#include "runtime/plan/Plan.h"
 
 #include <array>
 

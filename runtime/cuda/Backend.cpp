@@ -1,10 +1,10 @@
 // The CUDA target's `createBackend`. The r-th rank of a host runs on visible GPU r, modulo their
 // number.
 
+#include "runtime/base/Environment.h"
 #include "runtime/cuda/Communicator.h"
 #include "runtime/cuda/Machine.h"
 #include "runtime/cuda/NcclSettings.h"
-#include "runtime/support/Environment.h"
 
 #include <cstdlib>
 

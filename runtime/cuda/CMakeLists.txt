@@ -10,11 +10,11 @@ add_library(ZeroccRuntimeCudaHost OBJECT Backend.cpp Communicator.cpp Device.cpp
                                          HostCalls.cpp Machine.cpp NcclSettings.cpp Watchdog.cpp)
 target_include_directories(ZeroccRuntimeCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                                                                ${NCCL_INCLUDE_DIR})
-target_link_libraries(ZeroccRuntimeCudaHost PUBLIC ZeroccKernelsCpu ZeroccPlan Threads::Threads
+target_link_libraries(ZeroccRuntimeCudaHost PUBLIC ZeroccKernelsCpu ZeroccFormats Threads::Threads
                                                    ${CMAKE_DL_LIBS})
 add_dependencies(ZeroccRuntimeCudaHost ZeroccPlanSchema)
-zerocc_use_support(ZeroccRuntimeCudaHost)
+zerocc_use_base(ZeroccRuntimeCudaHost)
 
 add_library(ZeroccRuntimeCuda STATIC $<TARGET_OBJECTS:ZeroccRuntimeCudaHost>)
-target_link_libraries(ZeroccRuntimeCuda PUBLIC ZeroccKernelsCpu ZeroccKernelsCuda ZeroccPlan
+target_link_libraries(ZeroccRuntimeCuda PUBLIC ZeroccKernelsCpu ZeroccKernelsCuda ZeroccFormats
                                                ${NCCL_LIBRARY})

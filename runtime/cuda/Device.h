@@ -9,8 +9,8 @@
 #include "runtime/cuda/Graphs.h"
 #include "runtime/cuda/HostCalls.h"
 #include "runtime/cuda/Watchdog.h"
+#include "runtime/formats/Plan.h"
 #include "runtime/launch/Vitals.h"
-#include "runtime/plan/Plan.h"
 
 #include <deque>
 

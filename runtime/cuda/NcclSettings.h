@@ -3,7 +3,7 @@
 #ifndef ZEROCC_RUNTIME_CUDA_NCCLSETTINGS_H
 #define ZEROCC_RUNTIME_CUDA_NCCLSETTINGS_H
 
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime::cuda {
 

@@ -1,9 +1,9 @@
 #include "runtime/data/Batches.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/data/Permutation.h"
 #include "runtime/data/TensorRows.h"
-#include "runtime/data/TokenColumns.h"
-#include "runtime/support/Error.h"
+#include "runtime/formats/TokenColumns.h"
 
 #include <fmt/format.h>
 

@@ -2,7 +2,7 @@
 #define ZEROCC_RUNTIME_DATA_BATCHES_H
 
 #include "runtime/data/Dataset.h"
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {
 

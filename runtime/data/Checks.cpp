@@ -1,6 +1,6 @@
 #include "runtime/data/Checks.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 namespace zerocc::runtime {
 

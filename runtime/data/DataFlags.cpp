@@ -1,7 +1,7 @@
 #include "runtime/data/DataFlags.h"
 
 #include "runtime/RunFlags.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <CLI/App.hpp>
 

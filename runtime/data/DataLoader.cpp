@@ -1,9 +1,9 @@
 #include "runtime/data/DataLoader.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/data/TensorRows.h"
-#include "runtime/data/TokenColumns.h"
 #include "runtime/data/TokenDescription.h"
-#include "runtime/support/Error.h"
+#include "runtime/formats/TokenColumns.h"
 
 namespace zerocc::runtime {
 namespace {

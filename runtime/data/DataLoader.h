@@ -4,7 +4,7 @@
 #include "runtime/RunFlags.h"
 #include "runtime/data/Dataset.h"
 #include "runtime/data/Tokenizer.h"
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {
 

@@ -1,10 +1,10 @@
 #include "runtime/data/Dataset.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/data/Permutation.h"
 #include "runtime/data/Spool.h"
 #include "runtime/data/Sweep.h"
 #include "runtime/data/TensorRows.h"
-#include "runtime/support/Error.h"
 
 #include <fmt/format.h>
 

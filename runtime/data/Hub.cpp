@@ -1,8 +1,8 @@
 #include "runtime/data/Hub.h"
 
+#include "runtime/base/File.h"
+#include "runtime/base/Json.h"
 #include "runtime/data/PythonTool.h"
-#include "runtime/support/File.h"
-#include "runtime/support/Json.h"
 
 #include <algorithm>
 #include <optional>

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_DATA_PERMUTATION_H
 #define ZEROCC_RUNTIME_DATA_PERMUTATION_H
 
-#include "runtime/Hash.h"
+#include "runtime/base/Hash.h"
 
 #include <algorithm>
 

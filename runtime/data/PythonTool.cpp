@@ -1,9 +1,9 @@
 #include "runtime/data/PythonTool.h"
 
+#include "runtime/base/Environment.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
 #include "runtime/launch/Processes.h"
-#include "runtime/support/Environment.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "runtime/data/Spool.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <cstring>
 #include <fcntl.h>

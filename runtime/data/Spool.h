@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_DATA_SPOOL_H
 #define ZEROCC_RUNTIME_DATA_SPOOL_H
 
-#include "runtime/support/File.h"
+#include "runtime/base/File.h"
 
 #include <cstdio>
 #include <memory>

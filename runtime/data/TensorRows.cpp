@@ -1,8 +1,8 @@
 #include "runtime/data/TensorRows.h"
 
-#include "runtime/Hash.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Hash.h"
 #include "runtime/data/Sweep.h"
-#include "runtime/support/Error.h"
 
 #include <fmt/format.h>
 

@@ -2,8 +2,8 @@
 #define ZEROCC_RUNTIME_DATA_TENSORROWS_H
 
 #include "runtime/data/WatchedFile.h"
-#include "runtime/weights/NumberType.h"
-#include "runtime/weights/Safetensors.h"
+#include "runtime/formats/NumberType.h"
+#include "runtime/formats/Safetensors.h"
 
 namespace zerocc::runtime {
 

@@ -1,6 +1,6 @@
 #include "runtime/data/TokenDescription.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H
 #define ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H
 
-#include "runtime/support/Json.h"
+#include "runtime/base/Json.h"
 
 #include <map>
 #include <vector>

@@ -1,8 +1,8 @@
 // Reads the token files that tools/zerocc_tools/token_file.py writes; docs/data.md has the layout.
 
+#include "runtime/base/Error.h"
 #include "runtime/data/Documents.h"
 #include "runtime/data/Sweep.h"
-#include "runtime/support/Error.h"
 
 #include <cstring>
 #include <utility>

@@ -1,9 +1,9 @@
 // Reads .jsonl rows that are tokens already, which needs no Python.
 
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
 #include "runtime/data/DocumentSpool.h"
 #include "runtime/data/Sweep.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
 
 #include <algorithm>
 #include <optional>

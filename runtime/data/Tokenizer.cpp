@@ -1,7 +1,7 @@
 #include "runtime/data/Tokenizer.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/data/PythonTool.h"
-#include "runtime/support/Error.h"
 
 namespace zerocc::runtime {
 namespace {

@@ -1,7 +1,7 @@
 #include "runtime/data/WatchedFile.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/data/Sweep.h"
-#include "runtime/support/Error.h"
 
 #include <array>
 #include <atomic>

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_DATA_WATCHEDFILE_H
 #define ZEROCC_RUNTIME_DATA_WATCHEDFILE_H
 
-#include "runtime/support/File.h"
+#include "runtime/base/File.h"
 
 #include <cstdint>
 

@@ -1,7 +1,7 @@
 #include "runtime/exec/Arena.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Format.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Format.h"
 
 #include <cstring>
 

@@ -2,9 +2,9 @@
 #define ZEROCC_RUNTIME_EXEC_ARENA_H
 
 #include "runtime/Device.h"
-#include "runtime/plan/Plan.h"
-#include "runtime/support/HostMemory.h"
-#include "runtime/support/SwapFile.h"
+#include "runtime/base/HostMemory.h"
+#include "runtime/base/SwapFile.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {
 

@@ -1,6 +1,6 @@
 #include "runtime/exec/Executor.h"
 
-#include "runtime/report/Describe.h"
+#include "runtime/profile/Describe.h"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,7 @@
 #define ZEROCC_RUNTIME_EXEC_PROFILE_H
 
 #include "runtime/Device.h"
-#include "runtime/report/Timeline.h"
+#include "runtime/profile/Timeline.h"
 
 #include <unordered_map>
 

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_EXEC_STEPTALLY_H
 #define ZEROCC_RUNTIME_EXEC_STEPTALLY_H
 
-#include "runtime/plan/Traffic.h"
+#include "runtime/formats/Traffic.h"
 
 #include <fmt/core.h>
 

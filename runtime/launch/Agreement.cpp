@@ -1,6 +1,6 @@
 #include "runtime/launch/Agreement.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 namespace zerocc::runtime {
 

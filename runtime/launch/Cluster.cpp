@@ -1,6 +1,6 @@
 #include "runtime/launch/Cluster.h"
 
-#include "runtime/Hash.h"
+#include "runtime/base/Hash.h"
 #include "runtime/launch/Vitals.h"
 
 #include <climits>

@@ -1,6 +1,6 @@
 #include "runtime/launch/Identity.h"
 
-#include "runtime/Hash.h"
+#include "runtime/base/Hash.h"
 #include "runtime/launch/Connection.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_LAUNCH_IDENTITY_H
 #define ZEROCC_RUNTIME_LAUNCH_IDENTITY_H
 
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 #include <string>
 #include <vector>

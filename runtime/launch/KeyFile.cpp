@@ -1,7 +1,7 @@
 #include "runtime/launch/KeyFile.h"
 
+#include "runtime/base/Environment.h"
 #include "runtime/launch/Handshake.h"
-#include "runtime/support/Environment.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 #include "runtime/launch/Launcher.h"
 
-#include "runtime/support/Environment.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Environment.h"
+#include "runtime/base/Error.h"
 
 #include <algorithm>
 #include <charconv>

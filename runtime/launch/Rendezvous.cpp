@@ -1,6 +1,6 @@
 #include "runtime/launch/Rendezvous.h"
 
-#include "runtime/Hash.h"
+#include "runtime/base/Hash.h"
 #include "runtime/launch/Handshake.h"
 #include "runtime/launch/KeyFile.h"
 #include "runtime/launch/TorchStore.h"

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_RUNTIME_LAUNCH_VITALS_H
 #define ZEROCC_RUNTIME_LAUNCH_VITALS_H
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <atomic>
 #include <csignal>

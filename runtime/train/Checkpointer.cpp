@@ -1,9 +1,9 @@
 #include "runtime/train/Checkpointer.h"
 
-#include "runtime/Hash.h"
+#include "runtime/base/Hash.h"
+#include "runtime/base/Paths.h"
 #include "runtime/checkpoint/State.h"
 #include "runtime/launch/Vitals.h"
-#include "runtime/support/Paths.h"
 #include "runtime/train/Export.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/Settings.h"

@@ -1,8 +1,8 @@
 #include "runtime/train/Export.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/checkpoint/State.h"
 #include "runtime/launch/Launcher.h"
-#include "runtime/support/Error.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/Settings.h"
 

@@ -1,10 +1,10 @@
 #include "runtime/train/Job.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/data/Hub.h"
-#include "runtime/support/Error.h"
+#include "runtime/formats/Archive.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/RunInputs.h"
-#include "runtime/weights/Archive.h"
 #include "runtime/weights/UntrainedTokens.h"
 
 #include <fmt/format.h>

@@ -1,6 +1,6 @@
 #include "runtime/train/Monitor.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 #include "runtime/train/OutputFolder.h"
 
 #include <algorithm>

@@ -1,9 +1,9 @@
 #include "runtime/train/OutputFolder.h"
 
+#include "runtime/base/Format.h"
+#include "runtime/base/ModelFolder.h"
+#include "runtime/base/Paths.h"
 #include "runtime/checkpoint/Folder.h"
-#include "runtime/support/Format.h"
-#include "runtime/support/ModelFolder.h"
-#include "runtime/support/Paths.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/RunSummary.h"
 

@@ -1,9 +1,9 @@
 #include "runtime/train/Resume.h"
 
+#include "runtime/base/Error.h"
+#include "runtime/base/Paths.h"
 #include "runtime/checkpoint/Folder.h"
 #include "runtime/checkpoint/State.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Paths.h"
 #include "runtime/train/Settings.h"
 
 #include <strings.h>

@@ -1,9 +1,9 @@
 #include "runtime/train/RunInputs.h"
 
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
+#include "runtime/base/ModelFolder.h"
 #include "runtime/checkpoint/Folder.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
-#include "runtime/support/ModelFolder.h"
 #include "runtime/train/OutputFolder.h"
 #include "runtime/train/Resume.h"
 

@@ -4,8 +4,8 @@
 #define ZEROCC_RUNTIME_TRAIN_RUNINPUTS_H
 
 #include "runtime/RunFlags.h"
-#include "runtime/plan/Plan.h"
-#include "runtime/support/Inputs.h"
+#include "runtime/base/Inputs.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {
 

@@ -1,9 +1,9 @@
 #include "runtime/train/RunSummary.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
-#include "runtime/support/ModelFolder.h"
-#include "runtime/support/Paths.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
+#include "runtime/base/ModelFolder.h"
+#include "runtime/base/Paths.h"
 #include "runtime/train/OutputFolder.h"
 
 namespace zerocc::runtime {

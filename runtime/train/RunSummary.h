@@ -3,7 +3,7 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_RUNSUMMARY_H
 #define ZEROCC_RUNTIME_TRAIN_RUNSUMMARY_H
 
-#include "runtime/support/Json.h"
+#include "runtime/base/Json.h"
 
 #include <optional>
 

@@ -2,7 +2,7 @@
 
 #include "runtime/train/TensorBoard.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <boost/crc.hpp>
 

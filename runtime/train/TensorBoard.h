@@ -2,7 +2,7 @@
 #define ZEROCC_RUNTIME_TRAIN_TENSORBOARD_H
 
 #include "runtime/RunFlags.h"
-#include "runtime/weights/Safetensors.h"
+#include "runtime/formats/Safetensors.h"
 
 namespace zerocc::runtime {
 

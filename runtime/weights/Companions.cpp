@@ -1,8 +1,8 @@
 #include "runtime/weights/Companions.h"
 
+#include "runtime/base/Error.h"
+#include "runtime/base/ModelFolder.h"
 #include "runtime/data/Tokenizer.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/ModelFolder.h"
 
 #include <algorithm>
 

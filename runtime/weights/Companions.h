@@ -1,8 +1,8 @@
 #ifndef ZEROCC_RUNTIME_WEIGHTS_COMPANIONS_H
 #define ZEROCC_RUNTIME_WEIGHTS_COMPANIONS_H
 
+#include "runtime/base/File.h"
 #include "runtime/data/TokenDescription.h"
-#include "runtime/support/File.h"
 
 #include <memory>
 

@@ -1,9 +1,9 @@
 #include "runtime/weights/InitialWeights.h"
 
 #include "kernels/Quantize.h"
-#include "runtime/Hash.h"
-#include "runtime/support/Error.h"
-#include "runtime/weights/Archive.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Hash.h"
+#include "runtime/formats/Archive.h"
 #include "runtime/weights/RandomWeights.h"
 
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 #define ZEROCC_RUNTIME_WEIGHTS_INITIALWEIGHTS_H
 
 #include "runtime/exec/Arena.h"
-#include "runtime/weights/Safetensors.h"
+#include "runtime/formats/Safetensors.h"
 
 namespace zerocc::runtime {
 

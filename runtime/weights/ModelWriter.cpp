@@ -1,8 +1,8 @@
 #include "runtime/weights/ModelWriter.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/data/Hub.h"
-#include "runtime/support/Error.h"
-#include "runtime/weights/NumberType.h"
+#include "runtime/formats/NumberType.h"
 
 #include <boost/json/parse.hpp>
 

@@ -1,10 +1,10 @@
 #ifndef ZEROCC_RUNTIME_WEIGHTS_MODELWRITER_H
 #define ZEROCC_RUNTIME_WEIGHTS_MODELWRITER_H
 
+#include "runtime/base/Json.h"
 #include "runtime/exec/Arena.h"
-#include "runtime/support/Json.h"
+#include "runtime/formats/Safetensors.h"
 #include "runtime/weights/Companions.h"
-#include "runtime/weights/Safetensors.h"
 
 namespace zerocc::runtime {
 

@@ -1,7 +1,7 @@
 #include "runtime/weights/RandomWeights.h"
 
 #include "kernels/Random.h"
-#include "runtime/Hash.h"
+#include "runtime/base/Hash.h"
 
 #include <cmath>
 #include <numbers>

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_WEIGHTS_RANDOMWEIGHTS_H
 #define ZEROCC_RUNTIME_WEIGHTS_RANDOMWEIGHTS_H
 
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {
 

@@ -2,7 +2,7 @@
 #define ZEROCC_RUNTIME_WEIGHTS_UNTRAINEDTOKENS_H
 
 #include "runtime/data/TokenDescription.h"
-#include "runtime/weights/Safetensors.h"
+#include "runtime/formats/Safetensors.h"
 
 namespace zerocc::runtime {
 

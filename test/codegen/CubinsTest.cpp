@@ -1,7 +1,7 @@
 #include "passes/codegen/Cubins.h"
 #include "passes/codegen/Tool.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
 #include "test/codegen/KernelSet.h"
 
 #include <gmock/gmock.h>

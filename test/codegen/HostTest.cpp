@@ -1,4 +1,4 @@
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 #include "test/codegen/Runner.h"
 
 #include <gmock/gmock.h>

@@ -1,6 +1,6 @@
 #include "test/codegen/KernelSet.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "mlir/IR/Verifier.h"
 

@@ -1,7 +1,7 @@
 #include "compiler/link/Link.h"
 #include "passes/codegen/Tool.h"
-#include "runtime/plan/Plan.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
+#include "runtime/formats/Plan.h"
 #include "test/codegen/KernelSet.h"
 
 #include "llvm/Object/ObjectFile.h"

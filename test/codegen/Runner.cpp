@@ -3,8 +3,8 @@
 #include "compiler/link/Libraries.h"
 #include "kernels/Float16.h"
 #include "passes/codegen/Tool.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
 
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/Support/Memory.h"

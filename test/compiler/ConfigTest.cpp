@@ -1,5 +1,5 @@
 #include "compiler/config/Resolve.h"
-#include "runtime/plan/HardwareFile.h"
+#include "runtime/formats/HardwareFile.h"
 #include "test/compiler/Helpers.h"
 
 namespace zerocc {

@@ -1,8 +1,8 @@
-#include "compiler/driver/Cache.h"
-#include "compiler/driver/Commands.h"
-#include "runtime/support/Json.h"
-#include "runtime/weights/Safetensors.h"
+#include "runtime/base/Json.h"
+#include "runtime/formats/Safetensors.h"
 #include "test/compiler/Helpers.h"
+#include "tools/driver/Cache.h"
+#include "tools/driver/Commands.h"
 
 #include <atomic>
 #include <fstream>

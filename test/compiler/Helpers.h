@@ -1,8 +1,8 @@
 #ifndef ZEROCC_TEST_COMPILER_HELPERS_H
 #define ZEROCC_TEST_COMPILER_HELPERS_H
 
-#include "runtime/support/Error.h"
-#include "runtime/support/File.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
 
 #include <gmock/gmock.h>
 

@@ -1,7 +1,7 @@
 #include "compiler/config/ForeignFlags.h"
-#include "compiler/driver/CommandLine.h"
-#include "runtime/support/Paths.h"
+#include "runtime/base/Paths.h"
 #include "test/compiler/Helpers.h"
+#include "tools/driver/CommandLine.h"
 
 #include <sstream>
 

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_TEST_CUDA_SMALLPLAN_H
 #define ZEROCC_TEST_CUDA_SMALLPLAN_H
 
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 #include <gmock/gmock.h>
 

@@ -8,11 +8,11 @@ add_compile_options(${sanitizers} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTION
                     -O0 -fPIC -ffunction-sections)
 add_link_options(${sanitizers} -Wl,--gc-sections)
 
-get_target_property(support ZeroccSupport SOURCES)
-list(TRANSFORM support PREPEND ${PROJECT_SOURCE_DIR}/runtime/support/)
+get_target_property(support ZeroccBase SOURCES)
+list(TRANSFORM support PREPEND ${PROJECT_SOURCE_DIR}/runtime/base/)
 add_library(ZeroccFuzz STATIC Fuzz.cpp ${support})
 target_link_libraries(ZeroccFuzz PUBLIC Boost::json)
-target_precompile_headers(ZeroccFuzz PRIVATE ${PROJECT_SOURCE_DIR}/runtime/support/Precompiled.h)
+target_precompile_headers(ZeroccFuzz PRIVATE ${PROJECT_SOURCE_DIR}/runtime/base/Precompiled.h)
 add_dependencies(ZeroccFuzz ZeroccPlanSchema)
 
 # zerocc_fuzzer(NAME SOURCES ... [LIBRARIES ...]) builds NAME.cpp, whose first inputs are in
@@ -26,7 +26,7 @@ function(zerocc_fuzzer name)
   target_precompile_headers(fuzz-${name} REUSE_FROM ZeroccFuzz)
 endfunction()
 
-zerocc_fuzzer(plan SOURCES runtime/plan/Plan.cpp runtime/plan/Validate.cpp LIBRARIES ZeroccReport)
+zerocc_fuzzer(plan SOURCES runtime/formats/Plan.cpp runtime/formats/Validate.cpp LIBRARIES ZeroccReport)
 set(config compiler/config)
 zerocc_fuzzer(deepspeed SOURCES ${config}/DeepSpeedConfig.cpp ${config}/Extensions.cpp
               ${config}/Field.cpp ${config}/Resolve.cpp LIBRARIES ZeroccConfig LLVM)
@@ -34,15 +34,15 @@ zerocc_fuzzer(flags SOURCES ${config}/LlamaFactory.cpp ${config}/Yaml.cpp
               LIBRARIES ZeroccConfig LLVM)
 zerocc_fuzzer(hardware SOURCES ${config}/Field.cpp ${config}/Hardware.cpp ${config}/Units.cpp
               LIBRARIES LLVM)
-set(weights runtime/weights/NumberType.cpp runtime/weights/Safetensors.cpp)
-zerocc_fuzzer(safetensors SOURCES ${weights} runtime/data/TensorRows.cpp runtime/Hash.cpp
+set(weights runtime/formats/NumberType.cpp runtime/formats/Safetensors.cpp)
+zerocc_fuzzer(safetensors SOURCES ${weights} runtime/data/TensorRows.cpp
               LIBRARIES ZeroccRuntime)
 zerocc_fuzzer(data SOURCES runtime/data/Dataset.cpp runtime/data/Spool.cpp
-              runtime/data/TokenFile.cpp runtime/data/TokenRows.cpp runtime/Hash.cpp
+              runtime/data/TokenFile.cpp runtime/data/TokenRows.cpp
               LIBRARIES ZeroccRuntime)
-zerocc_fuzzer(checkpoint SOURCES runtime/checkpoint/Manifest.cpp runtime/checkpoint/Shards.cpp runtime/Hash.cpp
+zerocc_fuzzer(checkpoint SOURCES runtime/checkpoint/Manifest.cpp runtime/checkpoint/Shards.cpp
                                  ${weights})
 
 get_target_property(aten ZeroccAten SOURCES)
 list(TRANSFORM aten PREPEND compiler/import/torch/)
-zerocc_fuzzer(archive SOURCES runtime/weights/Archive.cpp ${weights} ${aten} LIBRARIES ZeroccImport)
+zerocc_fuzzer(archive SOURCES runtime/formats/Archive.cpp ${weights} ${aten} LIBRARIES ZeroccImport)

@@ -1,6 +1,6 @@
 #include "test/fuzz/Fuzz.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <fstream>
 #include <unistd.h>

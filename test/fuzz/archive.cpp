@@ -1,7 +1,7 @@
 // A torch.export archive, imported as far as a verified module. An input is a ZIP file, or a JSON
 // object of its members, which mutations get past the checksums and the parser.
 
-#include "runtime/weights/Archive.h"
+#include "runtime/formats/Archive.h"
 #include "compiler/import/Model.h"
 #include "test/fuzz/Fuzz.h"
 

@@ -1,9 +1,9 @@
 // An input is a manifest's members, a NUL, a shard's index, a NUL and its data. Checksums are put
 // right, or they would stop every input at the door.
 
-#include "runtime/Hash.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Hash.h"
 #include "runtime/checkpoint/Shards.h"
-#include "runtime/support/Error.h"
 #include "test/fuzz/Fuzz.h"
 
 using namespace zerocc::runtime;

@@ -1,7 +1,7 @@
 // A token file, or else rows of input_ids, through every layout of rows.
 
+#include "runtime/base/Error.h"
 #include "runtime/data/Dataset.h"
-#include "runtime/support/Error.h"
 #include "test/fuzz/Fuzz.h"
 
 void zerocc::fuzz(std::string_view bytes) {

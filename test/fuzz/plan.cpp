@@ -1,9 +1,9 @@
 // A plan file or a training binary, read as zerocc-dump reads it.
 
-#include "runtime/report/Figures.h"
-#include "runtime/report/Report.h"
-#include "runtime/report/Trace.h"
+#include "runtime/profile/Trace.h"
 #include "test/fuzz/Fuzz.h"
+#include "tools/dump/Figures.h"
+#include "tools/dump/Report.h"
 
 void zerocc::fuzz(std::string_view bytes) {
   plan::PlanFile plan(fuzzFile("train", bytes));

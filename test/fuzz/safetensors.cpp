@@ -1,6 +1,6 @@
-#include "runtime/weights/Safetensors.h"
+#include "runtime/formats/Safetensors.h"
+#include "runtime/base/Error.h"
 #include "runtime/data/TensorRows.h"
-#include "runtime/support/Error.h"
 #include "test/fuzz/Fuzz.h"
 
 #include <cstdlib>

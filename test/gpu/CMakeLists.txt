@@ -23,7 +23,7 @@ zerocc_gpu_program(zerocc-gpu-tests
   LIBRARIES GTest::gtest_main GTest::gmock)
 
 add_library(ZeroccStoredKernels STATIC StoredKernels.cpp)
-target_link_libraries(ZeroccStoredKernels PUBLIC ZeroccSupport)
+target_link_libraries(ZeroccStoredKernels PUBLIC ZeroccBase)
 target_sources(zerocc-gpu-tests PRIVATE GeneratedTest.cpp) # the stand-ins cannot run a cubin
 target_link_libraries(zerocc-gpu-tests PRIVATE ZeroccStoredKernels)
 

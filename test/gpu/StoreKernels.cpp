@@ -1,7 +1,7 @@
 // Writes the generated kernels of test/codegen, with their inputs and references, into a folder.
 
 #include "passes/codegen/Cubins.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 #include "test/codegen/GpuEmulator.h"
 #include "test/gpu/StoredKernels.h"
 

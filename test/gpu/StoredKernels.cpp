@@ -1,7 +1,7 @@
 #include "test/gpu/StoredKernels.h"
 
 #include "kernels/Float16.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <cmath>
 #include <fstream>

@@ -1,4 +1,4 @@
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 #include "test/kernels/CpuTest.h"
 
 namespace zerocc::kernels::test {

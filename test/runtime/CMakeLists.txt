@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 zerocc_unit_test(RuntimeTests SOURCES ${sources}
                  LIBRARIES ZeroccConfig ZeroccRuntimeCpu ZeroccReport)
-target_precompile_headers(RuntimeTests PRIVATE <gmock/gmock.h> <runtime/plan/Plan_generated.h>
+target_precompile_headers(RuntimeTests PRIVATE <gmock/gmock.h> <runtime/formats/Plan_generated.h>
                           <filesystem> <ranges>)
 # The tests' own code is quick to run and slow to optimise.
 target_compile_options(RuntimeTests PRIVATE -O0)

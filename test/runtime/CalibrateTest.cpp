@@ -1,8 +1,8 @@
 #include "runtime/calibrate/Calibrate.h"
 #include "compiler/config/Hardware.h"
+#include "runtime/base/Json.h"
 #include "runtime/calibrate/Rounds.h"
 #include "runtime/launch/LocalChannel.h"
-#include "runtime/support/Json.h"
 #include "test/runtime/Support.h"
 
 namespace zerocc::test {

@@ -1,7 +1,7 @@
 #include "test/runtime/Support.h"
 
 #include "kernels/Float16.h"
-#include "runtime/Hash.h"
+#include "runtime/base/Hash.h"
 #include "runtime/cpu/Communicator.h"
 #include "runtime/launch/LocalChannel.h"
 #include "runtime/launch/Processes.h"

@@ -1,4 +1,4 @@
-#include "runtime/support/HostMemory.h"
+#include "runtime/base/HostMemory.h"
 #include "runtime/exec/Arena.h"
 #include "test/runtime/Support.h"
 

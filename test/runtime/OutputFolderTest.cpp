@@ -2,7 +2,7 @@
 
 #include "test/runtime/ToyRuns.h"
 
-#include "runtime/support/Paths.h"
+#include "runtime/base/Paths.h"
 #include "runtime/train/Export.h"
 
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "test/runtime/Support.h"
 
-#include "runtime/report/Report.h"
+#include "tools/dump/Report.h"
 
 #include <elf.h>
 #include <random>

@@ -1,9 +1,9 @@
 #include "test/runtime/Support.h"
 
-#include "runtime/report/Comparison.h"
-#include "runtime/report/Report.h"
-#include "runtime/report/Trace.h"
-#include "runtime/support/Json.h"
+#include "runtime/base/Json.h"
+#include "runtime/profile/Comparison.h"
+#include "runtime/profile/Trace.h"
+#include "tools/dump/Report.h"
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 #include "test/runtime/Support.h"
 
-#include "runtime/support/Json.h"
-#include "runtime/weights/Safetensors.h"
+#include "runtime/base/Json.h"
+#include "runtime/formats/Safetensors.h"
 
 #include <unistd.h>
 

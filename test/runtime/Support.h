@@ -3,8 +3,8 @@
 #ifndef ZEROCC_TEST_RUNTIME_SUPPORT_H
 #define ZEROCC_TEST_RUNTIME_SUPPORT_H
 
+#include "runtime/base/Error.h"
 #include "runtime/cpu/Backend.h"
-#include "runtime/support/Error.h"
 
 #include <gmock/gmock.h>
 

@@ -5,8 +5,8 @@
 
 #include "test/runtime/Support.h"
 
+#include "runtime/base/Json.h"
 #include "runtime/checkpoint/Folder.h"
-#include "runtime/support/Json.h"
 #include "runtime/train/Run.h"
 
 #include <fmt/format.h>

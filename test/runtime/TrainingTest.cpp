@@ -2,12 +2,12 @@
 
 #include "test/runtime/Support.h"
 
-#include "runtime/report/Summary.h"
-#include "runtime/report/Trace.h"
-#include "runtime/support/Json.h"
+#include "runtime/base/Json.h"
+#include "runtime/formats/Safetensors.h"
+#include "runtime/profile/Trace.h"
 #include "runtime/train/Monitor.h"
 #include "runtime/train/Run.h"
-#include "runtime/weights/Safetensors.h"
+#include "tools/dump/Summary.h"
 
 #include <fmt/format.h>
 

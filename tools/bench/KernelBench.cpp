@@ -4,8 +4,8 @@
 #include "kernels/Random.h"
 #include "kernels/cpu/Kernels.h"
 #include "kernels/cpu/Matmul.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
 
 #include <CLI/CLI.hpp>
 

@@ -52,10 +52,10 @@ function(zerocc_precompile target header versions)
 endfunction()
 
 # Gives each target the runtime's precompiled header.
-function(zerocc_use_support)
+function(zerocc_use_base)
   foreach(target ${ARGN})
-    target_link_libraries(${target} PUBLIC ZeroccSupport)
-    target_precompile_headers(${target} REUSE_FROM ZeroccSupport)
+    target_link_libraries(${target} PUBLIC ZeroccBase)
+    target_precompile_headers(${target} REUSE_FROM ZeroccBase)
     target_compile_options(${target} PRIVATE -fPIC) # as in zerocc_use_mlir
   endforeach()
 endfunction()

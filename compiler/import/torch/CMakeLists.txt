@@ -5,8 +5,8 @@ add_library(
   operators/Activations.cpp operators/Arithmetic.cpp operators/Creation.cpp operators/Indexing.cpp
   operators/Layers.cpp operators/Losses.cpp operators/Reductions.cpp operators/Shapes.cpp
   operators/Windows.cpp)
-target_link_libraries(ZeroccAten PUBLIC ZeroccRuntime ZeroccTorch)
-zerocc_use_support(ZeroccAten)
+target_link_libraries(ZeroccAten PUBLIC ZeroccFormats ZeroccTorch)
+zerocc_use_base(ZeroccAten)
 
 add_library(ZeroccTorch STATIC Columns.cpp Filler.cpp MeanLoss.cpp Precision.cpp RowFlow.cpp
                                State.cpp Tensor.cpp Translate.cpp Variable.cpp)

@@ -2,8 +2,8 @@
 
 #include "compiler/import/torch/Call.h"
 #include "dialects/graph/Evaluator.h"
-#include "runtime/data/TokenColumns.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
+#include "runtime/formats/TokenColumns.h"
 
 #include <fmt/format.h>
 

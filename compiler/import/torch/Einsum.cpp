@@ -1,5 +1,5 @@
 #include "compiler/import/torch/Functions.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <algorithm>
 #include <sstream>

@@ -4,7 +4,7 @@
 #define ZEROCC_COMPILER_IMPORT_TORCH_MEANLOSS_H
 
 #include "compiler/import/torch/Scope.h"
-#include "runtime/plan/Plan.h"
+#include "runtime/formats/Plan.h"
 
 namespace zerocc::torch {
 

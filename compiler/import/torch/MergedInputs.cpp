@@ -1,6 +1,6 @@
 #include "compiler/import/torch/MergedInputs.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <algorithm>
 

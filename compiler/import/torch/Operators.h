@@ -6,7 +6,7 @@
 
 #include "compiler/import/torch/Call.h"
 #include "compiler/import/torch/Functions.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <functional>
 

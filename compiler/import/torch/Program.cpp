@@ -1,6 +1,6 @@
 #include "compiler/import/torch/Program.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include <fmt/format.h>
 

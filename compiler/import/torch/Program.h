@@ -4,7 +4,7 @@
 #define ZEROCC_COMPILER_IMPORT_TORCH_PROGRAM_H
 
 #include "compiler/import/torch/Tensor.h"
-#include "runtime/weights/Archive.h"
+#include "runtime/formats/Archive.h"
 
 namespace zerocc::torch {
 

@@ -1,7 +1,7 @@
 #include "compiler/import/torch/State.h"
 
 #include "compiler/import/torch/Call.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 using namespace mlir;
 

@@ -1,7 +1,7 @@
 #include "compiler/import/torch/Scope.h"
 #include "dialects/graph/Evaluator.h"
-#include "runtime/support/Error.h"
-#include "runtime/weights/Archive.h"
+#include "runtime/base/Error.h"
+#include "runtime/formats/Archive.h"
 
 #include "mlir/Dialect/Traits.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

@@ -1,7 +1,7 @@
 #include "compiler/import/torch/Variable.h"
 
 #include "compiler/import/torch/Scope.h"
-#include "runtime/support/Error.h"
+#include "runtime/base/Error.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 

@@ -1,7 +1,7 @@
 // Ranks are threads, and everything is built on ordered messages between pairs of them.
 
 #include "kernels/Float16.h"
-#include "runtime/support/Environment.h"
+#include "runtime/base/Environment.h"
 #include "test/cuda/fake/Machine.h"
 #include "test/cuda/fake/Trace.h"
 

@@ -1,0 +1,23 @@
+#ifndef ZEROCC_RUNTIME_BASE_PATHS_H
+#define ZEROCC_RUNTIME_BASE_PATHS_H
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace zerocc {
+
+/// Replaces a leading `~` or `~user` with that home folder, as a shell does in a word of its own
+/// but not after `--flag=`, within quotes or in a file.
+std::string expandHome(std::string_view path);
+
+/// Whether both exist, and are one file or folder once links are followed.
+bool isSameFile(const std::filesystem::path &one, const std::filesystem::path &other);
+
+/// What a folder holds, by name; nothing if it is no folder.
+std::vector<std::filesystem::path> entriesOf(const std::filesystem::path &folder);
+
+} // namespace zerocc
+
+#endif // ZEROCC_RUNTIME_BASE_PATHS_H

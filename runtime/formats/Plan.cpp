@@ -1,0 +1,151 @@
+#include "runtime/formats/Plan.h"
+
+#include "kernels/Layout.h"
+#include "runtime/base/Error.h"
+#include "runtime/formats/Validate.h"
+
+#include <array>
+#include <elf.h>
+
+namespace zerocc::plan {
+namespace {
+
+struct TypeFacts {
+  std::string_view name;
+  int64_t bytes;
+};
+constexpr std::array<TypeFacts, static_cast<size_t>(DType::MAX) + 1> kTypes{
+    {{"f32", 4}, {"bf16", 2}, {"f16", 2}, {"i32", 4}, {"i64", 8}, {"i8", 1}, {"q8", 0}, {"q4", 0}}};
+
+/// Reads the parts of an ELF file, refusing any that lie outside it.
+struct ElfReader {
+  std::string_view file, name;
+
+  std::string_view slice(uint64_t offset, uint64_t bytes) const {
+    if (offset > file.size() || bytes > file.size() - offset)
+      fail("{}: the binary is cut short or damaged; compile it again", name);
+    return file.substr(offset, bytes);
+  }
+
+  template <typename Record>
+  Record read(uint64_t offset) const {
+    Record record;
+    slice(offset, sizeof record).copy(reinterpret_cast<char *>(&record), sizeof record);
+    return record;
+  }
+
+  std::string_view planSection() const {
+    auto header = read<Elf64_Ehdr>(0);
+    auto section = [&](uint64_t index) {
+      return read<Elf64_Shdr>(header.e_shoff + index * sizeof(Elf64_Shdr));
+    };
+    for (uint64_t index = 0; index < header.e_shnum; ++index) {
+      Elf64_Shdr names = section(header.e_shstrndx), candidate = section(index);
+      std::string_view title = slice(names.sh_offset, names.sh_size);
+      title.remove_prefix(std::min<size_t>(candidate.sh_name, title.size()));
+      if (title.substr(0, title.find('\0')) == kPlanSection)
+        return slice(candidate.sh_offset, candidate.sh_size);
+    }
+    fail("{}: this program holds no plan; name one that `zerocc compile` wrote", name);
+  }
+};
+
+} // namespace
+
+const Plan &loadPlan(std::span<const uint8_t> bytes, std::string_view origin) {
+  constexpr size_t kHeaderBytes = 8, kMaxDepth = 16;
+  if (bytes.size() < kHeaderBytes || bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      !PlanBufferHasIdentifier(bytes.data()))
+    fail("{}: is not a plan; name a file that `zerocc compile` wrote", origin);
+  // A table takes at least four bytes, so this bounds the time by the size and refuses no plan.
+  flatbuffers::Verifier verifier(bytes.data(), bytes.size(), kMaxDepth, bytes.size() / 4);
+  if (!VerifyPlanBuffer(verifier))
+    fail("{}: the plan is cut short or damaged; compile it again", origin);
+  const Plan &plan = *GetPlan(bytes.data());
+  if (plan.version() == 0 || plan.version() > kPlanVersion)
+    fail("{}: the plan has version {}, and this zerocc reads up to {}; use the zerocc that "
+         "compiled it, or compile it again",
+         origin, plan.version(), kPlanVersion);
+  validate(plan, origin);
+  return plan;
+}
+
+PlanFile::PlanFile(const std::filesystem::path &path) {
+  MappedFile file(path);
+  std::string_view contents = file.bytes();
+  if (contents.starts_with(ELFMAG))
+    contents = ElfReader{contents, path.native()}.planSection();
+  // Anything else is refused from its first bytes, without copying a large file.
+  else if (contents.size() < 8 || !PlanBufferHasIdentifier(contents.data()))
+    contents = {};
+  checkSize(contents, size_t{FLATBUFFERS_MAX_BUFFER_SIZE} + 1, path.native());
+  bytes.assign(contents.begin(), contents.end());
+  plan = &loadPlan(bytes, path.native());
+}
+
+const Entry *findEntry(const Plan &plan, std::string_view name) {
+  for (const Entry *entry : items(plan.entries()))
+    if (text(entry->name()) == name)
+      return entry;
+  return nullptr;
+}
+
+std::vector<const Entry *> findEntries(const Plan &plan, std::string_view name) {
+  std::vector<const Entry *> found;
+  for (const Entry *entry : items(plan.entries()))
+    if (text(entry->name()) == name)
+      found.push_back(entry);
+  return found;
+}
+
+int streamCount(const Plan &plan) {
+  int count = 1;
+  for (const Entry *entry : items(plan.entries()))
+    count = std::max<int>(count, entry->streams());
+  return count;
+}
+
+static int64_t productOf(const flatbuffers::Vector<int64_t> *shape) {
+  int64_t count = 1;
+  for (int64_t size : items(shape))
+    count *= size;
+  return count;
+}
+
+int64_t elementCount(const Parameter &parameter) { return productOf(parameter.shape()); }
+int64_t elementCount(const Column &column) { return productOf(column.shape()); }
+
+int64_t inputBytes(const Training &training, InputKind kind) {
+  if (kind == InputKind::ExpectedCount)
+    return sizeof(float);
+  if (kind == InputKind::Shares)
+    return training.accumulation() * int64_t{sizeof(float)};
+  int64_t width = kind == InputKind::RowKeys ? 2 : training.row_length();
+  return training.accumulation() * training.micro_batch() * width * int64_t{sizeof(int32_t)};
+}
+
+int64_t inputBytes(const Plan &plan, const Input &input) {
+  const Training &training = *plan.training();
+  if (input.kind() != InputKind::Column)
+    return inputBytes(training, input.kind());
+  const Column &column = *plan.model()->columns()->Get(input.column());
+  return training.accumulation() * training.micro_batch() * elementCount(column) *
+         byteWidth(column.type());
+}
+
+int64_t byteWidth(DType type) {
+  if (quantizedBits(type) != 0)
+    fail("an element of {} has no size of its own", typeName(type));
+  return kTypes.at(static_cast<size_t>(type)).bytes;
+}
+
+int64_t bytesFor(DType type, int64_t elements) {
+  if (quantizedBits(type) == 0)
+    return elements * byteWidth(type);
+  int64_t blocks = (elements + kernels::kBlockElements - 1) / kernels::kBlockElements;
+  return blocks * kernels::quantizedBlockBytes(quantizedBits(type));
+}
+
+std::string_view typeName(DType type) { return kTypes.at(static_cast<size_t>(type)).name; }
+
+} // namespace zerocc::plan

@@ -1,0 +1,429 @@
+#include "runtime/formats/Validate.h"
+
+#include "kernels/Step.h"
+#include "runtime/base/Error.h"
+
+#include <set>
+
+namespace zerocc::plan {
+namespace {
+
+constexpr uint32_t kMaxWorldSize = 1 << 20;
+/// Far above any real size, and low enough that sums of sizes cannot overflow.
+constexpr int64_t kMaxCount = int64_t{1} << 56;
+constexpr int64_t kMaxTrips = int64_t{1} << 24;
+
+using Factors = std::initializer_list<int64_t>;
+
+class Validator {
+public:
+  Validator(const Plan &plan, std::string_view origin) : plan(plan), origin(origin) {}
+
+  void checkPlan() {
+    require(plan.model() && plan.training() && plan.memory(), "a table is missing");
+    require(plan.target() <= Target::MAX, "the target is unknown");
+    require(plan.world_size() > 0 && plan.world_size() <= kMaxWorldSize &&
+                plan.ranks_per_node() > 0,
+            "the number of ranks is out of range");
+    require(plan.memory()->disk_bytes() <= kMaxCount &&
+                (plan.memory()->disk_bytes() == 0 || !text(plan.memory()->disk_path()).empty()),
+            "the disk arena is too large, or has no folder");
+    const Training &training = *plan.training();
+    floatWidth(training.type());
+    require(training.scheduler() <= Scheduler::MAX, "the scheduler is unknown");
+    require(product({training.micro_batch(), training.accumulation(), training.row_length(),
+                     plan.world_size()}) > 0,
+            "the batch is empty");
+    statisticsBytes =
+        product({kernels::statisticsWords(plan.world_size(), training.accumulation()), 8});
+
+    storedSpan(plan.constants_span(), "constants_span", {items(plan.constants()).size()});
+    optionalSpan(plan.hyperparameters(), "hyperparameters", {sizeof(kernels::Hyperparameters)});
+    optionalSpan(plan.state(), "state", {sizeof(kernels::StepState)});
+    optionalSpan(plan.decision(), "decision", {sizeof(kernels::StepDecision)});
+    for (const Kernel *kernel : items(plan.kernels()))
+      product({kernel->work_items()});
+    for (const Column *column : items(plan.model()->columns()))
+      check(*column);
+    for (const Input *input : items(plan.inputs()))
+      check(*input);
+    for (const Parameter *parameter : items(plan.parameters()))
+      check(*parameter);
+    for (const Bucket *bucket : items(plan.buckets()))
+      check(*bucket);
+    for (const Entry *next : items(plan.entries()))
+      check(*next);
+  }
+
+private:
+  void require(bool holds, std::string_view problem, std::string_view operand = "") const {
+    if (holds)
+      return;
+    std::string place = op ? fmt::format(" in op {} ({}) of '{}'", opIndex,
+                                         EnumNameCommand(op->command_type()), text(entry->name()))
+                           : "";
+    fail("{}: the plan is not valid{}: {}{}{}; compile it again", origin, place, operand,
+         operand.empty() ? "" : " ", problem);
+  }
+
+  int64_t product(Factors factors) const {
+    int64_t result = 1;
+    for (int64_t factor : factors)
+      require(factor >= 0 && !__builtin_mul_overflow(result, factor, &result) &&
+                  result <= kMaxCount,
+              "a size is out of range");
+    return result;
+  }
+
+  /// Of an element, or of a quantised block.
+  int64_t width(DType type) const {
+    require(type <= DType::MAX, "a type is unknown");
+    return bytesFor(type, 1);
+  }
+
+  /// For floats that may be quantised.
+  int64_t storedBytes(DType type, int64_t elements) const {
+    if (quantizedBits(type) == 0)
+      return product({elements, floatWidth(type)});
+    require(elements % kernels::kBlockElements == 0, "a quantised operand is not whole blocks");
+    return product({elements / kernels::kBlockElements, width(type)});
+  }
+
+  int64_t floatWidth(DType type) const {
+    require(isFloat(type), "a type is not a float");
+    return byteWidth(type);
+  }
+
+  /// An operand that is computed on, and so lies where its op runs.
+  void span(const Span *span, std::string_view name, Factors bytes = {0}) const {
+    storedSpan(span, name, bytes);
+    require(byteCount(span) == 0 || span->place() == (op ? op->place() : Place::Device),
+            "lies in the wrong arena", name);
+  }
+
+  /// Bytes that are only moved, in any arena. `reach` is how far trips and ranks shift them.
+  void storedSpan(const Span *span, std::string_view name, Factors bytes = {0},
+                  int64_t reach = 0) const {
+    require(byteCount(span) >= static_cast<uint64_t>(product(bytes)), "is too small", name);
+    if (byteCount(span) == 0)
+      return;
+    require(span->place() <= Place::MAX, "has an unknown place", name);
+    const Memory &memory = *plan.memory();
+    uint64_t arena = isOnDisk(span)   ? memory.disk_bytes()
+                     : isOnHost(span) ? memory.host_bytes()
+                                      : memory.device_bytes();
+    require(span->offset() <= kMaxCount && span->bytes() <= kMaxCount &&
+                span->offset() + span->bytes() + reach <= arena,
+            "lies outside its arena", name);
+  }
+
+  void optionalSpan(const Span *operand, std::string_view name, Factors bytes) const {
+    if (byteCount(operand) > 0)
+      span(operand, name, bytes);
+  }
+
+  /// Returns the group's size.
+  int64_t group(const Group *given) const {
+    Group group = groupOrAlone(given);
+    require(group.stride() > 0 &&
+                plan.world_size() % (uint64_t{group.stride()} * group.size()) == 0,
+            "a group does not divide the ranks");
+    return group.size();
+  }
+
+  void checkParameters(const flatbuffers::Vector<uint32_t> *indices) const {
+    for (uint32_t index : items(indices))
+      require(index < items(plan.parameters()).size(), "a parameter index is out of range");
+  }
+
+  void check(const Input &input) const {
+    require(input.kind() <= InputKind::MAX, "an input's kind is unknown");
+    require(input.kind() != InputKind::Column ||
+                input.column() < items(plan.model()->columns()).size(),
+            "an input's column is out of range");
+    optionalSpan(input.span(), EnumNameInputKind(input.kind()), {inputBytes(plan, input)});
+  }
+
+  int64_t elementsOf(const flatbuffers::Vector<int64_t> *shape) const {
+    int64_t elements = 1;
+    for (int64_t size : items(shape))
+      elements = product({elements, size});
+    return elements;
+  }
+
+  void check(const Column &column) const {
+    require(column.type() == DType::F32 || column.type() == DType::I32, "has an unknown type",
+            text(column.name()));
+    int64_t elements = elementsOf(column.shape()), bounds = std::ssize(items(column.bounds()));
+    product({elements, plan.training()->accumulation(), plan.training()->micro_batch()});
+    require(elements > 0 && (bounds == 0 || bounds == elements), "has a wrong shape",
+            text(column.name()));
+  }
+
+  void check(const Parameter &parameter) const {
+    require(parameter.initializer() <= Initializer::MAX, "has an unknown initializer",
+            text(parameter.name()));
+    elementsOf(parameter.shape());
+  }
+
+  void check(const Bucket &bucket) const {
+    int64_t shards = group(bucket.shards()), elements = product({bucket.elements()});
+    require(elements % shards == 0, "a bucket does not divide into its shards");
+    require(bucket.type() != DType::Q4, "a bucket cannot be stored in 4 bits");
+    storedSpan(bucket.storage(), "a bucket's storage",
+               {storedBytes(bucket.type(), elements / shards)});
+    for (const Span *moment : items(bucket.moments()))
+      storedSpan(moment, "a bucket's moment");
+    for (const Span *errors : items(bucket.feedback()))
+      storedSpan(errors, "a bucket's feedback");
+    for (const Slot *slot : items(bucket.slots())) {
+      require(slot->parameter() < items(plan.parameters()).size(),
+              "a slot's parameter is out of range");
+      const Parameter &parameter = *plan.parameters()->Get(slot->parameter());
+      require(product({slot->offset()}) + elementCount(parameter) <= elements,
+              "lies outside its bucket", text(parameter.name()));
+      require(quantizedBits(bucket.type()) == 0 || slot->offset() % kernels::kBlockElements == 0,
+              "starts inside a quantised block", text(parameter.name()));
+    }
+  }
+
+  void check(const Entry &next) {
+    entry = &next;
+    opIndex = 0;
+    int64_t length = rowLength(plan, next), longest = plan.training()->row_length();
+    require(entryNames.insert(text(entry->name())).second ? length == longest : length <= longest,
+            "an entry's row length is out of range");
+    require(entry->events() <= kMaxTrips, "an entry has too many events");
+    for (const Segment *segment : items(entry->segments())) {
+      trips = segment->trips();
+      require(trips >= 0 && trips <= kMaxTrips, "a segment's trips are out of range");
+      recorded.clear();
+      for (const Op *nextOp : items(segment->ops())) {
+        op = nextOp;
+        checkOp();
+        ++opIndex;
+      }
+      op = nullptr;
+    }
+  }
+
+  void checkOp() {
+    require(op->stream() < std::max<int>(entry->streams(), 1), "the stream is out of range");
+    require(op->rank() >= -1 && op->rank() < static_cast<int>(plan.world_size()),
+            "the rank is out of range");
+    require(op->place() <= Place::Host && op->phase() <= Phase::MAX, "an enum is out of range");
+    require(op->command() && op->command_type() != Command::NONE &&
+                op->command_type() <= Command::MAX,
+            "the command is unknown");
+    Command kind = op->command_type();
+    require(op->place() == Place::Device || kind == Command::Copy || kind == Command::Clear ||
+                kind == Command::Update || kind == Command::Save,
+            "the host cannot run it");
+    visitCommand(*op, [this](const auto &command) { check(command); });
+  }
+
+  void check(const Launch &launch) const {
+    require(launch.kernel() < items(plan.kernels()).size(), "the kernel is out of range");
+    for (const Span *buffer : items(launch.buffers()))
+      span(buffer, "a buffer");
+  }
+
+  void check(const Matmul &m) const {
+    int64_t input = floatWidth(m.input_type()), output = floatWidth(m.output_type());
+    span(m.a(), "a", {m.batch(), m.m(), m.k(), input});
+    span(m.b(), "b", {m.batch(), m.k(), m.n(), input});
+    optionalSpan(m.addend(), "addend", {m.batch(), m.m(), m.n(), output});
+    span(m.out(), "out", {m.batch(), m.m(), m.n(), output});
+    optionalSpan(m.bias(), "bias", {m.n(), output});
+    require(byteCount(m.bias()) == 0 || byteCount(m.addend()) == 0, "it has a bias and an addend");
+  }
+
+  struct AttentionBytes {
+    int64_t query, key, statistics;
+  };
+
+  AttentionBytes check(const Attention &a) const {
+    require(a.kv_heads() > 0 && a.heads() % a.kv_heads() == 0, "kv_heads does not divide heads");
+    int64_t head = product({a.head_size(), floatWidth(a.type())});
+    AttentionBytes bytes{product({a.batch(), a.query_length(), a.heads(), head}),
+                         product({a.batch(), a.key_length(), a.kv_heads(), head}),
+                         product({a.batch(), a.heads(), a.query_length(), 4})};
+    span(a.q(), "q", {bytes.query});
+    span(a.k(), "k", {bytes.key});
+    span(a.v(), "v", {bytes.key});
+    span(a.out(), "out", {bytes.query});
+    optionalSpan(a.log_sum_exp(), "log_sum_exp", {bytes.statistics});
+    optionalSpan(a.segments(), "segments", {a.batch(), a.query_length(), 4});
+    span(a.row_keys(), "row_keys", {a.batch(), a.dropout() > 0 ? 8 : 0});
+    return bytes;
+  }
+
+  void check(const AttentionGrad &grad) const {
+    require(grad.forward() != nullptr, "is missing", "forward");
+    AttentionBytes bytes = check(*grad.forward());
+    span(grad.forward()->log_sum_exp(), "log_sum_exp", {bytes.statistics});
+    span(grad.d_out(), "d_out", {bytes.query});
+    span(grad.dq(), "dq", {bytes.query});
+    span(grad.dk(), "dk", {bytes.key});
+    span(grad.dv(), "dv", {bytes.key});
+    span(grad.delta(), "delta", {bytes.statistics});
+  }
+
+  void check(const ScatterAdd &s) const {
+    span(s.destination(), "destination", {s.rows(), s.width(), 4});
+    span(s.indices(), "indices", {s.count(), 4});
+    span(s.updates(), "updates", {s.count(), s.width(), floatWidth(s.update_type())});
+  }
+
+  void check(const Clear &clear) const { storedSpan(clear.span(), "span"); }
+
+  void check(const Copy &copy) const {
+    const Span *source = copy.source(), *destination = copy.destination();
+    auto bytes = static_cast<int64_t>(byteCount(source));
+    int64_t reach =
+        product({std::max<int64_t>(trips - 1, 0), static_cast<int64_t>(copy.source_stride())}) +
+        product({group(copy.parts()) - 1, bytes});
+    storedSpan(source, "source", {0}, reach);
+    storedSpan(destination, "destination", {bytes});
+    if (isOnDisk(source) || isOnDisk(destination))
+      require(isOnHost(source) || isOnHost(destination), "only the host can reach the disk");
+  }
+
+  void check(const Sum &sum) const {
+    span(sum.pieces(), "pieces",
+         {sum.piece_count(), storedBytes(sum.piece_type(), sum.elements())});
+    optionalSpan(sum.addend(), "addend", {sum.elements(), floatWidth(sum.addend_type())});
+    span(sum.out(), "out", {storedBytes(sum.out_type(), sum.elements())});
+    require(sum.piece_count() > 0, "there is no piece");
+    int64_t parts = product({sum.rows(), sum.columns()});
+    bool feedsBack = byteCount(sum.feedback()) > 0;
+    if (quantizedBits(sum.out_type()) == 0) {
+      require(parts == 1 && !feedsBack, "only a quantised output is reordered or has feedback");
+      return;
+    }
+    require(byteCount(sum.addend()) == 0, "a quantised output has an addend");
+    require(parts > 0 && sum.elements() / kernels::kBlockElements % parts == 0,
+            "the reordered parts are not whole blocks");
+    optionalSpan(sum.feedback(), "feedback", {storedBytes(DType::Q8, sum.elements())});
+    span(sum.state(), "state", {feedsBack && sum.first(), sizeof(kernels::StepState)});
+    require(sum.beta() >= 0 && sum.beta() <= 1 && sum.period() >= 0,
+            "beta or the period is out of range");
+  }
+
+  void check(const BeginStep &begin) const {
+    int64_t trains = byteCount(begin.seed()) > 0;
+    span(begin.state(), "state", {trains, sizeof(kernels::StepState)});
+    span(begin.expected_count(), "expected_count", {trains, 4});
+    span(begin.seed(), "seed", {trains, 4});
+    span(begin.statistics(), "statistics", {statisticsBytes});
+  }
+
+  void check(const RecordLoss &loss) const {
+    span(loss.sum(), "sum", {4});
+    span(loss.count(), "count", {4});
+    span(loss.statistics(), "statistics", {statisticsBytes});
+    require(product({loss.micro_batch()}) + trips <= plan.training()->accumulation(),
+            "the micro-batch is out of range");
+  }
+
+  void check(const PartialNorm &norm) const {
+    group(norm.replicas());
+    span(norm.gradient(), "gradient", {norm.elements(), floatWidth(norm.type())});
+    span(norm.statistics(), "statistics", {statisticsBytes});
+    require(norm.elements() % kernels::kBlockElements == 0, "is not whole blocks", "gradient");
+  }
+
+  void check(const DecideStep &decide) const {
+    int64_t trains = byteCount(decide.state()) > 0;
+    span(decide.statistics(), "statistics", {statisticsBytes});
+    span(decide.state(), "state", {trains, sizeof(kernels::StepState)});
+    span(decide.hyperparameters(), "hyperparameters", {trains, sizeof(kernels::Hyperparameters)});
+    span(decide.expected_count(), "expected_count", {trains, 4});
+    span(decide.decision(), "decision", {sizeof(kernels::StepDecision)});
+  }
+
+  void check(const Update &update) const {
+    Algorithm algorithm = update.algorithm();
+    require(algorithm <= Algorithm::MAX, "the algorithm is unknown");
+    group(update.shards());
+    int64_t floats = product({update.elements(), 4});
+    bool twoMoments = algorithm == Algorithm::AdamW || algorithm == Algorithm::Adam;
+    bool mayLackMoments = algorithm == Algorithm::Sgd || algorithm == Algorithm::MuonApply;
+    span(update.gradient(), "gradient", {update.elements(), floatWidth(update.gradient_type())});
+    span(update.master(), "master", {algorithm != Algorithm::MuonMomentum, floats});
+    span(update.first_moment(), "first_moment",
+         {!mayLackMoments || byteCount(update.first_moment()) > 0, floats});
+    span(update.second_moment(), "second_moment", {twoMoments, floats});
+    optionalSpan(update.copy(), "copy", {update.elements(), floatWidth(update.copy_type())});
+    span(update.undecayed(), "undecayed");
+    span(update.hyperparameters(), "hyperparameters", {sizeof(kernels::Hyperparameters)});
+    span(update.decision(), "decision", {sizeof(kernels::StepDecision)});
+  }
+
+  void checkCommunication(DType type, const flatbuffers::Vector<uint32_t> *parameters) const {
+    require(op->rank() == -1 && op->stream() == kCollectiveStream,
+            "every rank must run it, on stream 1");
+    width(type);
+    checkParameters(parameters);
+  }
+
+  void check(const Collective &collective) const {
+    checkCommunication(collective.type(), collective.parameters());
+    span(collective.source(), "source", {1});
+    span(collective.destination(), "destination", {1});
+    CollectiveKind kind = collective.kind();
+    require(kind <= CollectiveKind::MAX, "the kind is unknown");
+    int64_t size = group(collective.group()), element = width(collective.type());
+    auto source = static_cast<int64_t>(collective.source()->bytes());
+    auto destination = static_cast<int64_t>(collective.destination()->bytes());
+    int64_t whole = product({source, kind == CollectiveKind::AllGather ? size : 1});
+    require(whole == product({destination, kind == CollectiveKind::ReduceScatter ? size : 1}) &&
+                whole % (kind == CollectiveKind::AllReduce ? element : size * element) == 0,
+            "the sizes do not fit the group");
+    bool sums = kind == CollectiveKind::AllReduce || kind == CollectiveKind::ReduceScatter;
+    require(!sums || isFloat(collective.type()) || collective.type() == DType::I64,
+            "this type cannot be summed");
+  }
+
+  void check(const Exchange &exchange) const {
+    checkCommunication(exchange.type(), exchange.parameters());
+    for (const Transfer *transfer : items(exchange.transfers())) {
+      span(&transfer->source(), "a source");
+      span(&transfer->destination(), "a destination",
+           {static_cast<int64_t>(transfer->source().bytes())});
+      require(std::max(transfer->sender(), transfer->receiver()) < plan.world_size(),
+              "a transfer's rank is out of range");
+    }
+  }
+
+  void check(const Record &record) {
+    require(record.event() < entry->events(), "the event is out of range");
+    recorded.insert(record.event());
+  }
+
+  void check(const Wait &wait) const {
+    require(recorded.contains(wait.event()), "the event is not recorded earlier in the trip");
+  }
+
+  void check(const Save &save) const {
+    require(save.bucket() < items(plan.buckets()).size(), "the bucket is out of range");
+    storedSpan(save.weights(), "weights",
+               {plan.buckets()->Get(save.bucket())->elements(), floatWidth(save.type())});
+  }
+
+  const Plan &plan;
+  std::string_view origin;
+  int64_t statisticsBytes = 0;
+
+  std::set<std::string_view> entryNames;
+  const Entry *entry = nullptr;
+  const Op *op = nullptr;
+  int64_t opIndex = 0, trips = 1;
+  std::set<uint32_t> recorded;
+};
+
+} // namespace
+
+void validate(const Plan &plan, std::string_view origin) { Validator(plan, origin).checkPlan(); }
+
+} // namespace zerocc::plan

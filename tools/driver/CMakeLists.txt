@@ -1,0 +1,8 @@
+add_library(ZeroccDriver STATIC Cache.cpp Calibrate.cpp CommandLine.cpp Compile.cpp Convert.cpp
+                                Hosts.cpp Merge.cpp Remedies.cpp TokensToTrain.cpp)
+target_link_libraries(ZeroccDriver PUBLIC ZeroccImport ZeroccLink ZeroccPipeline ZeroccRuntime)
+zerocc_use_mlir(ZeroccDriver)
+
+add_executable(zerocc Main.cpp)
+target_link_libraries(zerocc PRIVATE ZeroccDriver)
+add_dependencies(zerocc ZeroccPythonTools ZeroccRuntimeLibraries)

@@ -1,0 +1,29 @@
+#ifndef ZEROCC_TOOLS_DRIVER_COMMANDLINE_H
+#define ZEROCC_TOOLS_DRIVER_COMMANDLINE_H
+
+#include "compiler/config/CompileFlags.h"
+#include "runtime/RunFlags.h"
+
+namespace zerocc {
+
+/// What the `zerocc` tool was asked to do.
+struct CommandLine {
+  enum class Command { Compile, Train, Merge, Convert, Calibrate };
+  Command command = Command::Compile;
+  std::string model, output;
+  /// The YAML file that some of the flags came from, or empty.
+  std::string jobFile;
+  bool planOnly = false, printIr = false;
+  CompileFlags compile;
+  runtime::RunFlags run;
+  /// The given flags as words: those that shape the binary, but for any that name a file, and
+  /// those to run it with.
+  std::vector<std::string> shapingWords, runWords;
+};
+
+/// Returns nothing after printing `--help` or `--version`.
+std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv);
+
+} // namespace zerocc
+
+#endif // ZEROCC_TOOLS_DRIVER_COMMANDLINE_H

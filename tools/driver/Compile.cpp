@@ -1,0 +1,270 @@
+#include "compiler/Pipeline.h"
+#include "compiler/import/Lora.h"
+#include "compiler/import/Model.h"
+#include "compiler/link/Link.h"
+#include "dialects/graph/Graph.h"
+#include "passes/graph/Head.h"
+#include "runtime/Hyperparameters.h"
+#include "runtime/base/SwapFile.h"
+#include "runtime/data/Hub.h"
+#include "runtime/formats/Archive.h"
+#include "runtime/train/RunInputs.h"
+#include "tools/driver/Cache.h"
+#include "tools/driver/Commands.h"
+#include "tools/driver/Hosts.h"
+#include "tools/driver/Remedies.h"
+#include "tools/driver/TokensToTrain.h"
+
+#include <cstring>
+#include <unistd.h>
+
+namespace fs = std::filesystem;
+
+namespace zerocc {
+namespace {
+
+/// Checks the config's settings and the run flags as the binary will, without waiting for one.
+void checkHyperparameters(const Options &options, const runtime::RunFlags &flags) {
+  plan::TrainingT training;
+  training.type = options.type;
+  training.scheduler = options.scheduler;
+  for (const plan::SettingT &setting : options.settings)
+    training.settings.push_back(std::make_unique<plan::SettingT>(setting));
+  flatbuffers::FlatBufferBuilder buffer;
+  buffer.Finish(plan::Training::Pack(buffer, &training));
+  runtime::resolveTraining(*flatbuffers::GetRoot<plan::Training>(buffer.GetBufferPointer()), flags,
+                           std::nullopt);
+}
+
+std::string printed(mlir::ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+std::string packed(const plan::ModelT &description) {
+  flatbuffers::FlatBufferBuilder buffer;
+  buffer.Finish(plan::Model::Pack(buffer, &description));
+  return {reinterpret_cast<const char *>(buffer.GetBufferPointer()), buffer.GetSize()};
+}
+
+/// What compiling reads, and the weights that the binary will.
+Inputs inputsNamedIn(const CommandLine &line) {
+  Inputs inputs;
+  inputs.addModel(line.model);
+  inputs.addModel(line.compile.lora.adapter.value_or(""));
+  inputs.add(line.compile.deepspeed.value_or(""));
+  inputs.add(line.compile.hardware.value_or(""));
+  inputs.add(line.jobFile);
+  return inputs;
+}
+
+/// A command line with all its inputs read and checked.
+class Job {
+public:
+  Job(const CommandLine &line, Machine detected) : line(line), machine(std::move(detected)) {
+    CompileFlags flags = line.compile;
+    if (flags.deepspeed)
+      config = DeepSpeedConfig::load(*flags.deepspeed);
+    loadDialects(context);
+    model = openModel(runtime::fetchModel(line.model, /*withWeights=*/false), context,
+                      {.segments = flags.neatPacking});
+    if (model.exported && !model.limits.length && std::exchange(flags.rowLength, {}))
+      warn("'--cutoff_len' has no effect, since {} takes no 'input_ids'", line.model);
+    options = resolveOptions(flags, config, model.limits, machine);
+    options.exported = model.exported != nullptr;
+    options.neatPacking = flags.neatPacking;
+    checkHyperparameters(options, line.run);
+    module = model.build(options.microBatch, options.rowLength);
+    shorter = chooseShorterRows(flags.rowLengths, options, model.isConfig);
+    if (line.planOnly && !shorter.named)
+      shorter = {};
+
+    if (model.exported) {
+      description = *model.exported;
+    } else {
+      description.config = model.isConfig ? model.text : "";
+      description.vocabulary =
+          (*module)->getAttrOfType<mlir::IntegerAttr>(graph::kVocabularyAttr).getInt();
+    }
+    description.path = model.folder;
+    adapt(flags.lora);
+  }
+
+  /// Only a job that knows its data can do this.
+  void trainUntrainedTokens() {
+    const std::string &given = line.run.modelPath;
+    bool isInArchive = given.empty() ? !description.archive.empty() : runtime::isArchive(given);
+    if (!options.lora || isInArchive)
+      return;
+
+    LoraFlags flags = line.compile.lora;
+    addUntrainedTokens(flags, line.run, *module, given.empty() ? model.folder : given,
+                       {options.rowLength, description.vocabulary});
+    adapt(flags);
+  }
+
+  /// All that the binary depends on: the flags, the files that they name, what was taken from this
+  /// machine, and the tools.
+  std::vector<std::string> identity() const {
+    std::vector<std::string> parts = line.shapingWords;
+    parts.insert(parts.end(),
+                 {config.text(), model.exported ? printed(*module) : model.text,
+                  packed(description), processorIdentity(line.compile.cpu),
+                  fmt::format("{} {} {} {} {} {}", EnumNameTarget(options.target),
+                              options.worldSize, options.ranksPerNode, options.memoryLimit,
+                              options.hostMemoryLimit, options.hardware)});
+    for (const RateField &field : kRateFields)
+      parts.push_back(fmt::format("{}", options.rates.*field.member));
+    for (const fs::path &tool : linkInputs(options.target))
+      parts.push_back(fmt::format("{} {} {}", tool.string(), fs::file_size(tool),
+                                  fs::last_write_time(tool).time_since_epoch().count()));
+    return parts;
+  }
+
+  /// With the folders that a hub name or an archive has led to.
+  Inputs inputs() const {
+    Inputs all = inputsNamedIn(line);
+    all.addModel(model.folder);
+    return all;
+  }
+
+  bool hasWeights() const { return !model.folder.empty() || !description.archive.empty(); }
+  const std::string &diskPath() const { return options.extensions.diskPath; }
+
+  void write(const fs::path &output) {
+    plan::PlanT plan = planOrRefuse();
+    plan.model = std::make_unique<plan::ModelT>(description);
+    plan.tools_path = fs::read_symlink("/proc/self/exe").parent_path();
+    if (line.planOnly)
+      writePlan(plan, output);
+    else
+      writeExecutable(*module, plan, line.compile.cpu, output);
+  }
+
+private:
+  void adapt(const LoraFlags &flags) {
+    std::optional<Lora> lora = resolveLora(flags, *module, model.folder);
+    if (!lora)
+      return;
+    if (!model.untrained.empty())
+      fail("{}: '{}' is new, and LoRA would leave it random and unsaved; train in full, or first "
+           "train and save the new head, and export that model",
+           line.model, model.untrained);
+
+    options.lora = lora->options;
+    description.adapter_config = lora->adapterConfig;
+    description.adapter_path = lora->adapterPath;
+    description.trained_rows.clear();
+    for (const std::string &matrix : lora->options.tokenMatrices) {
+      plan::TrainedRowsT &rows = *description.trained_rows.emplace_back(new plan::TrainedRowsT);
+      rows.parameter = trainedRowsName(matrix);
+      rows.matrix = matrix;
+      rows.rows = lora->options.tokens;
+    }
+  }
+
+  bool fits(Options changed) {
+    if (changed.worldSize != options.worldSize) {
+      // More ranks may fill a node further, and then share its host.
+      CompileFlags flags = line.compile;
+      flags.worldSize = changed.worldSize;
+      try {
+        resolveHardware(changed, flags, machine);
+      } catch (const Error &) {
+        return false; // they do not fill whole nodes
+      }
+    }
+    return fitsInMemory(*model.build(changed.microBatch, changed.rowLength), changed);
+  }
+
+  plan::PlanT planOrRefuse() {
+    try {
+      return buildPlan(*module, options, line.printIr, shorter,
+                       [&](int64_t length) { return model.build(options.microBatch, length); });
+    } catch (const DoesNotFit &refusal) {
+      std::string remedies;
+      for (const std::string &remedy :
+           findRemedies(options, refusal.needBytes, model.isConfig,
+                        [&](const Options &changed) { return fits(changed); }))
+        remedies += "\n  " + remedy;
+      fail("{}\nEach of these has been planned, and fits (a config key that fixes the same thing "
+           "must become \"auto\"):{}",
+           refusal.what(), remedies);
+    }
+  }
+
+  const CommandLine &line;
+  DeepSpeedConfig config;
+  mlir::MLIRContext context;
+  Model model;
+  Machine machine;
+  Options options;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  ShorterRows shorter;
+  plan::ModelT description;
+};
+
+void checkRunInputs(const runtime::RunFlags &run, const Job &job) {
+  if (run.checkpoints.exportFrom.empty())
+    runtime::checkDataFlags(run);
+  std::string weights = runtime::isHubName(run.modelPath) ? "" : run.modelPath;
+  for (const std::string &path : {run.data, run.evalData, weights})
+    if (!path.empty() && !fs::exists(path))
+      fail("{}: no such file or folder; check the path", path);
+  if (!job.hasWeights() && run.modelPath.empty() && !run.trainFromScratch)
+    fail("the model comes with no weights; give '--model_name_or_path' or '--train_from_scratch'");
+  // The binary checks its own inputs, and knows nothing of the configs.
+  runtime::checkInputsSpared(job.inputs(), run);
+  // The binary checks the room, once a plan says how much it takes.
+  if (!job.diskPath().empty())
+    SwapFile::checkRoom(job.diskPath(), 0);
+}
+
+} // namespace
+
+void checkOutput(const CommandLine &line) {
+  fs::path output = line.output;
+  if (output.empty() || fs::is_directory(output) ||
+      !fs::is_directory(fs::absolute(output).parent_path()))
+    fail("'-o' is '{}'; name a file in a folder that exists", line.output);
+  inputsNamedIn(line).checkOutput("-o", output);
+}
+
+void compile(const CommandLine &line) {
+  checkOutput(line);
+  Job job(line, detectMachine(line.compile));
+  job.inputs().checkOutput("-o", line.output);
+  job.write(line.output);
+}
+
+void train(const CommandLine &line) {
+  Hosts hosts(line);
+  Job job(line, hosts.machine());
+  checkRunInputs(line.run, job);
+  job.trainUntrainedTokens();
+
+  bool compiled = false;
+  auto make = [&](const fs::path &path) {
+    fmt::print(stderr, "compiling {}\n", line.model);
+    job.write(path);
+    compiled = true;
+  };
+  // This cache lets go of its lock at once, since the ranks that are waited for need it too.
+  hosts.ifLaunched([&] { Cache(Cache::defaultFolder()).get(job.identity(), make); });
+  Cache cache(Cache::defaultFolder());
+  std::string binary = cache.get(job.identity(), make);
+  if (line.printIr && !compiled)
+    warn("'--print_ir' has nothing to show, as the binary is cached; use zerocc compile");
+
+  std::vector<std::string> words = line.runWords;
+  std::vector<char *> argv{binary.data()};
+  for (std::string &word : words)
+    argv.push_back(word.data());
+  argv.push_back(nullptr);
+  execv(binary.c_str(), argv.data());
+  fail("{}: cannot run it: {}; remove it, or set ZEROCC_CACHE to a folder that allows programs",
+       binary, std::strerror(errno));
+}
+
+} // namespace zerocc

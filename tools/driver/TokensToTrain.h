@@ -1,0 +1,20 @@
+#ifndef ZEROCC_TOOLS_DRIVER_TOKENSTOTRAIN_H
+#define ZEROCC_TOOLS_DRIVER_TOKENSTOTRAIN_H
+
+#include "compiler/config/CompileFlags.h"
+#include "runtime/RunFlags.h"
+#include "runtime/data/Documents.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace zerocc {
+
+/// Adds to `flags.tokens` those that LoRA alone could not teach: the special tokens of the run's
+/// data that the model in `folder` never learnt. It tokenises the data, which the binary then finds
+/// in the cache.
+void addUntrainedTokens(LoraFlags &flags, const runtime::RunFlags &run, mlir::ModuleOp model,
+                        const std::string &folder, runtime::DataShape shape);
+
+} // namespace zerocc
+
+#endif // ZEROCC_TOOLS_DRIVER_TOKENSTOTRAIN_H
