@@ -1,12 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(formats)
 add_subdirectory(profile)
-
-# What `zerocc train` shares with a training binary.
-add_library(ZeroccRunFlags STATIC Hyperparameters.cpp RunFlags.cpp data/DataFlags.cpp
-                                  launch/Launcher.cpp)
-set_property(SOURCE RunFlags.cpp PROPERTY COMPILE_DEFINITIONS ZEROCC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ZeroccRunFlags PUBLIC ZeroccFormats)
+add_subdirectory(flags)
 
 # Ranks prove themselves with its HMAC. Static, so that a compiled binary does not need it.
 find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
@@ -14,7 +9,6 @@ find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
 # All of a training binary that is the same for every target.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      calibrate/*.cpp checkpoint/*.cpp data/*.cpp exec/*.cpp launch/*.cpp train/*.cpp weights/*.cpp)
-list(REMOVE_ITEM sources data/DataFlags.cpp launch/Launcher.cpp)
 add_library(ZeroccRuntime STATIC ${sources})
 target_link_libraries(ZeroccRuntime PUBLIC ZeroccRunFlags ZeroccProfile
                       PRIVATE ${SODIUM_LIBRARY})
@@ -24,11 +18,11 @@ add_library(ZeroccRuntimeCpu STATIC cpu/Backend.cpp cpu/Communicator.cpp cpu/Dev
                                     cpu/Streams.cpp)
 target_link_libraries(ZeroccRuntimeCpu PUBLIC ZeroccRuntime ZeroccKernelsCpu)
 
-add_library(ZeroccMain STATIC Main.cpp)
+add_library(ZeroccMain STATIC main/Main.cpp)
 target_link_libraries(ZeroccMain PUBLIC ZeroccRuntime)
 
 zerocc_use_base(ZeroccMain ZeroccFormats ZeroccRunFlags ZeroccRuntime ZeroccRuntimeCpu
-                   ZeroccProfile)
+                ZeroccProfile)
 
 if(ZEROCC_CUDA)
   add_subdirectory(cuda)

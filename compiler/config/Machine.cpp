@@ -4,7 +4,6 @@
 #include "runtime/base/HostMemory.h"
 #include "runtime/base/Paths.h"
 #include "runtime/formats/HardwareFile.h"
-#include "runtime/launch/Launcher.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
@@ -110,10 +109,6 @@ Machine Machine::detect(bool withGpus) {
                                                             : 4,
                   .multipliesBf16 = features.lookup("avx512bf16"),
                   .cacheFolder = userCacheFolder()};
-  if (std::optional<runtime::Launch> launch = runtime::findLaunch()) {
-    machine.worldSize = launch->worldSize;
-    machine.ranksPerNode = launch->localSize;
-  }
   if (withGpus)
     detectGpus(machine);
   return machine;

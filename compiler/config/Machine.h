@@ -18,7 +18,7 @@ struct Machine {
   /// The visible GPUs, the memory of the smallest, and the name of the first.
   int64_t gpus = 0, gpuBytes = 0;
   std::string gpuName;
-  /// Set by a launcher such as torchrun.
+  /// What a launcher such as torchrun asks for. The command fills these in; `detect` does not.
   std::optional<int64_t> worldSize, ranksPerNode;
   std::optional<std::filesystem::path> cacheFolder;
   /// What all hosts of a job have agreed to plan for, in place of this machine's own hardware.

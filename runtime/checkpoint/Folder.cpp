@@ -2,7 +2,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Paths.h"
-#include "runtime/checkpoint/Shards.h"
+#include "runtime/formats/CheckpointShards.h"
 
 #include <charconv>
 #include <fcntl.h>

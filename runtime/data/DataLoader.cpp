@@ -2,8 +2,8 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/data/TensorRows.h"
-#include "runtime/data/TokenDescription.h"
 #include "runtime/formats/TokenColumns.h"
+#include "runtime/formats/TokenDescription.h"
 
 namespace zerocc::runtime {
 namespace {

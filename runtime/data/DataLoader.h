@@ -1,9 +1,9 @@
 #ifndef ZEROCC_RUNTIME_DATA_DATALOADER_H
 #define ZEROCC_RUNTIME_DATA_DATALOADER_H
 
-#include "runtime/RunFlags.h"
 #include "runtime/data/Dataset.h"
 #include "runtime/data/Tokenizer.h"
+#include "runtime/flags/RunFlags.h"
 #include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {

@@ -1,9 +1,9 @@
 #include "runtime/data/Dataset.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Sweep.h"
 #include "runtime/data/Permutation.h"
 #include "runtime/data/Spool.h"
-#include "runtime/data/Sweep.h"
 #include "runtime/data/TensorRows.h"
 
 #include <fmt/format.h>

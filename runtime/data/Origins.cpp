@@ -1,9 +1,9 @@
 // Holds out whole rows of the data, where one was repeated or became several documents.
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Sweep.h"
 #include "runtime/data/DocumentSpool.h"
 #include "runtime/data/Permutation.h"
-#include "runtime/data/Sweep.h"
 
 #include <vector>
 

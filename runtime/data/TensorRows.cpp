@@ -2,7 +2,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Hash.h"
-#include "runtime/data/Sweep.h"
+#include "runtime/base/Sweep.h"
 
 #include <fmt/format.h>
 

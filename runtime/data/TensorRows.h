@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_DATA_TENSORROWS_H
 #define ZEROCC_RUNTIME_DATA_TENSORROWS_H
 
-#include "runtime/data/WatchedFile.h"
+#include "runtime/base/WatchedFile.h"
 #include "runtime/formats/NumberType.h"
 #include "runtime/formats/Safetensors.h"
 

@@ -2,8 +2,8 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
+#include "runtime/base/Sweep.h"
 #include "runtime/data/DocumentSpool.h"
-#include "runtime/data/Sweep.h"
 
 #include <algorithm>
 #include <optional>

@@ -1,8 +1,8 @@
 #ifndef ZEROCC_RUNTIME_DATA_TOKENIZER_H
 #define ZEROCC_RUNTIME_DATA_TOKENIZER_H
 
-#include "runtime/data/DataFlags.h"
 #include "runtime/data/Documents.h"
+#include "runtime/flags/DataFlags.h"
 
 #include <vector>
 

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_RUNTIME_LAUNCH_RENDEZVOUS_H
 #define ZEROCC_RUNTIME_LAUNCH_RENDEZVOUS_H
 
-#include "runtime/RunFlags.h"
+#include "runtime/flags/RunFlags.h"
 #include "runtime/launch/Connection.h"
 #include "runtime/launch/Identity.h"
 #include "runtime/launch/Launcher.h"

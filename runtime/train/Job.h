@@ -1,10 +1,10 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_JOB_H
 #define ZEROCC_RUNTIME_TRAIN_JOB_H
 
-#include "runtime/Hyperparameters.h"
-#include "runtime/checkpoint/Shards.h"
 #include "runtime/data/Batches.h"
 #include "runtime/data/DataLoader.h"
+#include "runtime/flags/Hyperparameters.h"
+#include "runtime/formats/CheckpointShards.h"
 #include "runtime/train/OutputFolder.h"
 #include "runtime/weights/InitialWeights.h"
 #include "runtime/weights/ModelWriter.h"

@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_OUTPUTFOLDER_H
 #define ZEROCC_RUNTIME_TRAIN_OUTPUTFOLDER_H
 
-#include "runtime/RunFlags.h"
+#include "runtime/flags/RunFlags.h"
 #include "runtime/train/FolderLock.h"
 
 namespace zerocc::runtime {

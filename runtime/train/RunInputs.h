@@ -3,8 +3,8 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_RUNINPUTS_H
 #define ZEROCC_RUNTIME_TRAIN_RUNINPUTS_H
 
-#include "runtime/RunFlags.h"
 #include "runtime/base/Inputs.h"
+#include "runtime/flags/RunFlags.h"
 #include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {

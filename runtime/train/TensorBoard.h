@@ -1,7 +1,7 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_TENSORBOARD_H
 #define ZEROCC_RUNTIME_TRAIN_TENSORBOARD_H
 
-#include "runtime/RunFlags.h"
+#include "runtime/flags/RunFlags.h"
 #include "runtime/formats/Safetensors.h"
 
 namespace zerocc::runtime {

@@ -2,7 +2,7 @@
 #define ZEROCC_RUNTIME_WEIGHTS_COMPANIONS_H
 
 #include "runtime/base/File.h"
-#include "runtime/data/TokenDescription.h"
+#include "runtime/formats/TokenDescription.h"
 
 #include <memory>
 

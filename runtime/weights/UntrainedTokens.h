@@ -1,8 +1,8 @@
 #ifndef ZEROCC_RUNTIME_WEIGHTS_UNTRAINEDTOKENS_H
 #define ZEROCC_RUNTIME_WEIGHTS_UNTRAINEDTOKENS_H
 
-#include "runtime/data/TokenDescription.h"
 #include "runtime/formats/Safetensors.h"
+#include "runtime/formats/TokenDescription.h"
 
 namespace zerocc::runtime {
 

@@ -8,10 +8,10 @@ add_compile_options(${sanitizers} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTION
                     -O0 -fPIC -ffunction-sections)
 add_link_options(${sanitizers} -Wl,--gc-sections)
 
-get_target_property(support ZeroccBase SOURCES)
-list(TRANSFORM support PREPEND ${PROJECT_SOURCE_DIR}/runtime/base/)
-add_library(ZeroccFuzz STATIC Fuzz.cpp ${support})
-target_link_libraries(ZeroccFuzz PUBLIC Boost::json)
+get_target_property(base ZeroccBase SOURCES)
+list(TRANSFORM base PREPEND ${PROJECT_SOURCE_DIR}/runtime/base/)
+add_library(ZeroccFuzz STATIC Fuzz.cpp ${base})
+target_link_libraries(ZeroccFuzz PUBLIC Boost::json ${ZLIB_STATIC_LIBRARY})
 target_precompile_headers(ZeroccFuzz PRIVATE ${PROJECT_SOURCE_DIR}/runtime/base/Precompiled.h)
 add_dependencies(ZeroccFuzz ZeroccPlanSchema)
 
@@ -26,7 +26,8 @@ function(zerocc_fuzzer name)
   target_precompile_headers(fuzz-${name} REUSE_FROM ZeroccFuzz)
 endfunction()
 
-zerocc_fuzzer(plan SOURCES runtime/formats/Plan.cpp runtime/formats/Validate.cpp LIBRARIES ZeroccReport)
+zerocc_fuzzer(plan SOURCES runtime/formats/Plan.cpp runtime/formats/Validate.cpp
+              LIBRARIES ZeroccReport)
 set(config compiler/config)
 zerocc_fuzzer(deepspeed SOURCES ${config}/DeepSpeedConfig.cpp ${config}/Extensions.cpp
               ${config}/Field.cpp ${config}/Resolve.cpp LIBRARIES ZeroccConfig LLVM)
@@ -38,10 +39,10 @@ set(weights runtime/formats/NumberType.cpp runtime/formats/Safetensors.cpp)
 zerocc_fuzzer(safetensors SOURCES ${weights} runtime/data/TensorRows.cpp
               LIBRARIES ZeroccRuntime)
 zerocc_fuzzer(data SOURCES runtime/data/Dataset.cpp runtime/data/Spool.cpp
-              runtime/data/TokenFile.cpp runtime/data/TokenRows.cpp
+              runtime/formats/TokenFile.cpp runtime/data/TokenRows.cpp
               LIBRARIES ZeroccRuntime)
-zerocc_fuzzer(checkpoint SOURCES runtime/checkpoint/Manifest.cpp runtime/checkpoint/Shards.cpp
-                                 ${weights})
+zerocc_fuzzer(checkpoint SOURCES runtime/formats/CheckpointManifest.cpp
+                                 runtime/formats/CheckpointShards.cpp ${weights})
 
 get_target_property(aten ZeroccAten SOURCES)
 list(TRANSFORM aten PREPEND compiler/import/torch/)

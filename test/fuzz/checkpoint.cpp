@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Hash.h"
-#include "runtime/checkpoint/Shards.h"
+#include "runtime/formats/CheckpointShards.h"
 #include "test/fuzz/Fuzz.h"
 
 using namespace zerocc::runtime;

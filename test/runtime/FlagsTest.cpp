@@ -1,7 +1,7 @@
 #include "test/runtime/Support.h"
 
-#include "runtime/Hyperparameters.h"
 #include "runtime/base/Paths.h"
+#include "runtime/flags/Hyperparameters.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

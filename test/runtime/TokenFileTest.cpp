@@ -3,7 +3,7 @@
 #include "test/runtime/Support.h"
 
 #include "runtime/data/Dataset.h"
-#include "runtime/data/TokenDescription.h"
+#include "runtime/formats/TokenDescription.h"
 
 #include <fstream>
 #include <set>

@@ -2,7 +2,7 @@
 #define ZEROCC_TOOLS_DRIVER_COMMANDLINE_H
 
 #include "compiler/config/CompileFlags.h"
-#include "runtime/RunFlags.h"
+#include "runtime/flags/RunFlags.h"
 
 namespace zerocc {
 

@@ -19,6 +19,9 @@ Machine detectMachine(const CompileFlags &flags) {
   if (std::optional<runtime::Nodes> nodes = runtime::findNodes()) {
     machine.ranksPerNode = ranksOfEach(*nodes, flags, machine);
     machine.worldSize = nodes->count * *machine.ranksPerNode;
+  } else if (std::optional<runtime::Launch> launch = runtime::findLaunch()) {
+    machine.worldSize = launch->worldSize;
+    machine.ranksPerNode = launch->localSize;
   }
   return machine;
 }

@@ -2,8 +2,8 @@
 #define ZEROCC_TOOLS_DRIVER_TOKENSTOTRAIN_H
 
 #include "compiler/config/CompileFlags.h"
-#include "runtime/RunFlags.h"
 #include "runtime/data/Documents.h"
+#include "runtime/flags/RunFlags.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

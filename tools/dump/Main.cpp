@@ -1,8 +1,8 @@
 // Explains the plan inside a training binary or a plan file.
 
-#include "runtime/RunFlags.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Inputs.h"
+#include "runtime/flags/RunFlags.h"
 #include "runtime/profile/Comparison.h"
 #include "runtime/profile/Trace.h"
 #include "tools/dump/Figures.h"

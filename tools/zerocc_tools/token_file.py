@@ -1,4 +1,4 @@
-"""Writes the token files that runtime/data/TokenFile.cpp reads; docs/data.md has the layout."""
+"""Writes the token files that runtime/formats/TokenFile.cpp reads; docs/data.md has the layout."""
 
 from __future__ import annotations
 

@@ -1,9 +1,9 @@
 // The flags that are free at each run, and the conventions that all of zerocc's flags follow.
 
-#ifndef ZEROCC_RUNTIME_RUNFLAGS_H
-#define ZEROCC_RUNTIME_RUNFLAGS_H
+#ifndef ZEROCC_RUNTIME_FLAGS_RUNFLAGS_H
+#define ZEROCC_RUNTIME_FLAGS_RUNFLAGS_H
 
-#include "runtime/data/DataFlags.h"
+#include "runtime/flags/DataFlags.h"
 
 #include <cstdint>
 #include <optional>
@@ -77,4 +77,4 @@ std::optional<RunFlags> parseRunFlags(int argc, const char *const *argv);
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_RUNFLAGS_H
+#endif // ZEROCC_RUNTIME_FLAGS_RUNFLAGS_H

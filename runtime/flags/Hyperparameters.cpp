@@ -1,4 +1,4 @@
-#include "runtime/Hyperparameters.h"
+#include "runtime/flags/Hyperparameters.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"

@@ -1,7 +1,7 @@
-#include "runtime/data/WatchedFile.h"
+#include "runtime/base/WatchedFile.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/Sweep.h"
+#include "runtime/base/Sweep.h"
 
 #include <array>
 #include <atomic>

@@ -1,8 +1,9 @@
-// Reads the token files that tools/zerocc_tools/token_file.py writes; docs/data.md has the layout.
+// Finds the arrays in a token file of any version. zerocc_tools/token_file.py is the writer.
+
+#include "runtime/formats/TokenFile.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/Documents.h"
-#include "runtime/data/Sweep.h"
+#include "runtime/base/Sweep.h"
 
 #include <cstring>
 #include <utility>

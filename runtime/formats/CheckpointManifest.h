@@ -1,7 +1,7 @@
 // A checkpoint's manifest.json. docs/checkpoints.md describes the format.
 
-#ifndef ZEROCC_RUNTIME_CHECKPOINT_MANIFEST_H
-#define ZEROCC_RUNTIME_CHECKPOINT_MANIFEST_H
+#ifndef ZEROCC_RUNTIME_FORMATS_CHECKPOINTMANIFEST_H
+#define ZEROCC_RUNTIME_FORMATS_CHECKPOINTMANIFEST_H
 
 #include "kernels/Step.h"
 
@@ -67,4 +67,4 @@ std::string sealManifest(std::string_view members);
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_CHECKPOINT_MANIFEST_H
+#endif // ZEROCC_RUNTIME_FORMATS_CHECKPOINTMANIFEST_H

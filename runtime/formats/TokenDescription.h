@@ -1,5 +1,7 @@
-#ifndef ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H
-#define ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H
+// The JSON at the end of a token file.
+
+#ifndef ZEROCC_RUNTIME_FORMATS_TOKENDESCRIPTION_H
+#define ZEROCC_RUNTIME_FORMATS_TOKENDESCRIPTION_H
 
 #include "runtime/base/Json.h"
 
@@ -33,4 +35,4 @@ struct TokenDescription {
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_DATA_TOKENDESCRIPTION_H
+#endif // ZEROCC_RUNTIME_FORMATS_TOKENDESCRIPTION_H

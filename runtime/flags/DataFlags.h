@@ -1,5 +1,7 @@
-#ifndef ZEROCC_RUNTIME_DATA_DATAFLAGS_H
-#define ZEROCC_RUNTIME_DATA_DATAFLAGS_H
+// The run flags that say which data to read, and how it becomes rows.
+
+#ifndef ZEROCC_RUNTIME_FLAGS_DATAFLAGS_H
+#define ZEROCC_RUNTIME_FLAGS_DATAFLAGS_H
 
 #include <cstdint>
 #include <optional>
@@ -36,4 +38,4 @@ void checkDataFlags(const RunFlags &flags);
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_DATA_DATAFLAGS_H
+#endif // ZEROCC_RUNTIME_FLAGS_DATAFLAGS_H

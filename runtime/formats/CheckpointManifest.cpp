@@ -1,4 +1,4 @@
-#include "runtime/checkpoint/Manifest.h"
+#include "runtime/formats/CheckpointManifest.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/base/File.h"

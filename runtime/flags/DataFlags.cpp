@@ -1,7 +1,7 @@
-#include "runtime/data/DataFlags.h"
+#include "runtime/flags/DataFlags.h"
 
-#include "runtime/RunFlags.h"
 #include "runtime/base/Error.h"
+#include "runtime/flags/RunFlags.h"
 
 #include <CLI/App.hpp>
 

@@ -1,5 +1,7 @@
-#ifndef ZEROCC_RUNTIME_DATA_WATCHEDFILE_H
-#define ZEROCC_RUNTIME_DATA_WATCHEDFILE_H
+// A mapped file that notices when it is written to.
+
+#ifndef ZEROCC_RUNTIME_BASE_WATCHEDFILE_H
+#define ZEROCC_RUNTIME_BASE_WATCHEDFILE_H
 
 #include "runtime/base/File.h"
 
@@ -40,4 +42,4 @@ private:
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_DATA_WATCHEDFILE_H
+#endif // ZEROCC_RUNTIME_BASE_WATCHEDFILE_H

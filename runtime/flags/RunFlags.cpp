@@ -1,4 +1,4 @@
-#include "runtime/RunFlags.h"
+#include "runtime/flags/RunFlags.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Paths.h"

@@ -1,5 +1,7 @@
-#ifndef ZEROCC_RUNTIME_DATA_SWEEP_H
-#define ZEROCC_RUNTIME_DATA_SWEEP_H
+// Keeps a pass over a large mapped file from filling the memory of the process.
+
+#ifndef ZEROCC_RUNTIME_BASE_SWEEP_H
+#define ZEROCC_RUNTIME_BASE_SWEEP_H
 
 #include <algorithm>
 #include <cstdint>
@@ -46,4 +48,4 @@ private:
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_DATA_SWEEP_H
+#endif // ZEROCC_RUNTIME_BASE_SWEEP_H

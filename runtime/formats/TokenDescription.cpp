@@ -1,4 +1,4 @@
-#include "runtime/data/TokenDescription.h"
+#include "runtime/formats/TokenDescription.h"
 
 #include "runtime/base/Error.h"
 

@@ -1,10 +1,10 @@
 // A checkpoint's data: strings of bytes under keys, of which each rank's file holds some ranges.
 
-#ifndef ZEROCC_RUNTIME_CHECKPOINT_SHARDS_H
-#define ZEROCC_RUNTIME_CHECKPOINT_SHARDS_H
+#ifndef ZEROCC_RUNTIME_FORMATS_CHECKPOINTSHARDS_H
+#define ZEROCC_RUNTIME_FORMATS_CHECKPOINTSHARDS_H
 
 #include "runtime/base/Json.h"
-#include "runtime/checkpoint/Manifest.h"
+#include "runtime/formats/CheckpointManifest.h"
 #include "runtime/formats/Safetensors.h"
 
 #include <functional>
@@ -91,4 +91,4 @@ private:
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_CHECKPOINT_SHARDS_H
+#endif // ZEROCC_RUNTIME_FORMATS_CHECKPOINTSHARDS_H

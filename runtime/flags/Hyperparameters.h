@@ -1,10 +1,10 @@
 // Turns run flags and the config's settings into what the device trains with.
 
-#ifndef ZEROCC_RUNTIME_HYPERPARAMETERS_H
-#define ZEROCC_RUNTIME_HYPERPARAMETERS_H
+#ifndef ZEROCC_RUNTIME_FLAGS_HYPERPARAMETERS_H
+#define ZEROCC_RUNTIME_FLAGS_HYPERPARAMETERS_H
 
 #include "kernels/Step.h"
-#include "runtime/RunFlags.h"
+#include "runtime/flags/RunFlags.h"
 #include "runtime/formats/Plan.h"
 
 namespace zerocc::runtime {
@@ -21,4 +21,4 @@ ResolvedTraining resolveTraining(const plan::Training &training, const RunFlags 
 
 } // namespace zerocc::runtime
 
-#endif // ZEROCC_RUNTIME_HYPERPARAMETERS_H
+#endif // ZEROCC_RUNTIME_FLAGS_HYPERPARAMETERS_H

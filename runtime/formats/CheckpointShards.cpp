@@ -1,4 +1,4 @@
-#include "runtime/checkpoint/Shards.h"
+#include "runtime/formats/CheckpointShards.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Hash.h"
