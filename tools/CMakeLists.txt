@@ -1,10 +1,9 @@
 add_executable(zerocc-kernel-bench bench/KernelBench.cpp)
 target_link_libraries(zerocc-kernel-bench PRIVATE ZeroccKernelsCpu ZeroccBase)
 
-include(cmake/PythonTools.cmake)
-
 add_subdirectory(driver)
 add_subdirectory(dump)
+add_subdirectory(python)
 
 add_executable(zerocc-opt zerocc-opt.cpp)
 target_link_libraries(zerocc-opt PUBLIC ZeroccCodegen ZeroccPasses)

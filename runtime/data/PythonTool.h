@@ -7,7 +7,7 @@
 
 namespace zerocc::runtime {
 
-/// One of the scripts of tools/zerocc_tools, which do all that needs Python.
+/// One of the commands of tools/python, which do all that needs Python.
 struct PythonTool {
   std::string name;
   /// What it is needed for and how to do without, for when it cannot run.

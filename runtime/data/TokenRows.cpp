@@ -107,7 +107,7 @@ std::vector<bool> readMask(const json::object &row, std::string_view key, size_t
   return mask;
 }
 
-/// A row without its padding. tools/zerocc_tools/token_rows.py follows the same rules.
+/// A row without its padding. zerocc_tools/token_rows.py follows the same rules.
 class TokenRow {
 public:
   TokenRow(const json::object &row, DataShape shape, const JsonLines &lines)

@@ -10,7 +10,7 @@ namespace zerocc::runtime {
 namespace {
 
 /// The sum of the CRC-32 of each token's text, started from its number, so that neither the order
-/// nor the layout of the file counts. tools/zerocc_tools/model.py computes the same.
+/// nor the layout of the file counts. zerocc_tools/model.py computes the same.
 uint32_t digestVocabulary(const json::object &tokenizer) {
   std::unordered_map<std::string_view, uint32_t> numbers;
   const json::value &vocabulary = tokenizer.at("model").at("vocab");

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from tokenizing_support import TokenFile, read_token_file, refusal, save_rows, tokenize
 from zerocc_tools import cli, files, pieces
 
-TOOLS = Path(cli.__file__).parents[1]
+PACKAGES = Path(cli.__file__).parents[1]
 VOCABULARY = {"<s>": 0, "</s>": 1, "<unk>": 2, "one": 3, "two": 4, "Zoë": 5}
 DOCUMENTS = ["one two one", "Zoë"]
 TOKENS = [[0, 3, 4, 3, 1], [0, 5, 1]]
@@ -238,7 +238,7 @@ def test_what_we_lack_is_refused_by_name(model, keys, message):
 
 def start(*words, python_flags=()):
     line = [sys.executable, *python_flags, "-c", "from zerocc_tools import cli; cli.tokenize()", *words]
-    return subprocess.Popen(line, env=os.environ | {"PYTHONPATH": str(TOOLS)}, stdout=subprocess.PIPE,
+    return subprocess.Popen(line, env=os.environ | {"PYTHONPATH": str(PACKAGES)}, stdout=subprocess.PIPE,
                             stderr=subprocess.PIPE, text=True)
 
 
@@ -275,14 +275,18 @@ def test_a_cache_entry_is_private_and_is_made_again_if_damaged(model):
 def test_run_by_hand_the_tool_takes_the_python_that_zerocc_would(model):
     def errors(**variables):
         line = [sys.executable, "-S", "bin/zerocc-tokenize", saved("a.txt", b"one"), "--tokenizer=.", "-oout"]
-        return subprocess.run(line, env={"PYTHONPATH": str(TOOLS), **variables}, capture_output=True).stderr
+        return subprocess.run(line, env=variables, capture_output=True).stderr
 
-    saved("bin/zerocc-tokenize", (TOOLS / "zerocc_tools/launcher.py").read_bytes())
+    saved("bin/zerocc-tokenize", (PACKAGES / "launcher").read_bytes())
+    Path("lib/zerocc").mkdir(parents=True)
+    Path("lib/zerocc/python").symlink_to(PACKAGES)
     assert b"set ZEROCC_PYTHON" in errors()
     assert not errors(ZEROCC_PYTHON=sys.executable)
     assert b"'absent' does not run" in errors(ZEROCC_PYTHON="absent")
     Path("venv").symlink_to(sys.prefix)
     assert not errors()
+    os.chmod(saved("bin/python3", b"#!/bin/sh\necho beside >&2"), 0o755)
+    assert errors() == b"beside\n"
 
 
 def test_a_missing_tokenizer_is_named(model):

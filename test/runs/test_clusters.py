@@ -12,11 +12,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import ROOT, Run, assert_refused, command, dump, hardware, long, scratch, succeed, zero
+from bench import hosts as namespaces
+from harness import Run, assert_refused, command, dump, hardware, long, scratch, succeed, zero
 from processes import all_fail, all_succeed, free_port, started
-
-sys.path.insert(0, str(ROOT / "tools/bench"))
-import hosts as namespaces  # noqa: E402
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--no-python"]
 ENDLESS = {"max_steps": 10**6}

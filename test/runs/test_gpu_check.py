@@ -12,11 +12,9 @@ from dataclasses import replace
 import pytest
 import reference
 import torch
+from gpucheck import benchmark, bundle, cases, machine, node, peer, process, run, session, training
+from gpucheck.report import Report, Verdict
 from harness import ROOT, TOOLS, assert_refused, attempt, edit_json, scratch
-
-sys.path.insert(0, str(ROOT / "tools"))
-from gpucheck import benchmark, bundle, cases, machine, node, peer, process, run, session, training  # noqa: E402
-from gpucheck.report import Report, Verdict  # noqa: E402
 
 needs_cuda = pytest.mark.skipif(not (TOOLS.parent / "test/zerocc-gpu-tests").exists(), reason="no CUDA build")
 

@@ -40,6 +40,7 @@ def assert_trains_the_example(prefix: Path, folder: Path, **variables: str) -> N
     assert losses[-1] < 0.75 * losses[0]
     assert json.loads(hidden(prefix / "bin/zerocc-dump", "train", "--json"))["stage"] == 3
     assert hidden(prefix / "bin/zerocc-opt", "--version") == run(TOOLS / "zerocc", "--version")
+    assert hidden(prefix / "bin/zerocc-tokenize", "--version") == run(TOOLS / "zerocc", "--version")
 
 
 @pytest.fixture
@@ -76,6 +77,10 @@ def test_pip_install_from_a_wheel(tmp_path, source, venv):
     assert run(TOOLS / "zerocc", "--version").split() == wheel.name.split("-")[:2]
     run(venv / "bin/pip", "install", "--no-compile", wheel)
     assert_trains_the_example(venv, tmp_path)
+
+    # The environment's own Python imports the same files that the commands do.
+    module = run(venv / "bin/python", "-c", "import zerocc_tools; print(zerocc_tools.__file__)")
+    assert Path(module.strip()).samefile(venv / "lib/zerocc/python/zerocc_tools/__init__.py")
 
 
 def test_pip_install_from_git(tmp_path, source, venv):

@@ -5,4 +5,4 @@ zerocc_use_mlir(ZeroccDriver)
 
 add_executable(zerocc Main.cpp)
 target_link_libraries(zerocc PRIVATE ZeroccDriver)
-add_dependencies(zerocc ZeroccPythonTools ZeroccRuntimeLibraries)
+add_dependencies(zerocc ZeroccRuntimeLibraries)
