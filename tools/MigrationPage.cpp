@@ -1,4 +1,4 @@
-// Writes docs/migrating.md again, with its tables made from those that the compiler reads.
+// Writes the tables of docs/reference/config.md again, from those that the compiler reads.
 
 #include "compiler/config/ForeignFlags.h"
 #include "compiler/config/Keys.h"

@@ -5,14 +5,18 @@ list(JOIN pages $<SEMICOLON> pages)
 set(arguments -DPAGES=${pages} -DDESTINATION=${CMAKE_CURRENT_SOURCE_DIR}
               -P ${PROJECT_SOURCE_DIR}/tools/cmake/Reference.cmake)
 
-set(migrating ${PROJECT_SOURCE_DIR}/docs/migrating.md)
+set(config ${CMAKE_CURRENT_SOURCE_DIR}/config.md)
 set(operators ${CMAKE_CURRENT_SOURCE_DIR}/operators.md)
+set(flags_page ${PROJECT_SOURCE_DIR}/tools/flags_page.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+               ${CMAKE_CURRENT_SOURCE_DIR}/flags.md)
 add_custom_target(reference COMMAND ${CMAKE_COMMAND} ${arguments}
-                  COMMAND zerocc-migration-page ${migrating}
-                  COMMAND zerocc-operator-page ${operators} VERBATIM)
+                  COMMAND zerocc-migration-page ${config}
+                  COMMAND zerocc-operator-page ${operators}
+                  COMMAND ${flags_page} VERBATIM)
 add_dependencies(reference ZeroccGraphIncGen ZeroccZeroIncGen ZeroccSchedIncGen ZeroccPassesIncGen
-                 ZeroccCodegenIncGen)
+                 ZeroccCodegenIncGen zerocc zerocc-dump ZeroccPythonTools)
 
 add_test(NAME ReferenceIsCurrent COMMAND ${CMAKE_COMMAND} -DCHECK=ON ${arguments})
-add_test(NAME MigrationPageIsCurrent COMMAND zerocc-migration-page --check ${migrating})
+add_test(NAME MigrationPageIsCurrent COMMAND zerocc-migration-page --check ${config})
 add_test(NAME OperatorPageIsCurrent COMMAND zerocc-operator-page --check ${operators})
+add_test(NAME FlagsPageIsCurrent COMMAND ${flags_page} --check)

@@ -50,7 +50,7 @@ std::string formatOperatorPage() {
   std::string page =
       "<!-- Generated from compiler/import/torch/operators by `ninja -C build reference`. -->\n\n"
       "# ATen operators\n\n"
-      "What [an exported model](../exported-models.md) may use. A name stands for its overloads "
+      "What [an exported model](../guide/own-model.md) may use. A name stands for its overloads "
       "and "
       "its in-place form.\nAn argument that is not supported is refused by name.\n\n"
       "| | Operators |\n|---|---|\n";
