@@ -1,4 +1,4 @@
-# Teaches a base model to answer and stop: LoRA at ZeRO stage 3 on two CPU ranks. docs/tutorial.md goes through it.
+# Teaches a base model to answer and stop: LoRA at ZeRO stage 3 on two CPU ranks. docs/guide/tutorial.md goes through it.
 # From the checkout: build/bin/zerocc train examples/chat-lora.yaml
 
 model_name_or_path: HuggingFaceTB/SmolLM2-135M

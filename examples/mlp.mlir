@@ -1,5 +1,5 @@
 // Predicts each token from the one before it: an embedding, a residual MLP and a tied head.
-// docs/mlir-models.md tells how to train it.
+// docs/guide/own-model.md tells how to train it.
 
 !tokens = tensor<4x32xi32>   // a micro-batch: 4 rows of 32
 !hidden = tensor<128x32xf32> // a vector for each of its tokens

@@ -1,4 +1,4 @@
-"""A small network that tells squares, rings and crosses apart, for docs/exporting-tutorial.md."""
+"""A small network that tells squares, rings and crosses apart, for docs/guide/own-model.md."""
 
 import sys
 

@@ -1,4 +1,4 @@
-// A p-norm whose bits do not depend on the order of its blocks; docs/kernels.md has the method.
+// A p-norm whose bits do not depend on the order of its blocks; see docs/internals/kernels.md.
 //
 // For each block, a kernel takes the largest `magnitudeBits`, sums `normTerm` in a fixed order and
 // calls `normOfBlock`. It may then `mergeNorm` the records in any order.

@@ -1,4 +1,4 @@
-// Sums that read or write quantised blocks; docs/kernels.md describes the format.
+// Sums that read or write quantised blocks; docs/internals/kernels.md describes the format.
 //
 // A team of threads works on one block: one thread on the CPU, a warp on the GPU. Thread t of T
 // holds elements t, t + T, ... in float32. A team provides

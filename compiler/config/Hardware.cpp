@@ -36,7 +36,7 @@ double readRate(const Field &field, std::string_view name) {
 
 Rates readRates(const Field &object) {
   if (!object)
-    object.reject("write them with `zerocc calibrate -o FILE`, or see docs/hardware.md");
+    object.reject("write them with `zerocc calibrate -o FILE`, or see docs/reference/formats.md");
   std::vector<std::string_view> names;
   for (const RateField &field : kRateFields)
     names.push_back(field.name);

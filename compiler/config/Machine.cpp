@@ -47,7 +47,7 @@ void detectGpus(Machine &machine) {
   machine.gpus = count;
 }
 
-/// Round figures for a rank on each core. docs/hardware.md lists them.
+/// Round figures for a rank on each core.
 Hardware genericCpu(const Machine &machine) {
   constexpr double kPeakPerLane = 12e9, kBandwidthPerCore = 12e9, kMostBandwidth = 200e9;
   auto cores = static_cast<double>(machine.cores);

@@ -1,4 +1,4 @@
-// A checkpoint's manifest.json. docs/checkpoints.md describes the format.
+// A checkpoint's manifest.json. docs/reference/formats.md describes the format.
 
 #ifndef ZEROCC_RUNTIME_FORMATS_CHECKPOINTMANIFEST_H
 #define ZEROCC_RUNTIME_FORMATS_CHECKPOINTMANIFEST_H

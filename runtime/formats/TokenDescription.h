@@ -11,7 +11,7 @@
 namespace zerocc::runtime {
 
 /// How text became a token file's tokens, and so what a model that learns them must be saved with.
-/// It is empty for data that came as tokens. docs/data.md lists the keys.
+/// It is empty for data that came as tokens. docs/reference/formats.md lists the keys.
 struct TokenDescription {
   TokenDescription() = default;
   /// Errors call the data `name`.

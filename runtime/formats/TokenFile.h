@@ -1,4 +1,4 @@
-// The token files that zerocc-tokenize writes. docs/data.md has the layout.
+// The token files that zerocc-tokenize writes. docs/reference/formats.md has the layout.
 
 #ifndef ZEROCC_RUNTIME_FORMATS_TOKENFILE_H
 #define ZEROCC_RUNTIME_FORMATS_TOKENFILE_H

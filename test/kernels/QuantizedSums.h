@@ -11,7 +11,7 @@
 
 namespace zerocc::kernels::test {
 
-/// Quantised blocks, read as docs/kernels.md describes them. They start as NaN.
+/// Quantised blocks, read as docs/internals/kernels.md describes them. They start as NaN.
 struct Blocks {
   Blocks(int bits, int64_t elements)
       : bits(bits), elements(elements), words(elements / kBlockElements * (8 * bits + 1), ~0U) {}

@@ -15,7 +15,7 @@ def save_rows(path: Path, rows: list[dict]) -> Path:
 
 
 class TokenFile:
-    """Read as docs/data.md lays it out. A document is its tokens and its labels."""
+    """Read as docs/reference/formats.md lays it out. A document is its tokens and its labels."""
 
     def __init__(self, path: Path) -> None:
         written = path.read_bytes()

@@ -1,4 +1,4 @@
-// The benchmark of the CPU kernels; docs/kernels.md describes what it prints.
+// The benchmark of the CPU kernels; docs/benchmarks.md describes what it prints.
 
 #include "kernels/Float16.h"
 #include "kernels/Random.h"

@@ -1,4 +1,4 @@
-"""Builds a folder whose `run` checks and times zerocc on a GPU machine. See docs/gpu-check.md."""
+"""Builds a folder whose `run` checks and times zerocc on a GPU machine. See docs/internals/cuda.md."""
 
 import argparse
 import json

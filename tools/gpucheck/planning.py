@@ -9,7 +9,7 @@ from gpucheck.session import Session
 from gpucheck.timing import gibibytes, timing_of, train_case
 from gpucheck.training import read_json
 
-CPU_RESERVE = 100 * 2**20  # as in docs/hardware.md
+CPU_RESERVE = 100 * 2**20  # the planning margin of docs/guide/planning.md
 
 
 def calibrate(session: Session, binary: Path) -> Outcome:

@@ -106,7 +106,7 @@ class Encoder:
                 yield Document(ids, ids, origin)
 
     def description(self) -> Json:
-        """For the token file; docs/data.md says what each key means."""
+        """For the token file; docs/reference/formats.md says what each key means."""
         if not self.has_text and not self.has_chat:
             return {}
 

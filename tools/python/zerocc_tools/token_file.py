@@ -1,4 +1,4 @@
-"""Writes the token files that runtime/formats/TokenFile.cpp reads; docs/data.md has the layout."""
+"""Writes the token files that runtime/formats/TokenFile.cpp reads; see docs/reference/formats.md."""
 
 from __future__ import annotations
 

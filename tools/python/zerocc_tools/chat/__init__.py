@@ -1,1 +1,1 @@
-"""From a conversation to rows of tokens. docs/data.md states the rule that all of it serves."""
+"""From a conversation to rows of tokens. docs/guide/data.md states the rule that all of it serves."""
