@@ -14,7 +14,7 @@ add_custom_target(reference COMMAND ${CMAKE_COMMAND} ${arguments}
                   COMMAND zerocc-operator-page ${operators}
                   COMMAND ${flags_page} VERBATIM)
 add_dependencies(reference ZeroccGraphIncGen ZeroccZeroIncGen ZeroccSchedIncGen ZeroccPassesIncGen
-                 ZeroccCodegenIncGen zerocc zerocc-dump ZeroccPythonTools)
+                 ZeroccCodegenIncGen zerocc zerocc-dump)
 
 add_test(NAME ReferenceIsCurrent COMMAND ${CMAKE_COMMAND} -DCHECK=ON ${arguments})
 add_test(NAME MigrationPageIsCurrent COMMAND zerocc-migration-page --check ${config})
