@@ -37,6 +37,7 @@ def test_plan_only_needs_just_a_config_and_gives_the_binarys_plan(llama):
     assert not os.access(plan, os.X_OK)
 
 
+@pytest.mark.long
 def test_a_70b_model_is_planned_for_h100s_or_refused_with_numbers():
     config, plan = scratch() / "config.json", scratch() / "plan"
     config.write_text("{}")

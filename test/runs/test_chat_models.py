@@ -9,7 +9,7 @@ import reference
 import tokenizers
 import torch
 import transformers
-from harness import ROOT, Job, Run, assert_refused, command, edit_json, launch, scratch, succeed, zero
+from harness import ROOT, Job, Run, assert_refused, command, edit_json, launch, long, scratch, succeed, zero
 from reference import IGNORED, Recipe
 
 RESERVED = ["<|im_start|>", "<|im_end|>", "<|spare|>"]
@@ -151,7 +151,7 @@ def test_an_adapter_passes_its_template_on():
     assert_asks_and_stops(job, merge(job, again.folder), run)
 
 
-@pytest.mark.parametrize("family", ["llama", "phi"], ids=["tied", "untied"])
+@pytest.mark.parametrize("family", [long("llama"), "phi"], ids=["tied", "untied"])
 def test_lora_trains_an_end_token_that_the_model_never_learnt(family):
     job = chat_job(untrained=True, family=family)
     flags = dict(data=job.chats, **CHATML)

@@ -60,6 +60,7 @@ def test_partial_norms_are_not_squared_whatever_p_is():
     assert [run.column("grad_norm")[0] for run in runs] == pytest.approx([9, 5.385, 4.626], abs=5e-4)
 
 
+@pytest.mark.long
 def test_frozen_weights_are_the_loaded_ones():
     """deepspeedai/DeepSpeed#6926: LoRA sat at ln(vocabulary) with a gradient of 0."""
     config = zero(3, stage3_param_persistence_threshold=3000)
@@ -86,6 +87,7 @@ def test_a_model_that_rounds_its_positions_is_refused():
     assert_refused(line, "probe.mlir:", "16-bit")
 
 
+@pytest.mark.long
 def test_muon_sees_a_matrix_across_a_shard_boundary_whole(muon):
     """deepspeedai/DeepSpeed#7807"""
     muon.check(*[(zero(stage, reduce_scatter=True, reduce_bucket_size=5e8), 4) for stage in (1, 2)])
@@ -96,6 +98,7 @@ def test_muon_runs_once_a_step_and_not_once_a_micro_batch(muon):
     muon.check((zero(3), 2, 4), (zero(3), 2, 1))
 
 
+@pytest.mark.long
 def test_muon_never_degrades_to_sgd(muon):
     """deepspeedai/DeepSpeed#8442"""
     muon.check((zero(0), 2))
@@ -115,6 +118,7 @@ def test_no_race(llama, config):
         run.assert_same_bits(first)
 
 
+@pytest.mark.long
 def test_the_loss_does_not_depend_on_how_the_batch_is_split():
     """deepspeedai/DeepSpeed#5583"""
     job, ids = Job(recipe=replace(SHORT, steps=1, rows_per_step=2)), list(range(10))
@@ -165,6 +169,7 @@ def test_bf16_gradients_do_not_travel_as_fp16():
     assert probe.weights(run) == pytest.approx([-1e5, 0, -1e-9], rel=2**-8, abs=0)
 
 
+@pytest.mark.long
 def test_an_activation_beyond_fp16_stops_the_run(llama):
     """deepspeedai/DeepSpeed#697: every step was skipped, for ever."""
     folder, weights = scratch(), load_weights(llama.model)

@@ -16,8 +16,8 @@ from harness import FLOAT32, PRECISIONS, Job, Tolerance, each, hardware, launch,
 from optimizers import SECTIONS
 from reference import FAMILIES, Recipe
 
-QUICK, ALL = 12, 200
-QUICK_LOSSY, ALL_LOSSY = 5, 100
+QUICK, ALL = 4, 200
+QUICK_LOSSY, ALL_LOSSY = 2, 100
 
 # Both runs round their weights to save them, so the two may lie a whole unit in the last place apart.
 BETWEEN_LAYOUTS = {

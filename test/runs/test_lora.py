@@ -13,7 +13,7 @@ from reference import Recipe
     ("gpt2", {}),
     ("qwen2", {"target_modules": ["q_proj", "down_proj"], "use_rslora": True}),
     ("llama", {"trainable_token_indices": [200, 3, 6]}),
-    ("phi", {"trainable_token_indices": {"embed_tokens": [9, 12], "lm_head": [9, 12]}}),
+    long("phi", {"trainable_token_indices": {"embed_tokens": [9, 12], "lm_head": [9, 12]}}),
     long("qwen2", {"trainable_token_indices": [9, 12]}), long("gpt2", {"trainable_token_indices": [9, 12]}),
     long("phi", {"target_modules": r".*\.1\..*(fc1|dense)"}), long("llama", {}), long("qwen3", {}),
 ], ids=str)

@@ -36,7 +36,7 @@ def assert_same_gradients(run, models, losses, tolerance, storage):
         assert error <= tolerance * expected.norm() + storage * before.norm(), name
 
 
-@pytest.mark.parametrize("seed", [*range(12), *map(long, range(12, 100))])
+@pytest.mark.parametrize("seed", [*range(6), *map(long, range(6, 100))])
 def test_random_graph(seed):
     choose = random.Random(seed).choice
     world, accumulation, stage = choose([1, 2]), choose([1, 2, 4]), choose(range(4))

@@ -44,7 +44,9 @@ def as_transformers_4(config):
     return old
 
 
-@pytest.mark.parametrize("name", MODELS)
+# Other quick tests train these three against PyTorch.
+@pytest.mark.parametrize("name", [long(name) if name in ("gpt2", "mistral", "qwen2") else name
+                                  for name in MODELS])
 def test_family_from_either_style_of_config(name):
     family, changes = MODELS[name]
     job = Job(family, **changes)
@@ -136,7 +138,7 @@ def test_a_model_in_mlir_gets_pytorchs_gradients():
 
 
 @pytest.mark.parametrize(("family", "key"), [
-    ("gpt2", "attn_pdrop"), ("gpt2", "resid_pdrop"), ("phi", "embd_pdrop"), ("llama", "lora_dropout"),
+    ("gpt2", "attn_pdrop"), ("gpt2", "resid_pdrop"), ("llama", "lora_dropout"), long("phi", "embd_pdrop"),
     long("gpt2", "embd_pdrop"), long("phi", "resid_pdrop"), long("phi", "attention_dropout"),
     long("llama", "attention_dropout"), long("qwen3", "attention_dropout"),
 ])

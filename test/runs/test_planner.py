@@ -52,7 +52,7 @@ def slow_link():
 
 
 KINDS = {"adamw": {}, "lora": dict(lora={"lora_dropout": 0.1}), "muon": dict(optimizer=SECTIONS["muon"])}
-QUICK = [("adamw", "fp32"), ("lora", "bf16"), ("muon", "fp16")]
+QUICK = [("lora", "bf16")]
 
 
 @pytest.mark.parametrize(("kind", "precision"), [
@@ -106,6 +106,7 @@ def test_a_slow_link_with_little_room_treats_only_some_buckets_so(llama):
     llama.assert_matches(launch(binary, **llama.run_flags(), scramble=1))
 
 
+@pytest.mark.long
 def test_every_limit_fits_or_is_refused_with_numbers():
     limits = [int(1.4**step * GIB) for step in range(8)]
     seconds = []
@@ -150,7 +151,7 @@ def test_each_remedy_compiles():
         assert plan, refusal
 
 
-@pytest.mark.parametrize("key", ["stage3_max_live_parameters", "stage3_max_reuse_distance"])
+@pytest.mark.parametrize("key", [long("stage3_max_live_parameters"), "stage3_max_reuse_distance"])
 def test_a_costly_bound_is_named_with_its_price(key):
     harmless = dict(reduce_bucket_size=5e8, stage3_param_persistence_threshold=1e4)
     (bound, warning), (free, silence) = each(
@@ -161,8 +162,12 @@ def test_a_costly_bound_is_named_with_its_price(key):
     assert float(re.search(r"([\d.]+)% less time", warning).group(1)) == pytest.approx(gain, abs=2)
 
 
-@pytest.mark.parametrize("family", ["llama", "phi", "gpt2"])
-@pytest.mark.parametrize("stage", range(4))
+QUICK_ARENAS = [("phi", 0), ("gpt2", 1), ("llama", 2), ("llama", 3)]
+
+
+@pytest.mark.parametrize(("family", "stage"), [
+    case if case in QUICK_ARENAS else long(*case)
+    for case in itertools.product(["llama", "phi", "gpt2"], range(4))])
 def test_the_arena_is_within_3_percent_of_the_live_bytes(family, stage):
     def plan_with(at):
         precision, accumulation = at

@@ -84,7 +84,7 @@ def test_one_ranks_bad_gradient_skips_the_step_on_all_and_leaves_no_trace(precis
     assert probe.weights(run) == probe.weights(expected) != [0, 0, 0]
 
 
-@pytest.mark.parametrize("stage", range(4))
+@pytest.mark.parametrize("stage", [0, long(1), long(2), 3])
 def test_communication_data_type(llama, stage):
     gradient = 1 + 2**-9 + 2**-12  # each type rounds it differently
 
@@ -100,7 +100,7 @@ def test_communication_data_type(llama, stage):
     each(check, [("fp32", "bf16"), ("bf16", "fp32"), ("bf16", "fp16"), ("fp16", "fp32")])
 
 
-@pytest.mark.parametrize("stage", range(4))
+@pytest.mark.parametrize("stage", [0, long(1), long(2), 3])
 def test_grad_accum_dtype(llama, stage):
     """Added to 1 one at a time, terms of 2^-9 vanish in bf16."""
     step = [(1, 0, 0)] * 2 + [(2**-9, 0, 0)] * 12 + [(0, 0, 0)] * 2

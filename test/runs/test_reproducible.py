@@ -11,7 +11,7 @@ KINDS = {
     "lora": dict(lora={"lora_dropout": 0.1}),
 }
 LAYOUTS = [(zero(0), 1), (zero(1, reduce_bucket_size=5e8), 2), (zero(2), 3), (zero(3), 6)]
-QUICK = [("adamw", "fp32"), ("muon", "bf16"), ("lora", "fp16")]
+QUICK = [("adamw", "fp16"), ("muon", "bf16")]
 
 
 @pytest.mark.parametrize(("kind", "precision"), [

@@ -18,6 +18,7 @@ def test_stage_trains_like_pytorch_and_sends_what_it_planned(llama, stage, world
             run.assert_sent_as_planned(plan)
 
 
+@pytest.mark.long
 def test_sixteen_ranks():
     Job(recipe=Recipe(steps=3, rows_per_step=32)).check((zero(3), 16, 1), (zero(1), 16))
 

@@ -55,7 +55,7 @@ def gather_groups(plan):
     return {c["group_size"] for c in plan["collectives"] if c["kind"] == "all_gather"}
 
 
-@pytest.mark.parametrize("kind", ["full", "lora"])
+@pytest.mark.parametrize("kind", ["full", long("lora")])
 def test_secondary_copy_is_fresh_after_a_load_and_in_any_order(request, kind):
     """deepspeedai/DeepSpeed#7606 and #5059"""
     job, flags = request.getfixturevalue(kind), dict(ranks_per_node=2, reproducible=True)
