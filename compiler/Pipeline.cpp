@@ -3,10 +3,9 @@
 #include "compiler/emit/Emit.h"
 #include "passes/Costs.h"
 #include "passes/Passes.h"
-#include "passes/graph/Head.h"
 #include "passes/sched/Graft.h"
 #include "runtime/base/Format.h"
-#include "runtime/formats/Plan.h"
+#include "runtime/formats/Calls.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
@@ -160,9 +159,10 @@ public:
         handler(module.getContext(), [this](Diagnostic &diagnostic) { note(diagnostic); }) {
     module.getContext()->disableMultithreading();
     module.getContext()->printOpOnDiagnostic(false);
-    setCostModel(module, {options.rates, options.ranksPerNode});
+    setCostModel(module, {options.rates, options.ranksPerNode}, plan::kernelTarget(options.target));
     // Chunks like those of the longest take no more memory, and the same kernels.
-    IntegerAttr chunkRows = longest ? followed().getAs<IntegerAttr>(kChunkRowsAttr) : IntegerAttr();
+    IntegerAttr chunkRows =
+        longest ? followed().getAs<IntegerAttr>(graph::kChunkRowsAttr.name) : IntegerAttr();
     run(module, [&](PassManager &passes) { addGraphPasses(passes, options, chunkRows); });
     modelWarnings = warnings;
   }

@@ -7,17 +7,24 @@
 using namespace mlir;
 using namespace zerocc;
 using planner::Work;
-using planner::WorkKind;
 
-constexpr StringLiteral kRanksPerNode = "ranks_per_node";
+constexpr StringLiteral kRanksPerNode = "ranks_per_node", kTarget = "target";
 
-void zerocc::setCostModel(ModuleOp module, const planner::CostModel &costs) {
+void zerocc::setCostModel(ModuleOp module, const planner::CostModel &costs,
+                          kernels::Target target) {
   Builder b(module);
   NamedAttrList fields;
   for (const RateField &field : kRateFields)
     fields.set(field.name, b.getF64FloatAttr(costs.rates.*field.member));
   fields.set(kRanksPerNode, b.getI64IntegerAttr(costs.ranksPerNode));
+  fields.set(kTarget, b.getStringAttr(target == kernels::Target::Cuda ? "cuda" : "cpu"));
   module->setAttr(kHardwareAttr, b.getDictionaryAttr(fields));
+}
+
+kernels::Target zerocc::targetOf(ModuleOp module) {
+  auto fields = module->getAttrOfType<DictionaryAttr>(kHardwareAttr);
+  StringAttr target = fields ? fields.getAs<StringAttr>(kTarget) : nullptr;
+  return target && target == "cuda" ? kernels::Target::Cuda : kernels::Target::Cpu;
 }
 
 planner::CostModel zerocc::costModelOf(ModuleOp module, int64_t worldSize) {
@@ -33,30 +40,11 @@ planner::CostModel zerocc::costModelOf(ModuleOp module, int64_t worldSize) {
   return costs;
 }
 
-static ShapedType shaped(Value value) { return cast<ShapedType>(value.getType()); }
-
 static double bytesTouched(Operation *op) {
   double bytes = 0;
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
     bytes += sched::bytesOf(value);
   return bytes;
-}
-
-static Work matmul(Operation *op, Value out, bool transposeLhs) {
-  ShapedType lhs = shaped(op->getOperand(0));
-  double depth = lhs.getShape().take_back(2)[!transposeLhs];
-  return {WorkKind::Matmul, 2 * depth * shaped(out).getNumElements(), bytesTouched(op),
-          !lhs.getElementType().isF32()};
-}
-
-template <typename OpTy>
-static Work attention(OpTy op, double passes) {
-  ShapedType query = shaped(op.getQuery());
-  double keys = shaped(op.getKey()).getDimSize(1);
-  double window = op.getWindow() > 0 ? std::min<double>(op.getWindow(), keys) : keys;
-  double seen = op.getCausal() ? window - window * (window - 1) / (2 * keys) : keys;
-  return {WorkKind::Attention, passes * 4 * seen * query.getNumElements(), bytesTouched(op),
-          !query.getElementType().isF32()};
 }
 
 /// A lookup reads only the rows that it returns.
@@ -71,19 +59,11 @@ static Work launch(Operation *op, graph::KernelOp kernel) {
 }
 
 Work zerocc::workOf(Operation *op, const SymbolTable &symbols) {
-  auto scattered = [](Value updates) {
-    return sched::bytesOf(updates) + 2.0 * sizeof(float) * shaped(updates).getNumElements();
-  };
   return TypeSwitch<Operation *, Work>(op)
-      .Case([](graph::MatmulOp m) { return matmul(m, m.getResult(), m.getTransposeLhs()); })
-      .Case([](sched::MatmulOp m) { return matmul(m, m.getOut(), m.getTransposeLhs()); })
-      .Case<graph::AttentionOp, sched::AttentionOp>([](auto a) { return attention(a, 1); })
-      .Case<graph::AttentionGradOp, sched::AttentionGradOp>(
-          [](auto a) { return attention(a, 2.5); })
+      .Case([](graph::LibraryCall call) { return call.getWork(); })
+      .Case([](sched::CallOp call) { return call.getDefinition().work(call.describe()); })
       .Case<graph::LaunchOp, sched::LaunchOp>(
           [&](auto l) { return launch(l, symbols.lookup<graph::KernelOp>(l.getKernel())); })
-      .Case<graph::ScatterAddOp, sched::ScatterAddOp>(
-          [&](auto scatter) { return Work{.bytes = scattered(scatter.getUpdates())}; })
       .Case([](sched::CopyOp copy) {
         return Work{.bytes = 2.0 * sched::bytesOf(copy.getDestination())};
       })

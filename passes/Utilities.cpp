@@ -1,3 +1,5 @@
+// Finds functions and inputs, and says which ops compute and which only name memory.
+
 #include "passes/Utilities.h"
 
 #include "kernels/Layout.h"
@@ -10,8 +12,7 @@ using namespace zerocc;
 using namespace zerocc::graph;
 
 int64_t zerocc::accumulationOf(func::FuncOp entry) {
-  auto accumulation = entry->getAttrOfType<IntegerAttr>(kAccumulationAttr);
-  return accumulation ? accumulation.getInt() : 1;
+  return kAccumulationAttr.get(entry).value_or(1);
 }
 
 func::FuncOp zerocc::requireFunction(ModuleOp module, StringRef name, StringRef hint) {
@@ -25,7 +26,7 @@ func::FuncOp zerocc::requireFunction(ModuleOp module, StringRef name, StringRef 
 SmallVector<func::FuncOp> zerocc::variantsOf(ModuleOp module, StringRef name) {
   return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [&](func::FuncOp function) {
     return function.getName() == name ||
-           (function->hasAttr(kVariantAttr) && function.getName().split('.').first == name);
+           (kVariantAttr.isOn(function) && function.getName().split('.').first == name);
   });
 }
 
@@ -40,8 +41,7 @@ func::FuncOp zerocc::addEntry(OpBuilder &builder, ModuleOp module, StringRef nam
 
 Value zerocc::findInput(func::FuncOp function, StringRef name) {
   for (BlockArgument argument : function.getArguments())
-    if (auto input = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), kInputAttr);
-        input && input == name)
+    if (StringAttr input = inputNameOf(argument); input && input == name)
       return argument;
   return {};
 }
@@ -100,9 +100,7 @@ void zerocc::copySources(Operation *op, function_ref<Value(Value)> lookup,
   }
 }
 
-bool zerocc::isCompute(Operation *op) {
-  return isa<LaunchOp, MatmulOp, AttentionOp, AttentionGradOp, ScatterAddOp>(op);
-}
+bool zerocc::isCompute(Operation *op) { return isa<LaunchOp, LibraryCall>(op); }
 
 void zerocc::eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))

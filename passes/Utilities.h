@@ -10,17 +10,14 @@ namespace zerocc {
 /// One micro-batch with its backward pass, and without.
 constexpr llvm::StringLiteral kTrainFunction = "train", kInferFunction = "infer";
 
-/// On an entry point: the micro-batches that a rank runs in it.
-constexpr llvm::StringLiteral kAccumulationAttr = "graph.accumulation";
+/// The micro-batches that a rank runs in an entry point.
 int64_t accumulationOf(mlir::func::FuncOp entry);
 
 /// The function, or null after an error that names the pass which makes it.
 mlir::func::FuncOp requireFunction(mlir::ModuleOp module, llvm::StringRef name,
                                    llvm::StringRef hint);
 
-/// On `@model` or `@train`, and on `@model.SUFFIX` or `@train.SUFFIX`, which compute the same in
-/// another way: how each does it. The planner picks one.
-constexpr llvm::StringLiteral kVariantAttr = "graph.variant";
+/// `@NAME`, and each `@NAME.SUFFIX` that computes the same in another way. The planner picks one.
 llvm::SmallVector<mlir::func::FuncOp> variantsOf(mlir::ModuleOp module, llvm::StringRef name);
 
 /// Appends a function that takes and does nothing, and points `builder` inside it.

@@ -58,9 +58,9 @@ std::unique_ptr<plan::Span> CommandEmitter::span(Value buffer) const {
 plan::CommandUnion CommandEmitter::emit(Operation *op) {
   plan::CommandUnion command;
   TypeSwitch<Operation *>(op)
-      .Case<LaunchOp, MatmulOp, AttentionOp, AttentionGradOp, ScatterAddOp, ClearOp, CopyOp, SumOp,
-            QuantizeOp, BeginStepOp, RecordLossOp, PartialNormOp, DecideOp, UpdateOp, CollectiveOp,
-            ExchangeOp, RecordOp, WaitOp, SaveOp>([&](auto typed) { command.Set(convert(typed)); })
+      .Case<LaunchOp, sched::CallOp, ClearOp, CopyOp, SumOp, QuantizeOp, BeginStepOp, RecordLossOp,
+            PartialNormOp, DecideOp, UpdateOp, CollectiveOp, ExchangeOp, RecordOp, WaitOp, SaveOp>(
+          [&](auto typed) { command.Set(convert(typed)); })
       .DefaultUnreachable("a sched command has no form in the plan");
   return command;
 }
@@ -73,77 +73,27 @@ plan::LaunchT CommandEmitter::convert(LaunchOp op) {
   return launch;
 }
 
-plan::MatmulT CommandEmitter::convert(MatmulOp op) {
-  ArrayRef<int64_t> shape = op.getOut().getType().getShape();
-  plan::MatmulT matmul;
-  matmul.a = span(op.getLhs());
-  matmul.b = span(op.getRhs());
-  bool isBias = op.getAddend() && elementsOf(op.getAddend()) < elementsOf(op.getOut());
-  (isBias ? matmul.bias : matmul.addend) = span(op.getAddend());
-  matmul.out = span(op.getOut());
-  matmul.batch = llvm::product_of(shape.drop_back(2));
-  matmul.m = shape.take_back(2).front();
-  matmul.n = shape.back();
-  matmul.k = elementsOf(op.getLhs()) / matmul.batch / matmul.m;
-  matmul.transpose_a = op.getTransposeLhs();
-  matmul.transpose_b = op.getTransposeRhs();
-  matmul.input_type = dtypeOf(op.getLhs());
-  matmul.output_type = dtypeOf(op.getOut());
-  matmul.alpha = op.getAlpha().convertToFloat();
-  matmul.beta = matmul.addend ? op.getBeta().convertToFloat() : 0;
-  return matmul;
-}
+plan::CallT CommandEmitter::convert(sched::CallOp op) {
+  kernels::Call described = op.describe();
+  plan::CallT call;
+  call.kernel = described.kernel;
+  call.workspace = span(op.getWorkspace());
 
-template <typename OpTy>
-plan::AttentionT CommandEmitter::attention(OpTy op) const {
-  ArrayRef<int64_t> query = op.getQuery().getType().getShape();
-  ArrayRef<int64_t> key = op.getKey().getType().getShape();
-  plan::AttentionT attention;
-  attention.q = span(op.getQuery());
-  attention.k = span(op.getKey());
-  attention.v = span(op.getValue());
-  attention.segments = span(op.getSegments());
-  attention.row_keys = span(op.getKeys());
-  attention.out = span(op.getOutput());
-  attention.log_sum_exp = span(op.getLogSumExp());
-  attention.batch = query[0];
-  attention.query_length = query[1];
-  attention.key_length = key[1];
-  attention.heads = query[2];
-  attention.kv_heads = key[2];
-  attention.head_size = query[3];
-  attention.type = dtypeOf(op.getQuery());
-  attention.scale = op.getScale().convertToFloat();
-  attention.causal = op.getCausal();
-  attention.window = op.getWindow();
-  attention.dropout = op.getDropout().convertToFloat();
-  attention.salt = op.getSalt();
-  return attention;
-}
+  // Both lists hold the inputs and then the outputs.
+  for (auto [named, buffer] : llvm::zip_first(described.operands, op.getOperands())) {
+    plan::OperandT &operand = *call.operands.emplace_back(std::make_unique<plan::OperandT>());
+    operand.name = named.name;
+    operand.type = dtypeOf(buffer);
+    operand.shape = named.shape;
+    operand.span = span(buffer);
+  }
 
-plan::AttentionT CommandEmitter::convert(AttentionOp op) { return attention(op); }
-
-plan::AttentionGradT CommandEmitter::convert(AttentionGradOp op) {
-  plan::AttentionGradT grad;
-  grad.forward = std::make_unique<plan::AttentionT>(attention(op));
-  grad.d_out = span(op.getDOutput());
-  grad.dq = span(op.getDQuery());
-  grad.dk = span(op.getDKey());
-  grad.dv = span(op.getDValue());
-  grad.delta = span(op.getDelta());
-  return grad;
-}
-
-plan::ScatterAddT CommandEmitter::convert(ScatterAddOp op) {
-  plan::ScatterAddT scatter;
-  scatter.destination = span(op.getDestination());
-  scatter.indices = span(op.getIndices());
-  scatter.updates = span(op.getUpdates());
-  scatter.rows = op.getDestination().getType().getDimSize(0);
-  scatter.width = op.getDestination().getType().getDimSize(1);
-  scatter.count = elementsOf(op.getIndices());
-  scatter.update_type = dtypeOf(op.getUpdates());
-  return scatter;
+  for (const auto &[name, value] : described.options) {
+    plan::OptionT &option = *call.options.emplace_back(std::make_unique<plan::OptionT>());
+    option.name = name;
+    option.value = value;
+  }
+  return call;
 }
 
 plan::ClearT CommandEmitter::convert(ClearOp op) {

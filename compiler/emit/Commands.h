@@ -25,16 +25,11 @@ public:
 
 private:
   std::unique_ptr<plan::Span> span(mlir::Value buffer) const;
-  template <typename OpTy>
-  plan::AttentionT attention(OpTy op) const;
   plan::SumT sum(mlir::Value pieces, mlir::Value addend, mlir::Value out) const;
   std::vector<uint32_t> indicesOf(mlir::ArrayAttr symbols) const;
 
   plan::LaunchT convert(sched::LaunchOp op);
-  plan::MatmulT convert(sched::MatmulOp op);
-  plan::AttentionT convert(sched::AttentionOp op);
-  plan::AttentionGradT convert(sched::AttentionGradOp op);
-  plan::ScatterAddT convert(sched::ScatterAddOp op);
+  plan::CallT convert(sched::CallOp op);
   plan::ClearT convert(sched::ClearOp op);
   plan::CopyT convert(sched::CopyOp op);
   plan::SumT convert(sched::SumOp op);

@@ -1,10 +1,9 @@
 #include "compiler/emit/Emit.h"
 
 #include "compiler/emit/Commands.h"
-#include "kernels/cuda/Limits.h"
-#include "passes/graph/Checks.h"
 #include "passes/sched/Graft.h"
-#include "runtime/formats/Plan.h"
+#include "runtime/base/Error.h"
+#include "runtime/formats/Calls.h"
 
 #include <cstring>
 
@@ -85,6 +84,7 @@ static void emitGlobal(GlobalOp global, const CommandEmitter &commands, plan::Pl
     plan::BucketT &bucket = *plan.buckets[commands.indexOf(owner)];
     if (global.getContents() == Contents::Moments) {
       (global.getDerived() ? bucket.feedback : bucket.moments).push_back(*spanOf(global));
+      bucket.moment_types.resize(bucket.moments.size(), plan::DType::F32);
     } else if (!global.getDerived()) {
       bucket.storage = spanOf(global);
       bucket.type = planTypeOf(global.getType());
@@ -109,19 +109,19 @@ public:
   EntryEmitter(CommandEmitter &commands, plan::EntryT &entry) : commands(commands), entry(entry) {}
 
   void emit(Block &block, int64_t trips) {
-    plan::SegmentT *segment = nullptr;
+    plan::SectionT *section = nullptr;
     for (Operation &op : block) {
       if (auto marker = dyn_cast<graph::PhaseOp>(op)) {
         phase = static_cast<plan::Phase>(marker.getPhase());
       } else if (auto loop = dyn_cast<LoopOp>(op)) {
         emit(*loop.getBody(), loop.getTrips());
-        segment = nullptr;
+        section = nullptr;
       } else if (isCommand(&op) || isa<RecordOp, WaitOp>(op)) {
-        segment = segment ? segment : &append(entry.segments);
-        segment->trips = trips;
-        plan::OpT &emitted = append(segment->ops);
+        section = section ? section : &append(entry.sections);
+        section->trips = trips;
+        plan::OpT &emitted = append(section->ops);
         emit(&op, emitted);
-        segment->trip_seconds = std::max(segment->trip_seconds, emitted.start + emitted.seconds);
+        section->trip_seconds = std::max(section->trip_seconds, emitted.start + emitted.seconds);
       }
     }
   }
@@ -211,29 +211,39 @@ static std::unique_ptr<plan::PredictionT> describePrediction(ModuleOp module) {
   return prediction;
 }
 
-static void checkGpuLimits(ModuleOp module) {
-  SmallVector<AttentionOp> all; // an Error must not be thrown through a walk
-  module.walk([&](AttentionOp op) { all.push_back(op); });
-  for (AttentionOp op : all) {
-    MemRefType query = op.getQuery().getType();
-    kernels::cuda::checkAttentionLimits(query.getDimSize(3), query.getDimSize(1),
-                                        op.getKey().getType().getDimSize(1));
+static void checkCallsRunOn(kernels::Target target, ModuleOp module) {
+  SmallVector<sched::CallOp> calls; // an Error must not be thrown through a walk
+  module.walk([&](sched::CallOp call) { calls.push_back(call); });
+  for (sched::CallOp call : calls)
+    if (kernels::Refusal refusal = call.getDefinition().checkTarget(call.describe(), target);
+        !refusal.empty())
+      fail("{}", refusal);
+}
+
+static void emitMesh(plan::PlanT &plan) {
+  for (auto [kind, size] : {std::pair(plan::AxisKind::Node, plan.world_size / plan.ranks_per_node),
+                            std::pair(plan::AxisKind::Data, plan.ranks_per_node)}) {
+    plan::AxisT &axis = append(plan.mesh);
+    axis.kind = kind;
+    axis.size = size;
   }
 }
 
 plan::PlanT zerocc::emitPlan(ModuleOp module, const Options &options) {
-  if (options.target == plan::Target::Cuda)
-    checkGpuLimits(module);
+  checkCallsRunOn(plan::kernelTarget(options.target), module);
+
   plan::PlanT plan;
   plan.version = plan::kPlanVersion;
   plan.target = options.target;
   plan.hardware = options.hardware;
   plan.world_size = options.worldSize;
   plan.ranks_per_node = options.ranksPerNode;
+  emitMesh(plan);
+  plan.streams = {plan::StreamKind::Compute, plan::StreamKind::Collectives};
   plan.training = describeTraining(module, options);
   plan.memory = describeMemory(module, options);
   plan.prediction = describePrediction(module);
-  if (auto checks = module->getAttrOfType<ArrayAttr>(kChecksAttr))
+  if (ArrayAttr checks = graph::kChecksAttr.get(module))
     for (StringRef problem : checks.getAsValueRange<StringAttr>())
       plan.checks.emplace_back(problem);
 
@@ -253,7 +263,6 @@ plan::PlanT zerocc::emitPlan(ModuleOp module, const Options &options) {
     auto shorter = function->getAttrOfType<IntegerAttr>(kRowLengthAttr);
     entry.name = function.getName().split('.').first;
     entry.row_length = shorter ? shorter.getInt() : options.rowLength;
-    entry.streams = kStreamCount;
     EntryEmitter(commands, entry).emit(function.front(), 1);
     entry.events = commands.takeEventCount();
   }

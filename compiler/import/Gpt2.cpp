@@ -60,7 +60,7 @@ Value decoder(ModelBuilder &b) {
 
   Value x = b.embedTokens("wte", sizes.width, /*padded=*/false);
   x = b.add(x, b.embedPositions("wpe", positions, sizes.width));
-  x = b.relax(b.dropout(x, b.config["embd_pdrop"]));
+  x = b.allowDowncast(b.dropout(x, b.config["embd_pdrop"]));
   for (int64_t layer : llvm::seq(sizes.layers)) {
     ModelBuilder::Scope inLayer(b, "h." + llvm::Twine(layer));
     x = b.residual(x, attention(b, b.layerNorm("ln_1", x, epsilon), sizes, layer));

@@ -94,8 +94,7 @@ void declareInputs(func::FuncOp function, Columns &columns, plan::ModelT &descri
   function.setType(
       b.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
   for (BlockArgument argument : body.getArguments())
-    function.setArgAttr(argument.getArgNumber(), graph::kInputAttr,
-                        b.getStringAttr(names[argument]));
+    graph::setInputName(argument, names[argument]);
 }
 
 /// Adds the checks that the data's bounds do not settle, and returns their verdict, if any.
@@ -132,6 +131,8 @@ torch::SplitLoss weighLoss(Value loss, Value share, const Columns &columns,
   }
 
   torch::SplitLoss split = torch::splitLoss(loss, columns.rows(), description);
+  for (Operation &op : body)
+    op.removeAttr(torch::Scope::kScalarDivisorAttr);
   if (split.isApproximate)
     warn("{}: not all terms of the loss are means over one count, so a step takes the mean of its "
          "micro-batches' losses. Where their counts of labels differ, that is not the loss of one "

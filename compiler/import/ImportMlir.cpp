@@ -117,7 +117,7 @@ LogicalResult checkInputs(func::FuncOp function, int64_t vocabulary, BuildOption
                           BatchLimits &limits) {
   llvm::StringMap<BlockArgument> inputs;
   for (BlockArgument argument : function.getArguments()) {
-    auto name = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), graph::kInputAttr);
+    StringAttr name = graph::inputNameOf(argument);
     if (!name || !llvm::is_contained({"input_ids", "targets", "positions", "segments", "row_keys"},
                                      name.getValue()))
       return emitError(argument.getLoc())
@@ -154,8 +154,8 @@ LogicalResult checkModel(ModuleOp module, BuildOptions options, BatchLimits &lim
   auto function = module.lookupSymbol<func::FuncOp>(graph::kModelFunction);
   if (!function || !function.getBody().hasOneBlock())
     return emitError(module.getLoc()) << "a model needs a func.func @model of one block";
-  auto vocabulary = module->getAttrOfType<IntegerAttr>(graph::kVocabularyAttr);
-  if (!vocabulary || !vocabulary.getType().isSignlessInteger(64) || vocabulary.getInt() < 1)
+  std::optional<int64_t> vocabulary = graph::kVocabularyAttr.get(module);
+  if (!vocabulary)
     return emitError(module.getLoc())
            << "the module must give its number of tokens, as in `module attributes "
               "{graph.vocabulary = 256}`";
@@ -168,7 +168,7 @@ LogicalResult checkModel(ModuleOp module, BuildOptions options, BatchLimits &lim
         loss.getChunkRows())
       return emitError(loss.getLoc())
              << "a loss has at most " << kMostChunks << " chunks; make them taller";
-  return checkInputs(function, vocabulary.getInt(), options, limits);
+  return checkInputs(function, *vocabulary, options, limits);
 }
 
 } // namespace

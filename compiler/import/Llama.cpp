@@ -45,7 +45,7 @@ Value decoder(ModelBuilder &b, const Variant &variant) {
   ModelBuilder::Scope scope(b, "model");
   int64_t width = b.config["hidden_size"].integer(1, kMostWidth);
   Field epsilon = b.config["rms_norm_eps"];
-  Value x = b.relax(b.embedTokens("embed_tokens", width, /*padded=*/true));
+  Value x = b.allowDowncast(b.embedTokens("embed_tokens", width, /*padded=*/true));
   RotaryAttention attention(b, width, variant.attention);
   for (auto [layer, window] : llvm::enumerate(layerWindows(b.config, variant))) {
     ModelBuilder::Scope inLayer(b, "layers." + llvm::Twine(layer));

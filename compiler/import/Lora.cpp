@@ -292,7 +292,7 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                                ? json::value(static_cast<int64_t>(numerator))
                                : json::value(numerator);
   // What an exported model does is not known, and PEFT opens any model without a task.
-  json::value taskType = model->hasAttr(graph::kVocabularyAttr) ? "CAUSAL_LM" : json::value();
+  json::value taskType = graph::kVocabularyAttr.isOn(model) ? "CAUSAL_LM" : json::value();
   json::object config{{"peft_type", "LORA"},
                       {"task_type", taskType},
                       {"base_model_name_or_path", baseModel},

@@ -25,7 +25,7 @@ ModelBuilder::ModelBuilder(ModuleOp module, Field config, int64_t rows, int64_t 
                            bool segmented)
     : TensorBuilder(module.getLoc(), module.getContext()), config(std::move(config)), rows(rows),
       length(length), vocabulary(this->config["vocab_size"].integer(1, 1 << 24)) {
-  module->setAttr(graph::kVocabularyAttr, getI64IntegerAttr(vocabulary));
+  graph::kVocabularyAttr.set(module, vocabulary);
   Type tokens = RankedTensorType::get({rows, length}, getI32Type());
   Type keys = RankedTensorType::get({rows, 2}, getI32Type());
   Type scalar = RankedTensorType::get({1}, getF32Type());
@@ -35,10 +35,10 @@ ModelBuilder::ModelBuilder(ModuleOp module, Field config, int64_t rows, int64_t 
     inputs.push_back(tokens);
   function =
       func::FuncOp::create(*this, graph::kModelFunction, getFunctionType(inputs, {scalar, scalar}));
+  setInsertionPointToEnd(function.addEntryBlock());
   constexpr const char *kInputs[] = {"input_ids", "targets", "positions", "row_keys", "segments"};
   for (size_t index : llvm::seq(inputs.size()))
-    function.setArgAttr(index, graph::kInputAttr, getStringAttr(kInputs[index]));
-  setInsertionPointToEnd(function.addEntryBlock());
+    graph::setInputName(function.getArgument(index), kInputs[index]);
 }
 
 graph::ParameterOp ModelBuilder::declare(StringRef name, Shape shape,

@@ -51,7 +51,7 @@ public:
 
   Value activation(Value x, const Field &kind);
   Value dropout(Value x, const Field &rate);
-  Value residual(Value stream, Value branch) { return relax(add(stream, branch)); }
+  Value residual(Value stream, Value branch) { return allowDowncast(add(stream, branch)); }
 
   /// To rows x length x heads x `size`.
   Value splitHeads(Value x, int64_t size);

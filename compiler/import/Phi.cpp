@@ -25,7 +25,7 @@ Value decoder(ModelBuilder &b) {
     };
 
   Value x = b.embedTokens("embed_tokens", width, /*padded=*/true);
-  x = b.relax(b.dropout(x, b.config["embd_pdrop"]));
+  x = b.allowDowncast(b.dropout(x, b.config["embd_pdrop"]));
   RotaryAttention attention(b, width, style);
   for (int64_t layer : llvm::seq(b.config["num_hidden_layers"].integer(1, kMostLayers))) {
     ModelBuilder::Scope inLayer(b, "layers." + llvm::Twine(layer));

@@ -1,3 +1,5 @@
+// The interface between an op's derivative and the pass that builds the backward pass.
+
 #ifndef ZEROCC_DIALECTS_GRAPH_BACKWARD_H
 #define ZEROCC_DIALECTS_GRAPH_BACKWARD_H
 

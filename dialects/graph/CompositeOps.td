@@ -37,52 +37,6 @@ def Graph_WindowsOp : Graph_MathOp<"windows", [AllElementTypesMatch<["table", "r
   let arguments = (ins Graph_F32s:$table, Graph_Indices:$indices, Graph_Indices:$readers);
 }
 
-defvar AttentionOptions = (ins F32Attr:$scale, UnitAttr:$causal,
-                               DefaultValuedAttr<I64Attr, "0">:$window,
-                               DefaultValuedAttr<F32Attr, "0.0">:$dropout,
-                               DefaultValuedAttr<I32Attr, "0">:$salt);
-defvar AttentionMasks = " (`segments` $segments^)? (`keys` $keys^)?";
-
-def Graph_AttentionOp : Graph_Op<"attention", [Pure, Derivative, AttrSizedOperandSegments,
-    AllTypesMatch<["query", "output"]>, AllTypesMatch<["key", "value"]>,
-    AllElementTypesMatch<["query", "key"]>]> {
-  let summary = "dropout(softmax(scale * query * key')) * value, without the score matrix";
-  let description = [{
-    Tensors are rows x length x heads x head size. A query sees only keys of its own segment, with
-    `causal` none after it, and with a `window` only that many, itself included. `log_sum_exp`
-    is for the derivative and is not itself differentiable.
-
-    Constraints:
-    - C1: query and key have rank 4 and agree in rows and head size.
-    - C2: the key's heads divide the query's.
-    - C3: `log_sum_exp` is rows x heads x length.
-    - C4: `segments` is rows x length, for queries and keys alike.
-    - C5: `dropout` is in [0, 1), and needs `keys` of rows x 2 unless it is 0.
-    - C6: `window` is not negative; 0 is no window.
-  }];
-  let arguments = !con((ins Graph_Floats:$query, Graph_Floats:$key, Graph_Floats:$value,
-                            Optional<Graph_Indices>:$segments, Optional<Graph_Indices>:$keys),
-                       AttentionOptions);
-  let results = (outs Graph_Floats:$output, Graph_F32s:$log_sum_exp);
-  let assemblyFormat = !strconcat("$query `,` $key `,` $value", AttentionMasks, Signature);
-  let hasVerifier = 1;
-}
-
-def Graph_AttentionGradOp : Graph_Op<"attention_grad", [Pure, AttrSizedOperandSegments,
-    AllTypesMatch<["query", "output", "d_output", "d_query"]>,
-    AllTypesMatch<["key", "value", "d_key", "d_value"]>, AllElementTypesMatch<["query", "key"]>]> {
-  let summary = "The derivative of `graph.attention`, under the same constraints";
-  let arguments = !con((ins Graph_Floats:$query, Graph_Floats:$key, Graph_Floats:$value,
-                            Graph_Floats:$output, Graph_F32s:$log_sum_exp, Graph_Floats:$d_output,
-                            Optional<Graph_Indices>:$segments, Optional<Graph_Indices>:$keys),
-                       AttentionOptions);
-  let results = (outs Graph_Floats:$d_query, Graph_Floats:$d_key, Graph_Floats:$d_value);
-  let assemblyFormat = !strconcat(
-      "$query `,` $key `,` $value `,` $output `,` $log_sum_exp `,` $d_output", AttentionMasks,
-      Signature);
-  let hasVerifier = 1;
-}
-
 def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Derivative]> {
   let summary = "The summed cross-entropy of the rows that have a target, and their count";
   let description = [{

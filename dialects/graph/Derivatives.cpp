@@ -1,4 +1,4 @@
-// The derivatives of the `graph` ops.
+// The derivatives of the `graph` ops, but for the library calls, which have theirs in calls/.
 
 #include "dialects/graph/Backward.h"
 #include "dialects/graph/Loss.h"
@@ -64,13 +64,6 @@ void WindowsOp::differentiate(Backward &b) {
   });
 }
 
-void ScatterAddOp::differentiate(Backward &b) {
-  b.contribute(getDestination(), [&] { return b.cotangent(*this); });
-  b.contribute(getUpdates(), [&] {
-    return b.convert(b.gather(b.cotangent(*this), getIndices()), elementTypeOf(getUpdates()));
-  });
-}
-
 void ReduceOp::differentiate(Backward &b) {
   b.contribute(getInput(), [&] {
     if (getKind() == Reduction::Sum)
@@ -78,24 +71,6 @@ void ReduceOp::differentiate(Backward &b) {
     Value winners = b.select(b.equal(getInput(), getResult()), 1.0, 0.0);
     return b.mul(winners, b.div(b.cotangent(*this), b.sum(winners, getAxis())));
   });
-}
-
-void MatmulOp::differentiate(Backward &b) {
-  Value g = b.convert(b.cotangent(*this), elementTypeOf(getLhs()));
-  bool lhsT = getTransposeLhs(), rhsT = getTransposeRhs();
-  auto product = [&](Value lhs, bool transposeLhs, Value rhs, bool transposeRhs) {
-    return b.matmul(lhs, rhs, {transposeLhs, transposeRhs, {}, getAlpha().convertToFloat()});
-  };
-  b.contribute(getLhs(), [&] {
-    return lhsT ? product(getRhs(), rhsT, g, true) : product(g, false, getRhs(), !rhsT);
-  });
-  b.contribute(getRhs(), [&] {
-    return rhsT ? product(g, true, getLhs(), lhsT) : product(getLhs(), !lhsT, g, false);
-  });
-  if (getAddend())
-    b.contribute(getAddend(), [&] {
-      return b.sumTo(b.mul(b.cotangent(*this), getBeta().convertToDouble()), shapeOf(getAddend()));
-    });
 }
 
 void SigmoidOp::differentiate(Backward &b) {
@@ -112,23 +87,13 @@ void SoftmaxOp::differentiate(Backward &b) {
 }
 
 void RelaxOp::differentiate(Backward &b) {
-  b.contribute(getInput(), [&] { return b.relax(b.cotangent(*this)); });
+  b.contribute(getInput(), [&] { return b.allowDowncast(b.cotangent(*this)); });
 }
 
 void DropoutOp::differentiate(Backward &b) {
   b.contribute(getInput(), [&] {
     return DropoutOp::create(b, getType(), b.cotangent(*this), getKeys(), getRate(), getSalt());
   });
-}
-
-void AttentionOp::differentiate(Backward &b) {
-  ValueRange inputs = getOperands().take_front(3);
-  auto gradients =
-      AttentionGradOp::create(b, inputs.getTypes(), getQuery(), getKey(), getValue(), getOutput(),
-                              getLogSumExp(), b.cotangent(getOutput()), getSegments(), getKeys(),
-                              getScale(), getCausal(), getWindow(), getDropout(), getSalt());
-  for (auto [input, gradient] : llvm::zip_equal(inputs, gradients.getResults()))
-    b.contribute(input, [&] { return gradient; });
 }
 
 void CrossEntropyOp::differentiate(Backward &b) {
@@ -146,7 +111,7 @@ void LinearCrossEntropyOp::differentiate(Backward &b) {
       hiddenParts.push_back(b.matmul(g, getWeight(), {}));
     b.contribute(getWeight(), [&] { return b.matmul(g, hidden, {.transposeLhs = true}); });
     if (getBias())
-      b.contribute(getBias(), [&] { return b.sumTo(b.relax(g), shapeOf(getBias())); });
+      b.contribute(getBias(), [&] { return b.sumTo(b.allowDowncast(g), shapeOf(getBias())); });
 
     int64_t rows = shapeOf(hidden)[0];
     if (getDown() && b.needs(getDown()))

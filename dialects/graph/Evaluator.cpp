@@ -1,3 +1,5 @@
+// Evaluates a tensor element by element, keeping only the axes along which it changes.
+
 #include "dialects/graph/Evaluator.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"

@@ -1,3 +1,5 @@
+// Constant evaluation of masks and indices, for passes that go by a tensor's values.
+
 #ifndef ZEROCC_DIALECTS_GRAPH_EVALUATOR_H
 #define ZEROCC_DIALECTS_GRAPH_EVALUATOR_H
 

@@ -1,5 +1,10 @@
+// The `graph` dialect: a model's mathematics on tensors. GraphBase.td describes it.
+
 #ifndef ZEROCC_DIALECTS_GRAPH_GRAPH_H
 #define ZEROCC_DIALECTS_GRAPH_GRAPH_H
+
+#include "dialects/AttributeKey.h"
+#include "kernels/Call.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -8,7 +13,32 @@
 #include "mlir/IR/SymbolTable.h"
 
 namespace zerocc::graph {
+
 class Backward;
+
+/// The type that `graph-autocast` gives a float input or output of a library call.
+enum class Precision {
+  /// The training type.
+  Training,
+  /// A sum, or what is added to it: the training type, but float32 in a parameter's gradient.
+  Accumulator,
+  /// Always float32.
+  Float32,
+  /// Float32, and kept only for the call's derivative. No gradient can flow through it.
+  Statistic,
+  /// An input that the kernel widens as it reads, so that nothing need widen it before.
+  AsGiven,
+};
+
+/// An input or output of a library call, by the name that its kernel knows.
+struct NamedValue {
+  llvm::StringRef name;
+  mlir::Value value;
+};
+
+/// The verifier of the interface `LibraryCall`.
+mlir::LogicalResult verifyLibraryCall(mlir::Operation *op);
+
 } // namespace zerocc::graph
 
 #include "dialects/graph/GraphDialect.h.inc"
@@ -19,9 +49,18 @@ class Backward;
 
 namespace zerocc::graph {
 
-/// The function that a model defines, and the attributes that describe its inputs.
-constexpr llvm::StringLiteral kModelFunction = "model", kInputAttr = "graph.input",
-                              kVocabularyAttr = "graph.vocabulary";
+/// The attributes that passes hand each other. GraphBase.td says what each holds.
+constexpr IntegerKey kVocabularyAttr{{"graph.vocabulary"}}, kChunkRowsAttr{{"graph.chunk_rows"}},
+    kAccumulationAttr{{"graph.accumulation"}};
+constexpr AttributeKey<mlir::StringAttr> kVariantAttr{"graph.variant"};
+constexpr AttributeKey<mlir::ArrayAttr> kChecksAttr{"graph.checks"};
+
+/// The `graph.input` of a function's argument, or null.
+mlir::StringAttr inputNameOf(mlir::BlockArgument argument);
+void setInputName(mlir::BlockArgument argument, llvm::StringRef name);
+
+/// The function that a model defines.
+constexpr llvm::StringLiteral kModelFunction = "model";
 /// An imported model's inputs are named by this and their number.
 constexpr llvm::StringLiteral kColumnInput = "column";
 

@@ -1,3 +1,5 @@
+// The `graph` dialect, with its attributes, type constraints, enums and op interfaces.
+
 #ifndef ZEROCC_DIALECTS_GRAPH_GRAPHBASE_TD
 #define ZEROCC_DIALECTS_GRAPH_GRAPHBASE_TD
 
@@ -25,11 +27,23 @@ def Graph_Dialect : Dialect {
     | `segments` | rows x length | each token's document within its row |
     | `row_keys` | rows x 2 | the key of each row's random numbers |
 
-    The module's integer attribute `graph.vocabulary` bounds the tokens.
-
     A model imported from `torch.export` takes `row_keys`, its own inputs as `column0`, `column1`
     and so on, in `f32` or `i32`, and `shares`: the part of the micro-batch that is not filler.
+
+    Passes hand each other these attributes. Any other whose name starts with `graph.` is refused.
+
+    | Attribute | Stands on | Holds |
+    |---|---|---|
+    | `graph.input` | a function's argument | the input's name |
+    | `graph.vocabulary` | the module | the number of tokens, a positive `i64` |
+    | `graph.checks` | the module | the message of each check that is tested as the model runs |
+    | `graph.variant` | a function | how it differs from others that compute the same, in words |
+    | `graph.chunk_rows` | a function | the rows in a chunk of its loss, a positive `i64` |
+    | `graph.accumulation` | an entry point | the micro-batches that a rank runs, a positive `i64` |
   }];
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
                            "::mlir::math::MathDialect"];
 }
@@ -75,6 +89,54 @@ def Graph_Differentiable : OpInterface<"Differentiable"> {
     InterfaceMethod<"Turns the cotangents of the results into those of the operands.",
                     "void", "differentiate", (ins "::zerocc::graph::Backward &":$backward)>
   ];
+}
+
+def Graph_LibraryCall : OpInterface<"LibraryCall"> {
+  let cppNamespace = "::zerocc::graph";
+  let description = [{
+    An op that runs as one kernel of `kernels/`, named as the op is. Passes know a call only through
+    this interface. The op gives its precision rule. Its constraints, cost, aliasing and workspace
+    come from the kernel's `CallDefinition`, which the runtime reads too.
+  }];
+  let methods = [
+    InterfaceMethod<"The type that mixed precision gives the float input or output of this name.",
+                    "::zerocc::graph::Precision", "getPrecision", (ins "::llvm::StringRef":$name)>,
+    InterfaceMethod<"Makes the call add its result to `total`, which saves a buffer and a pass over "
+                    "it. Returns false, and changes nothing, if it cannot.",
+                    "bool", "addTo", (ins "::mlir::Value":$total)>,
+
+    // `Graph_CallOp` supplies the rest.
+    InterfaceMethod<"The inputs that are present, in the order of the op's operands.",
+                    "::llvm::SmallVector<::zerocc::graph::NamedValue>", "getNamedInputs", (ins), [{
+      ::llvm::SmallVector<::zerocc::graph::NamedValue> inputs;
+      for (auto [index, name] : ::llvm::enumerate(ConcreteOp::kInputNames))
+        for (::mlir::Value input : $_op.getODSOperands(index))
+          inputs.push_back({name, input});
+      return inputs;
+    }]>,
+    InterfaceMethod<"The results.",
+                    "::llvm::SmallVector<::zerocc::graph::NamedValue>", "getNamedOutputs", (ins), [{
+      ::llvm::SmallVector<::zerocc::graph::NamedValue> outputs;
+      for (auto [name, output] : ::llvm::zip_equal(ConcreteOp::kOutputNames, $_op->getResults()))
+        outputs.push_back({name, output});
+      return outputs;
+    }]>
+  ];
+  let extraClassDeclaration = [{
+    ::llvm::StringRef getKernelName() { return getOperation()->getName().stripDialect(); }
+    const ::zerocc::kernels::CallDefinition &getDefinition();
+    /// The op's own attributes, but for those that have the kernel's default.
+    ::llvm::SmallVector<::mlir::NamedAttribute> getOptions();
+
+    /// What the kernel computes and moves.
+    ::zerocc::kernels::Work getWork();
+    /// The input that the first result is added to, or null. If they have one type, they may share
+    /// a buffer.
+    ::mlir::Value getInPlaceInput();
+    /// The scratch that the kernel needs in the arena.
+    int64_t getWorkspaceBytes(::zerocc::kernels::Target target);
+  }];
+  let verify = [{ return ::zerocc::graph::verifyLibraryCall($_op); }];
 }
 
 #endif // ZEROCC_DIALECTS_GRAPH_GRAPHBASE_TD

@@ -1,3 +1,5 @@
+// Registers the `graph` ops, says which of them can be fused, and folds needless data movement.
+
 #include "dialects/graph/Backward.h"
 #include "dialects/graph/Graph.h"
 

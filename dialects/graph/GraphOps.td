@@ -1,3 +1,5 @@
+// The base classes of the `graph` ops. It includes the files that define them.
+
 #ifndef ZEROCC_DIALECTS_GRAPH_GRAPHOPS_TD
 #define ZEROCC_DIALECTS_GRAPH_GRAPHOPS_TD
 
@@ -26,6 +28,7 @@ class Graph_ShapeOp<string mnemonic> : Graph_MathOp<mnemonic, [SameOperandsAndRe
 }
 
 include "dialects/graph/TensorOps.td"
+include "dialects/graph/CallOps.td"
 include "dialects/graph/CompositeOps.td"
 include "dialects/graph/StructureOps.td"
 

@@ -1,3 +1,5 @@
+// Writes cross-entropy and its gradient in primitives, whole or a chunk of rows at a time.
+
 #include "dialects/graph/Loss.h"
 
 using namespace mlir;

@@ -1,3 +1,5 @@
+// Infers result types and inserts broadcasts for the expressions of TensorBuilder.h.
+
 #include "dialects/graph/TensorBuilder.h"
 
 #include "mlir/Dialect/Traits.h"

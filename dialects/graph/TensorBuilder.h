@@ -1,3 +1,5 @@
+// A builder that writes `graph`, `arith` and `math` ops as tensor expressions.
+
 #ifndef ZEROCC_DIALECTS_GRAPH_TENSORBUILDER_H
 #define ZEROCC_DIALECTS_GRAPH_TENSORBUILDER_H
 
@@ -48,7 +50,8 @@ public:
     return OpTy::create(*this, input);
   }
   Value neg(Value input) { return apply<mlir::arith::NegFOp>(input); }
-  Value relax(Value input) { return apply<RelaxOp>(input); }
+  /// Lets mixed precision hold `input`, and its gradient, in the training type.
+  Value allowDowncast(Value input) { return apply<RelaxOp>(input); }
 
   Value broadcast(Value input, Shape shape);
   Value reshape(Value input, Shape shape);

@@ -1,4 +1,4 @@
-// The primitives: sources, data movement, reductions and matmul.
+// The primitives: sources, data movement and reductions.
 
 def Graph_ConstantOp : Graph_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "A table stored in the plan";
@@ -111,18 +111,6 @@ def Graph_GatherOp : Graph_MathOp<"gather", [AllElementTypesMatch<["table", "res
                        Graph_Indices:$indices, OptionalAttr<I64Attr>:$frozen_row);
 }
 
-def Graph_ScatterAddOp : Graph_MathOp<"scatter_add", [AllTypesMatch<["destination", "result"]>]> {
-  let summary = "Adds rows into a table";
-  let description = [{
-    Rows are added in order. An index outside the table is skipped.
-
-    Constraints:
-    - C1: the destination is a matrix, and the updates' shape is that of `indices` followed by its
-      width.
-  }];
-  let arguments = (ins Graph_F32s:$destination, Graph_Indices:$indices, Graph_Floats:$updates);
-}
-
 def Graph_ReduceOp : Graph_MathOp<"reduce", [SameOperandsAndResultElementType]> {
   let summary = "Combines the elements along one axis";
   let description = [{
@@ -134,25 +122,6 @@ def Graph_ReduceOp : Graph_MathOp<"reduce", [SameOperandsAndResultElementType]> 
   let arguments = (ins Graph_F32s:$input, Graph_Reduction:$kind, I64Attr:$axis);
   let assemblyFormat = !strconcat("$kind $input `axis` $axis", Signature);
   let hasFolder = 1;
-}
-
-def Graph_MatmulOp : Graph_MathOp<"matmul", [AllElementTypesMatch<["lhs", "rhs"]>]> {
-  let summary = "alpha * lhs * rhs + beta * addend";
-  let description = [{
-    Multiplies the last two axes; any others are a batch. Products are summed in float32 and
-    rounded once.
-
-    Constraints:
-    - C1: the operands and the result have equal ranks of at least 2 and equal batch axes.
-    - C2: the operands are m x k and k x n after transposing, and the result is m x n.
-    - C3: the result is float32 or has the operands' element type.
-    - C4: `addend` has the result's type, or is a bias: one row of it, with a `beta` of 1.
-  }];
-  let arguments = (ins Graph_Floats:$lhs, Graph_Floats:$rhs, Optional<Graph_Floats>:$addend,
-                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
-                       DefaultValuedAttr<F32Attr, "1.0">:$alpha,
-                       DefaultValuedAttr<F32Attr, "1.0">:$beta);
-  let assemblyFormat = !strconcat("$lhs `,` $rhs (`plus` $addend^)?", Signature);
 }
 
 def Graph_SigmoidOp : Graph_Op<"sigmoid", [Pure, Derivative, SameOperandsAndResultType]> {
@@ -175,8 +144,8 @@ def Graph_StopGradientOp : Graph_Op<"stop_gradient", [Pure, SameOperandsAndResul
 def Graph_RelaxOp : Graph_Op<"relax", [Pure, Derivative, SameOperandsAndResultType]> {
   let summary = "Allows a value and its gradient to be held in the training type";
   let description = [{
-    `graph-autocast` keeps everything but matmuls and attention in float32 unless it is relaxed.
-    Models relax their residual stream, which halves what the backward pass saves of it.
+    `graph-autocast` keeps what lies between library calls in float32, unless it has this mark.
+    Models mark their residual stream, which halves what the backward pass saves of it.
   }];
   let arguments = (ins Graph_F32s:$input);
   let results = (outs Graph_F32s:$result);

@@ -1,3 +1,6 @@
+// The verifiers of the `graph` ops. Each checks the constraints that its op's description numbers.
+// A library call has none here: the definition of its kernel checks it.
+
 #include "dialects/graph/Graph.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -117,36 +120,9 @@ LogicalResult WindowsOp::verify() {
   return verifyLookup(*this, getTable(), getIndices(), getResult());
 }
 
-LogicalResult ScatterAddOp::verify() {
-  return verifyLookup(*this, getDestination(), getIndices(), getUpdates());
-}
-
 LogicalResult ReduceOp::verify() {
   if (!differOnlyAlong(getInput(), getResult(), getAxis()) || getType().getDimSize(getAxis()) != 1)
     return emitOpError("must give the input's shape with its axis set to 1");
-  return success();
-}
-
-LogicalResult MatmulOp::verify() {
-  ArrayRef<int64_t> lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs()), out = getType().getShape();
-  if (out.size() < 2 || lhs.size() != out.size() || rhs.size() != out.size() ||
-      lhs.drop_back(2) != out.drop_back(2) || rhs.drop_back(2) != out.drop_back(2))
-    return emitOpError("needs matrices with equal batch axes");
-  auto matrix = [](ArrayRef<int64_t> shape, bool transposed) {
-    return std::pair(shape.take_back(2)[transposed], shape.take_back(2)[!transposed]);
-  };
-  auto [m, k] = matrix(lhs, getTransposeLhs());
-  auto [depth, n] = matrix(rhs, getTransposeRhs());
-  if (k != depth || matrix(out, false) != std::pair(m, n))
-    return emitOpError("cannot multiply ")
-           << m << " x " << k << " by " << depth << " x " << n << " into " << getType();
-  if (Type element = getType().getElementType();
-      !element.isF32() && element != elementTypeOf(getLhs()))
-    return emitOpError("must give f32 or its operands' element type");
-  if (!getAddend() || getAddend().getType() == getType())
-    return success();
-  if (getAddend().getType() != getType().clone(n) || !getBeta().isExactlyValue(1))
-    return emitOpError("needs an addend of the result's type, or one row of it and a beta of 1");
   return success();
 }
 
@@ -154,27 +130,6 @@ LogicalResult DropoutOp::verify() {
   return success(succeeded(verifyKeys(*this, getKeys(), getInput())) &&
                  succeeded(verifyRate(*this, getRate())));
 }
-
-template <typename OpTy>
-static LogicalResult verifyAttention(OpTy op) {
-  ArrayRef<int64_t> query = shapeOf(op.getQuery()), key = shapeOf(op.getKey());
-  if (query.size() != 4 || key.size() != 4 || query[0] != key[0] || query[3] != key[3])
-    return op.emitOpError("needs rows x length x heads x size, with equal rows and sizes");
-  if (query[2] % key[2] != 0)
-    return op.emitOpError("needs a number of key heads that divides the query's");
-  if (!shapeOf(op.getLogSumExp()).equals({query[0], query[2], query[1]}))
-    return op.emitOpError("needs a log_sum_exp of rows x heads x length");
-  if (op.getSegments() && (shapeOf(op.getSegments()) != query.take_front(2) || query[1] != key[1]))
-    return op.emitOpError("needs segments of rows x length, for queries and keys alike");
-  if (!op.getDropout().isZero() && !(op.getKeys() && shapeOf(op.getKeys()).equals({query[0], 2})))
-    return op.emitOpError("needs keys of rows x 2 for dropout");
-  if (op.getWindowAttr() && op.getWindowAttr().getInt() < 0)
-    return op.emitOpError("needs a window that is positive, or 0 for none");
-  return verifyRate(op, op.getDropout());
-}
-
-LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
-LogicalResult AttentionGradOp::verify() { return verifyAttention(*this); }
 
 LogicalResult CrossEntropyOp::verify() { return verifyTargets(*this, getLogits(), getTargets()); }
 

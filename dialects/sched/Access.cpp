@@ -15,7 +15,7 @@ int64_t zerocc::sched::bytesOf(ShapedType type) {
 int64_t sched::quantizedBits(MemRefType type) {
   if (type.getRank() != 2 || !type.getElementType().isInteger(8))
     return 0;
-  return type.getDimSize(1) == kernels::quantizedBlockBytes(8) ? 8 : 4;
+  return type.getDimSize(1) == kernels::kQ8.blockBytes() ? 8 : 4;
 }
 
 int64_t sched::elementsOf(Value buffer) {

@@ -7,6 +7,31 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::sched;
 
+/// `(name = %buffer, ...)`
+static ParseResult parseNamedBuffers(OpAsmParser &parser,
+                                     SmallVectorImpl<OpAsmParser::UnresolvedOperand> &buffers,
+                                     ArrayAttr &names) {
+  SmallVector<StringRef> parsed;
+  auto parseOne = [&] {
+    return failure(parser.parseKeyword(&parsed.emplace_back()) || parser.parseEqual() ||
+                   parser.parseOperand(buffers.emplace_back()));
+  };
+  if (parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Paren, parseOne))
+    return failure();
+
+  names = parser.getBuilder().getStrArrayAttr(parsed);
+  return success();
+}
+
+static void printNamedBuffers(OpAsmPrinter &printer, Operation *, OperandRange buffers,
+                              ArrayAttr names) {
+  printer << '(';
+  llvm::interleaveComma(llvm::seq(buffers.size()), printer, [&](size_t index) {
+    printer << cast<StringAttr>(names[index]).strref() << " = " << buffers[index];
+  });
+  printer << ')';
+}
+
 #include "dialects/sched/SchedDialect.cpp.inc"
 #include "dialects/sched/SchedEnums.cpp.inc"
 #define GET_TYPEDEF_CLASSES

@@ -116,34 +116,49 @@ def Sched_LaunchOp : Sched_Command<"launch", [AttrSizedOperandSegments, UsesSymb
   }];
 }
 
-def Sched_MatmulOp : Sched_Command<"matmul"> {
-  let summary = "`graph.matmul` as a library call; `addend` may be `out`";
-  let arguments = (ins In:$lhs, In:$rhs, Out:$out, MaybeIn:$addend, UnitAttr:$transpose_lhs,
-                       UnitAttr:$transpose_rhs, DefaultValuedAttr<F32Attr, "1.0">:$alpha,
-                       DefaultValuedAttr<F32Attr, "1.0">:$beta);
-}
+def Sched_CallOp : Sched_Command<"call", [AttrSizedOperandSegments]> {
+  let summary = "Runs a library call's kernel";
+  let description = [{
+    Inputs, outputs and options have the names that they have in the `graph` op of the kernel's
+    name. `workspace` is scratch, which holds nothing before or after the call.
 
-defvar AttentionOptions = (ins MaybeIn:$segments, MaybeIn:$keys, F32Attr:$scale, UnitAttr:$causal,
-                               DefaultValuedAttr<I64Attr, "0">:$window,
-                               DefaultValuedAttr<F32Attr, "0.0">:$dropout,
-                               DefaultValuedAttr<I32Attr, "0">:$salt);
+    ```mlir
+    sched.call "matmul" (lhs = %x, rhs = %w) to (result = %y) options {transpose_rhs}
+        : memref<8x4xf32>, memref<2x4xf32>, memref<8x2xf32>
+    ```
 
-def Sched_AttentionOp : Sched_Command<"attention", [AttrSizedOperandSegments]> {
-  let summary = "`graph.attention` as a library call";
-  let arguments = !con((ins In:$query, In:$key, In:$value, Out:$output, Out:$log_sum_exp),
-                       AttentionOptions);
-}
+    Constraints:
+    - C1: each input and output has a name.
+    - C2: a kernel of this name is defined, and accepts the operands and options.
+    - C3: an input that the kernel updates in place is its first output.
+  }];
+  let arguments = (ins StrAttr:$kernel, Ins:$inputs, StrArrayAttr:$input_names, Outs:$outputs,
+                       StrArrayAttr:$output_names, OptionalAttr<DictionaryAttr>:$options,
+                       MaybeOut:$workspace);
+  let assemblyFormat = [{
+    $kernel custom<NamedBuffers>($inputs, $input_names)
+    `to` custom<NamedBuffers>($outputs, $output_names) (`workspace` $workspace^)?
+    (`options` $options^)? attr-dict `:` type(operands)
+  }];
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$kernel,
+                   "::llvm::ArrayRef<::zerocc::graph::NamedValue>":$inputs,
+                   "::llvm::ArrayRef<::zerocc::graph::NamedValue>":$outputs,
+                   "::llvm::ArrayRef<::mlir::NamedAttribute>":$options, "::mlir::Value":$workspace)>
+  ];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<::zerocc::graph::NamedValue> getNamedInputs();
+    ::llvm::SmallVector<::zerocc::graph::NamedValue> getNamedOutputs();
+    /// Null for an input that is absent.
+    ::mlir::Value findInput(::llvm::StringRef name);
+    /// Makes a call that `accumulates`, and has no addend yet, add its result to `buffer`.
+    void setAddend(::mlir::Value buffer);
 
-def Sched_AttentionGradOp : Sched_Command<"attention_grad", [AttrSizedOperandSegments]> {
-  let summary = "`graph.attention_grad` as a library call; `delta` is scratch";
-  let arguments = !con((ins In:$query, In:$key, In:$value, In:$output, In:$log_sum_exp,
-                            In:$d_output, Out:$d_query, Out:$d_key, Out:$d_value, Out:$delta),
-                       AttentionOptions);
-}
-
-def Sched_ScatterAddOp : Sched_Command<"scatter_add"> {
-  let summary = "`graph.scatter_add`, in place";
-  let arguments = (ins InOut:$destination, In:$indices, In:$updates);
+    const ::zerocc::kernels::CallDefinition &getDefinition();
+    /// The call as its kernel's definition takes it.
+    ::zerocc::kernels::Call describe();
+  }];
 }
 
 def Sched_ClearOp : Sched_Command<"clear"> {

@@ -1,3 +1,6 @@
+// Mixed precision. It first puts conversions around parameters and library calls, then moves them
+// so that what is stored stays in the training type.
+
 #include "dialects/graph/TensorBuilder.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
@@ -31,38 +34,49 @@ static void retypeResult(Value result, Type type) {
     use->set(converted);
 }
 
-/// Collects the matmuls whose results are terms of `gradient`.
+/// Collects the library calls whose results are terms of `gradient`.
 static void findGradientTerms(Value gradient, DenseSet<Operation *> &terms) {
   SetVector<Value> reached;
   reached.insert(gradient);
   for (size_t i = 0; i < reached.size(); ++i) {
     Operation *op = reached[i].getDefiningOp();
-    if (auto matmul = dyn_cast_if_present<MatmulOp>(op)) {
+    if (auto call = dyn_cast_if_present<LibraryCall>(op)) {
       terms.insert(op);
-      if (matmul.getAddend())
-        reached.insert(matmul.getAddend());
-    } else if (auto scatter = dyn_cast_if_present<ScatterAddOp>(op)) {
-      reached.insert(scatter.getDestination());
+      if (Value earlierTerms = call.getInPlaceInput())
+        reached.insert(earlierTerms);
     } else if (isa_and_present<ReshapeOp, TransposeOp, SliceOp, ConcatOp, arith::AddFOp>(op)) {
       reached.insert_range(op->getOperands());
     }
   }
 }
 
-static void narrow(Operation *op, Type type, bool keepsResultWide) {
-  auto isStatistic = [&](Value value) {
-    // Attention's only tensor of rank 3 is its log-sum-exp.
-    return !isa<MatmulOp>(op) && typeOf(value).getRank() == 3;
-  };
-  auto narrows = [&](Value value) { return elementTypeOf(value).isF32() && !isStatistic(value); };
-  if (!narrows(op->getOperand(0)))
+/// The element type that `call` computes from, or null if no input takes the training type.
+static Type computeTypeOf(LibraryCall call) {
+  for (auto [name, input] : call.getNamedInputs())
+    if (isa<FloatType>(elementTypeOf(input)) && call.getPrecision(name) == Precision::Training)
+      return elementTypeOf(input);
+  return {};
+}
+
+/// Applies the call's precision rule.
+static void narrow(LibraryCall call, Type training, bool isGradientTerm) {
+  // A model that gives a call 16-bit inputs has chosen its types itself.
+  if (!isa_and_present<Float32Type>(computeTypeOf(call)))
     return;
-  for (OpOperand &use : op->getOpOperands().take_front(keepsResultWide ? 2 : op->getNumOperands()))
-    if (narrows(use.get()))
-      convertOperand(use, type);
-  for (Value result : op->getResults())
-    if (narrows(result) && !keepsResultWide)
-      retypeResult(result, type);
+
+  auto narrows = [&](NamedValue named) {
+    if (!elementTypeOf(named.value).isF32())
+      return false;
+    Precision precision = call.getPrecision(named.name);
+    return precision == Precision::Training ||
+           (precision == Precision::Accumulator && !isGradientTerm);
+  };
+  for (auto [input, use] : llvm::zip_equal(call.getNamedInputs(), call->getOpOperands()))
+    if (narrows(input))
+      convertOperand(use, training);
+  for (NamedValue output : call.getNamedOutputs())
+    if (narrows(output))
+      retypeResult(output.value, training);
 }
 
 /// The same op on narrower data: `operand` replaces its first operand.
@@ -101,7 +115,7 @@ static LogicalResult widenAfterConcat(ConcatOp concat, PatternRewriter &rewriter
   return success();
 }
 
-/// Rounds before moving data, and within a matmul whose result is needed in no other type.
+/// Rounds before moving data, and within a call whose result is needed in no other type.
 static LogicalResult roundEarly(arith::TruncFOp round, PatternRewriter &rewriter) {
   Operation *producer = round.getIn().getDefiningOp();
   Type type = elementTypeOf(round);
@@ -113,12 +127,17 @@ static LogicalResult roundEarly(arith::TruncFOp round, PatternRewriter &rewriter
     rewriter.replaceOp(round, moveNarrow(rewriter, producer, input));
     return success();
   }
-  auto matmul = dyn_cast_if_present<MatmulOp>(producer);
-  if (!matmul || matmul.getAddend() || !matmul->hasOneUse() ||
-      elementTypeOf(matmul.getLhs()) != type)
+
+  // An addend would have to be rounded too, before the sum.
+  auto call = dyn_cast_if_present<LibraryCall>(producer);
+  if (!call || call->getNumResults() != 1 || !call->hasOneUse() || computeTypeOf(call) != type ||
+      call.getPrecision(call.getNamedOutputs()[0].name) != Precision::Accumulator ||
+      call.getInPlaceInput())
     return failure();
-  rewriter.setInsertionPoint(matmul);
-  rewriter.replaceOp(round, moveNarrow(rewriter, matmul, matmul.getLhs()));
+  rewriter.setInsertionPoint(call);
+  Value rounded = rewriter.clone(*call)->getResult(0);
+  rounded.setType(round.getType());
+  rewriter.replaceOp(round, rounded);
   return success();
 }
 
@@ -152,15 +171,23 @@ static LogicalResult addBiasEarly(arith::AddFOp sum, PatternRewriter &rewriter) 
   return success();
 }
 
-static LogicalResult scatterNarrow(ScatterAddOp scatter, PatternRewriter &rewriter) {
-  auto widen = scatter.getUpdates().getDefiningOp<arith::ExtFOp>();
-  if (!widen)
-    return failure();
-  rewriter.modifyOpInPlace(scatter, [&] { scatter.getUpdatesMutable().assign(widen.getIn()); });
-  return success();
-}
-
 namespace {
+
+/// Leaves a widening to the call that follows it, if its kernel widens as it reads.
+struct WidenInCall : OpInterfaceRewritePattern<LibraryCall> {
+  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+
+  LogicalResult matchAndRewrite(LibraryCall call, PatternRewriter &rewriter) const override {
+    for (auto [index, input] : llvm::enumerate(call.getNamedInputs())) {
+      auto widen = input.value.getDefiningOp<arith::ExtFOp>();
+      if (widen && call.getPrecision(input.name) == Precision::AsGiven) {
+        rewriter.modifyOpInPlace(call, [&] { call->setOperand(index, widen.getIn()); });
+        return success();
+      }
+    }
+    return failure();
+  }
+};
 
 struct Autocast : zerocc::impl::GraphAutocastBase<Autocast> {
   using Base::Base;
@@ -180,17 +207,17 @@ struct Autocast : zerocc::impl::GraphAutocastBase<Autocast> {
         retypeResult(read, training);
       } else if (auto gradient = dyn_cast<GradientOp>(op)) {
         convertOperand(gradient.getValueMutable(), wire);
-      } else if (auto relax = dyn_cast<RelaxOp>(op)) {
+      } else if (auto mark = dyn_cast<RelaxOp>(op)) {
         TensorBuilder b(op->getLoc(), op);
-        relax.replaceAllUsesWith(b.convert(b.convert(relax.getInput(), training), b.getF32Type()));
-      } else if (isa<MatmulOp, AttentionOp, AttentionGradOp>(op)) {
-        narrow(op, training, gradientTerms.contains(op));
+        mark.replaceAllUsesWith(b.convert(b.convert(mark.getInput(), training), b.getF32Type()));
+      } else if (auto call = dyn_cast<LibraryCall>(op)) {
+        narrow(call, training, gradientTerms.contains(op));
       }
     });
 
     RewritePatternSet patterns(&getContext());
-    patterns.add(widenLate).add(widenAfterConcat).add(roundEarly).add(scatterNarrow);
-    patterns.add(addBiasEarly);
+    patterns.add(widenLate).add(widenAfterConcat).add(roundEarly).add(addBiasEarly);
+    patterns.add<WidenInCall>(&getContext());
     if (failed(applyPatternsGreedily(module, std::move(patterns))))
       return signalPassFailure();
     IRRewriter rewriter(&getContext());

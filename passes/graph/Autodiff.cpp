@@ -1,9 +1,11 @@
+// Reverse-mode differentiation. It walks the model backwards, asks each op for its derivative, and
+// adds up the terms of each gradient.
+
 #include "dialects/graph/Backward.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/graph/CheckModel.h"
 
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace zerocc {
@@ -39,10 +41,8 @@ public:
       if (!differentiable)
         return op->emitOpError("has no derivative; write it with other ops, or put "
                                "graph.stop_gradient on its operands");
-      if (auto attention = dyn_cast<AttentionOp>(op);
-          attention && cotangents.count(attention.getLogSumExp()))
-        return op->emitOpError("has no derivative for its log_sum_exp; put graph.stop_gradient "
-                               "on that result");
+      if (auto call = dyn_cast<LibraryCall>(op); call && failed(checkStatistics(call)))
+        return failure();
       setLoc(op->getLoc());
       differentiable.differentiate(*this);
     }
@@ -66,9 +66,14 @@ public:
     Operation *before = getInsertionPoint()->getPrevNode();
     Value term = part();
     Value &total = cotangents[operand];
+
+    // A call that was built just now has no other user, so it may add to a parameter's total
+    // itself.
     Operation *producer = term.getDefiningOp();
     bool fresh = producer != before && producer == getInsertionPoint()->getPrevNode();
-    if (!total || (fresh && operand.getDefiningOp<ReadOp>() && addInPlace(producer, total)))
+    auto call =
+        fresh && operand.getDefiningOp<ReadOp>() ? dyn_cast<LibraryCall>(producer) : nullptr;
+    if (!total || (call && call.addTo(total)))
       total = term;
     else
       total = add(total, term);
@@ -94,18 +99,13 @@ private:
           active.insert(result);
   }
 
-  /// Lets the op that computes a term add it to `total` itself, which saves a buffer and a pass.
-  static bool addInPlace(Operation *producer, Value total) {
-    if (auto matmul = dyn_cast<MatmulOp>(producer); matmul && !matmul.getAddend()) {
-      matmul.getAddendMutable().assign(total);
-      return true;
-    }
-    if (auto scatter = dyn_cast<ScatterAddOp>(producer);
-        scatter && matchPattern(scatter.getDestination(), m_AnyZeroFloat())) {
-      scatter.getDestinationMutable().assign(total);
-      return true;
-    }
-    return false;
+  /// A gradient through a statistic would be lost without a word.
+  LogicalResult checkStatistics(LibraryCall call) const {
+    for (auto [name, output] : call.getNamedOutputs())
+      if (call.getPrecision(name) == Precision::Statistic && cotangents.contains(output))
+        return call.emitOpError("has no derivative for its ")
+               << name << "; put graph.stop_gradient on that result";
+    return success();
   }
 
   /// What depends on `result` moves behind the backward pass, unless that pass needs it.
@@ -185,7 +185,7 @@ struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
       if (variant == train) {
         func::FuncOp infer = train.clone();
         infer.setName(kInferFunction);
-        infer->removeAttr(kVariantAttr);
+        kVariantAttr.take(infer);
         module.push_back(infer);
         removeDropout(infer);
       }

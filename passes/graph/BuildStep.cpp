@@ -1,3 +1,5 @@
+// Builds the entry points of a step and of an evaluation, by inlining a micro-batch's function.
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 
@@ -17,7 +19,7 @@ static void inlineMicroBatch(ImplicitLocOpBuilder &b, func::FuncOp function, Val
                              Value seed) {
   IRMapping mapping;
   for (BlockArgument argument : function.getArguments()) {
-    auto name = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), kInputAttr);
+    StringAttr name = inputNameOf(argument);
     if (!argument.use_empty())
       mapping.map(argument, name ? InputOp::create(b, argument.getType(), name, index) : seed);
   }
@@ -55,7 +57,7 @@ struct BuildStep : zerocc::impl::GraphBuildStepBase<BuildStep> {
     ImplicitLocOpBuilder b(module.getLoc(), &getContext());
     int64_t count = accumulation;
 
-    addEntry(b, module, zero::kStepEntry)->setAttr(kAccumulationAttr, b.getI64IntegerAttr(count));
+    kAccumulationAttr.set(addEntry(b, module, zero::kStepEntry), count);
     Value seed = SeedOp::create(b, RankedTensorType::get({1}, b.getF32Type()));
     inlineMicroBatches(b, train, 0, 1, seed);
     inlineMicroBatches(b, train, 1, count - 1, seed);
@@ -64,7 +66,7 @@ struct BuildStep : zerocc::impl::GraphBuildStepBase<BuildStep> {
     train.erase();
 
     if (auto infer = module.lookupSymbol<func::FuncOp>(kInferFunction)) {
-      addEntry(b, module, zero::kEvalEntry)->setAttr(kAccumulationAttr, b.getI64IntegerAttr(count));
+      kAccumulationAttr.set(addEntry(b, module, zero::kEvalEntry), count);
       inlineMicroBatches(b, infer, 0, count, {});
       PhaseOp::create(b, Phase::Update);
       infer.erase();

@@ -1,3 +1,5 @@
+// Compares each table and loss of a model with the range of the indices that reach it.
+
 #include "passes/graph/CheckLookups.h"
 
 #include "passes/Utilities.h"

@@ -1,3 +1,5 @@
+// Keeps the tokens and targets of a handwritten model within its tables.
+
 #ifndef ZEROCC_PASSES_GRAPH_CHECKLOOKUPS_H
 #define ZEROCC_PASSES_GRAPH_CHECKLOOKUPS_H
 

@@ -1,3 +1,5 @@
+// Checks a model's ops, types and parameter names before anything is derived from it.
+
 #include "passes/graph/CheckModel.h"
 
 #include "passes/Utilities.h"
@@ -37,7 +39,7 @@ static LogicalResult checkOp(Operation *op) {
     if (!isa<DenseElementsAttr>(constant.getValue()))
       return op->emitOpError("needs its elements written out, as dense<...>");
   } else if (!isFusable(op) &&
-             !isa<Differentiable, ReadOp, ConstantOp, StopGradientOp, AttentionGradOp>(op)) {
+             !isa<Differentiable, LibraryCall, ReadOp, ConstantOp, StopGradientOp>(op)) {
     return op->emitOpError("cannot be part of a model; use the tensor ops of graph, and the "
                            "elementwise ops of arith and math");
   }
@@ -55,7 +57,7 @@ LogicalResult zerocc::checkModel(ModuleOp module, func::FuncOp model) {
       return failure();
   for (Operation &op : module.getOps()) {
     auto parameter = dyn_cast<ParameterOp>(op);
-    if (!parameter && &op != model && !op.hasAttr(kVariantAttr))
+    if (!parameter && &op != model && !kVariantAttr.isOn(&op))
       return op.emitOpError("cannot stand beside @model; a model's module holds only that "
                             "function and its parameters");
     if (parameter && isReserved(parameter.getName()))

@@ -1,3 +1,5 @@
+// The gate between a user's model and the passes, which assume what it checks.
+
 #ifndef ZEROCC_PASSES_GRAPH_CHECKMODEL_H
 #define ZEROCC_PASSES_GRAPH_CHECKMODEL_H
 

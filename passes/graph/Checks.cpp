@@ -1,3 +1,5 @@
+// Settles a model's range checks while compiling where it can, and adds ops that test the rest.
+
 #include "passes/graph/Checks.h"
 
 #include "dialects/graph/Evaluator.h"
@@ -49,7 +51,7 @@ Value zerocc::addChecks(TensorBuilder &b, ModuleOp module, ArrayRef<Check> check
   }
   if (failures.empty())
     return {};
-  module->setAttr(kChecksAttr, b.getStrArrayAttr(llvm::to_vector(failures.keys())));
+  kChecksAttr.set(module, b.getStrArrayAttr(llvm::to_vector(failures.keys())));
 
   // The first failure is reported, since the others may follow from it.
   Value verdict = b.splat(typeOf(failures.front().second), 0);

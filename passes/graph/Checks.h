@@ -10,9 +10,6 @@
 
 namespace zerocc {
 
-/// On the module: the `problem` of each check that is tested as the model runs, by its number.
-constexpr llvm::StringLiteral kChecksAttr = "graph.checks";
-
 /// Each element of `tensor` is `allowed`, or equals `exempt`.
 struct Check {
   mlir::Value tensor;

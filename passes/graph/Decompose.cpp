@@ -1,3 +1,5 @@
+// Rewrites composite ops as the primitives that generated kernels are made of.
+
 #include "dialects/graph/Loss.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"

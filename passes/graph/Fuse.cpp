@@ -1,3 +1,5 @@
+// Kernel fusion. It outlines each group of a FusionPlan as a `graph.kernel`, and launches it.
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/graph/FusionPlan.h"

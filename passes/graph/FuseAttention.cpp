@@ -1,3 +1,6 @@
+// Recognises attention that is written out as matmuls, masks and a softmax, and replaces it by
+// `graph.attention`.
+
 #include "dialects/graph/TensorBuilder.h"
 #include "kernels/cuda/Launches.h"
 #include "passes/Passes.h"

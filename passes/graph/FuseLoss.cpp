@@ -1,3 +1,5 @@
+// Fuses a model's head with its cross-entropy, and marks the matrices that Muon may update.
+
 #include "dialects/graph/Loss.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"

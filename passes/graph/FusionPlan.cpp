@@ -1,3 +1,5 @@
+// Chooses what fusion stores, then puts stored values with the same rows into one kernel.
+
 #include "passes/graph/FusionPlan.h"
 
 #include "passes/Utilities.h"

@@ -1,3 +1,5 @@
+// Traces logits back to their matmul, through a bias, a factor, a soft cap and moves of rows.
+
 #include "passes/graph/Head.h"
 
 using namespace mlir;

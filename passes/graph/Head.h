@@ -1,12 +1,11 @@
+// Finds a model's head: the linear layer whose result is the logits of a cross-entropy.
+
 #ifndef ZEROCC_PASSES_GRAPH_HEAD_H
 #define ZEROCC_PASSES_GRAPH_HEAD_H
 
 #include "dialects/graph/Graph.h"
 
 namespace zerocc {
-
-/// On each variant of the loss, and in the `zero.plan` that chose one: the rows in a chunk.
-constexpr llvm::StringLiteral kChunkRowsAttr = "graph.chunk_rows";
 
 /// Ends the name of a parameter that stands in for some rows of an embedding or a head, as in PEFT.
 constexpr llvm::StringLiteral kTrainedRowsSuffix = ".token_adapter.trainable_tokens_delta";

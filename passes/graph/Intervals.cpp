@@ -1,3 +1,5 @@
+// The rule of interval arithmetic for each op.
+
 #include "passes/graph/Intervals.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -1,3 +1,5 @@
+// Range analysis: bounds on a tensor's elements that hold for all data.
+
 #ifndef ZEROCC_PASSES_GRAPH_INTERVALS_H
 #define ZEROCC_PASSES_GRAPH_INTERVALS_H
 

@@ -1,3 +1,5 @@
+// Applies LoRA: freezes a model's parameters and adds a low-rank product to its linear layers.
+
 #include "dialects/graph/TensorBuilder.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"

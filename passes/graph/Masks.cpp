@@ -1,3 +1,5 @@
+// Works out which band of keys an attention mask shows, from its ops or else from its values.
+
 #include "passes/graph/Masks.h"
 
 using namespace mlir;

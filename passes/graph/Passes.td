@@ -1,3 +1,5 @@
+// The passes on the `graph` dialect, in the order in which a compile runs them.
+
 include "mlir/Pass/PassBase.td"
 
 class GraphPass<string name> : Pass<name, "::mlir::ModuleOp"> {
@@ -14,6 +16,25 @@ def GraphFuseAttention : GraphPass<"graph-fuse-attention"> {
 
     Attention with any other mask, or with a head larger than a GPU's kernels take, stays as it is.
     If its rows are long, that gets a warning. Rounding and dropout's random numbers change.
+
+    ```mlir
+    !heads = tensor<1x2x4x8xf32>
+    !scores = tensor<1x2x4x4xf32>
+    !rows = tensor<1x4x2x8xf32>
+
+    // Before
+    %scores = graph.matmul %q, %k {transpose_rhs} : (!heads, !heads) -> !scores
+    %weights = graph.softmax %scores : !scores
+    %y = graph.matmul %weights, %v : (!scores, !heads) -> !heads
+
+    // After
+    %0 = graph.transpose %q [0, 2, 1, 3] : (!heads) -> !rows
+    %1 = graph.transpose %k [0, 2, 1, 3] : (!heads) -> !rows
+    %2 = graph.transpose %v [0, 2, 1, 3] : (!heads) -> !rows
+    %3, %log_sum_exp = graph.attention %0, %1, %2 {scale = 1.0 : f32}
+        : (!rows, !rows, !rows) -> (!rows, tensor<1x2x4xf32>)
+    %y = graph.transpose %3 [0, 2, 1, 3] : (!rows) -> !heads
+    ```
   }];
 }
 
@@ -23,6 +44,18 @@ def GraphSimplifyLayout : GraphPass<"graph-simplify-layout"> {
     PyTorch splits the rows of a matmul's result into a batch, and moves heads before positions;
     the next matmul or attention undoes both. This computes what lies between in the layout that
     memory already has. Only the order of a sum's additions may change.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+
+    // Before
+    %0 = graph.transpose %x [1, 0] : (!m) -> !m
+    %1 = math.exp %0 : !m
+    %y = graph.transpose %1 [1, 0] : (!m) -> !m
+
+    // After
+    %y = math.exp %x : !m
+    ```
   }];
 }
 
@@ -30,8 +63,25 @@ def GraphRelaxResiduals : GraphPass<"graph-relax-residuals"> {
   let summary = "Marks the residual stream with `graph.relax`";
   let description = [{
     A residual is the sum of a value and of something that a matmul computed from that value.
-    The sum is relaxed, and so is the value, unless an input, a position or a mask has gone into
-    them other than through a layer. In float32 that changes nothing.
+    Both the sum and the value are marked, so that mixed precision holds them in the training type,
+    unless an input, a position or a mask has gone into them other than through a layer. In float32
+    that changes nothing.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+
+    // Before
+    %x = graph.matmul %input, %w : (!m, !m) -> !m
+    %branch = graph.matmul %x, %w : (!m, !m) -> !m
+    %y = arith.addf %branch, %x : !m
+
+    // After
+    %x = graph.matmul %input, %w : (!m, !m) -> !m
+    %stream = graph.relax %x : !m
+    %branch = graph.matmul %stream, %w : (!m, !m) -> !m
+    %sum = arith.addf %branch, %stream : !m
+    %y = graph.relax %sum : !m
+    ```
   }];
 }
 
@@ -44,6 +94,23 @@ def GraphLora : GraphPass<"graph-lora"> {
 
     The rows for `tokens` of each embedding or head in `token-matrices` become a parameter of their
     own, as under PEFT's `trainable_token_indices`. The matrix is neither copied nor differentiated.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+
+    // Before
+    %w = graph.read @up.weight : !m
+    %y = graph.matmul %x, %w {transpose_rhs} : (!m, !m) -> !m
+
+    // After, with rank=2
+    %w = graph.read @up.weight : !m
+    %base = graph.matmul %x, %w {transpose_rhs} : (!m, !m) -> !m
+    %a = graph.read @base_model.model.up.lora_A.weight : tensor<2x4xf32>
+    %down = graph.matmul %x, %a {transpose_rhs} : (!m, tensor<2x4xf32>) -> tensor<4x2xf32>
+    %b = graph.read @base_model.model.up.lora_B.weight : tensor<4x2xf32>
+    %y = graph.matmul %down, %b plus %base {alpha = 2.0 : f32, transpose_rhs}
+        : (tensor<4x2xf32>, tensor<4x2xf32>, !m) -> !m
+    ```
   }];
   let options = [
     Option<"rank", "rank", "int64_t", "8", "The adapters' inner width">,
@@ -64,6 +131,17 @@ def GraphFuseLoss : GraphPass<"graph-fuse-loss"> {
     The size of a chunk depends only on the shapes, so no layout changes a rounding point.
 
     Then marks as `hidden_matrix` each matrix that is neither looked up nor part of a head.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+
+    // Before
+    %logits = graph.matmul %x, %w {transpose_rhs} : (!m, !m) -> !m
+    %sum, %count = graph.cross_entropy %logits, %targets : !m, tensor<4xi32>
+
+    // After; other ops now count the targets
+    %sum = graph.linear_cross_entropy %x, %w, %targets chunk 256 : !m, !m, tensor<4xi32>
+    ```
   }];
   let options = [
     Option<"chunkRows", "chunk-rows", "int64_t", "0", "Rows in a chunk; 0 chooses by the shapes">
@@ -76,6 +154,19 @@ def GraphVaryLoss : GraphPass<"graph-vary-loss"> {
     Adds copies of `@model` that differ in the chunks of its `graph.linear_cross_entropy`, each
     described by a `graph.variant` attribute. Later passes treat them all alike until `zero-select`
     keeps one. The choice changes rounding, so `--reproducible` leaves this pass out.
+
+    ```mlir
+    // Before
+    func.func @model(...) {
+      %sum = graph.linear_cross_entropy %x, %w, %targets chunk 256 : tensor<4096x4xf32>, ...
+    }
+
+    // After, beside @model and @model.rows1024
+    func.func @model.rows64(...)
+        attributes {graph.chunk_rows = 64, graph.variant = "64 chunks of 64 rows"} {
+      %sum = graph.linear_cross_entropy %x, %w, %targets chunk 64 : tensor<4096x4xf32>, ...
+    }
+    ```
   }];
 }
 
@@ -89,24 +180,78 @@ def GraphAutodiff : GraphPass<"graph-autodiff"> {
 
     It first refuses what no later pass could compile: calls, loops, other types than those of
     `graph`, and parameters with names that the compiler uses.
+
+    ```mlir
+    !n = tensor<1xf32>
+
+    // Before
+    func.func @model(%x: !n) -> (!n, !n) {
+      %w = graph.read @w : !n
+      %sum = arith.mulf %w, %x : !n
+      return %sum, %x : !n, !n
+    }
+
+    // After, beside @infer
+    func.func @train(%x: !n, %seed: !n) -> (!n, !n) {
+      graph.phase forward
+      %w = graph.read @w : !n
+      %sum = arith.mulf %w, %x : !n
+      graph.phase backward
+      %dw = arith.mulf %seed, %x : !n
+      graph.gradient @w, %dw : !n
+      return %sum, %x : !n, !n
+    }
+    ```
   }];
 }
 
 def GraphDecompose : GraphPass<"graph-decompose"> {
   let summary = "Rewrites composite ops as primitives, once their derivatives have been taken";
   let description = [{
-    Only attention stays whole. A long sum down the rows is split in two stages, so that its first
+    Library calls stay whole. A long sum down the rows is split in two stages, so that its first
     stage is parallel and stays in cache; this changes the order of its additions.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+
+    // Before
+    %y = graph.sigmoid %x : !m
+
+    // After
+    %0 = arith.negf %x : !m
+    %1 = math.exp %0 : !m
+    %one = arith.constant dense<1.0> : !m
+    %2 = arith.addf %one, %1 : !m
+    %y = arith.divf %one, %2 : !m
+    ```
   }];
 }
 
 def GraphAutocast : GraphPass<"graph-autocast"> {
   let summary = "Writes the training precision into a float32 graph";
   let description = [{
-    Parameters, the operands and results of matmuls and attention, and relaxed values take `type`.
-    Everything else stays float32: statistics, rotary angles and the loss. A parameter's gradient
-    is summed in float32 and rounded once, to `gradient-type`. A bias whose addition would be a
-    kernel of its own becomes the addend of its matmul.
+    Parameters and values marked by `graph.relax` take `type`. So do the operands and results of a
+    library call, as far as its precision rule says. Everything else stays float32: statistics,
+    rotary angles and the loss. A parameter's gradient is summed in float32 and rounded once, to
+    `gradient-type`. A bias whose addition would be a kernel of its own becomes the addend of its
+    matmul.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+    !half = tensor<4x4xbf16>
+
+    // Before
+    %w = graph.read @w : !m
+    %h = graph.matmul %x, %w : (!m, !m) -> !m
+    %y = math.exp %h : !m
+
+    // After, with type=bf16
+    %w = graph.read @w : !half
+    %0 = arith.truncf %x : !m to !half
+    %h = graph.matmul %0, %w : (!half, !half) -> !half
+    %1 = arith.extf %h : !half to !m
+    %y = math.exp %1 : !m
+    ```
   }];
   let options = [
     Option<"type", "type", "std::string", "\"f32\"", "The training type">,
@@ -121,6 +266,14 @@ def GraphVerifyPrecision : GraphPass<"graph-verify-precision"> {
     may be a 16-bit float before a sine, a cosine, a comparison or a lookup has consumed it. Nor may
     anything that goes into an angle, which is the operand of a sine or cosine that depends on
     `positions` or on a `graph.iota`.
+
+    ```mlir
+    // Before
+    %0 = arith.sitofp %positions : tensor<4xi32> to tensor<4xbf16>
+
+    // It changes nothing, and here reports
+    // error: positions pass through 'bf16', which cannot tell long ones apart; keep them in f32
+    ```
   }];
 }
 
@@ -134,6 +287,24 @@ def GraphFuse : GraphPass<"graph-fuse"> {
     slow to compile; a mask that crosses a cut is stored as `i32`.
 
     Afterwards each op has its own reads, views and constants just before it. No bits change.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+
+    // Before
+    %0 = math.exp %x : !m
+    %y = arith.addf %0, %x : !m
+
+    // After
+    graph.kernel @kernel0 {
+    ^bb0(%in: !m):
+      %0 = math.exp %in : !m
+      %1 = arith.addf %0, %in : !m
+      graph.yield %1 : !m
+    }
+    ...
+    %y = graph.launch @kernel0(%x) : (!m) -> !m
+    ```
   }];
 }
 
@@ -142,6 +313,27 @@ def GraphBuildStep : GraphPass<"graph-build-step"> {
   let description = [{
     `@step` runs `@train` on each micro-batch: the first, a loop over the steady ones, and the last,
     since what is gathered and reduced differs among them. `@eval` loops over `@infer`.
+
+    ```mlir
+    !n = tensor<1xf32>
+
+    // Before
+    func.func @train(%x: !n {graph.input = "shares"}, %seed: !n) -> (!n, !n) {
+      %sum = math.exp %x : !n
+      return %sum, %x : !n, !n
+    }
+
+    // After, with accumulation=1
+    func.func @step() attributes {graph.accumulation = 1} {
+      %seed = graph.seed
+      %c0 = arith.constant 0 : index
+      %x = graph.input "shares"[%c0] : !n
+      %sum = math.exp %x : !n
+      graph.loss %sum, %x[%c0]
+      graph.phase update
+      return
+    }
+    ```
   }];
   let options = [
     Option<"accumulation", "accumulation", "int64_t", "1", "Micro-batches a rank in each step">

@@ -1,3 +1,6 @@
+// Finds the residual stream of an exported model, and lets mixed precision hold it in the training
+// type, as the built-in models do.
+
 #include "dialects/graph/TensorBuilder.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
@@ -10,6 +13,11 @@ namespace zerocc {
 using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
+
+static kernels::WorkKind workKindOf(Operation *op) {
+  auto call = dyn_cast<LibraryCall>(op);
+  return call ? call.getWork().kind : kernels::WorkKind::Streaming;
+}
 
 /// Whether a matmul that `branch` depends on depends on `stream`.
 static bool branchesFrom(Value branch, Value stream) {
@@ -24,9 +32,11 @@ static bool branchesFrom(Value branch, Value stream) {
     auto [value, afterMatmul] = reached[next];
     if (value == stream && afterMatmul)
       return true;
-    if (Operation *op = value.getDefiningOp(); op && start->isBeforeInBlock(op))
+    if (Operation *op = value.getDefiningOp(); op && start->isBeforeInBlock(op)) {
+      bool multiplied = afterMatmul || workKindOf(op) == kernels::WorkKind::Matmul;
       for (Value operand : op->getOperands())
-        reached.insert({operand, afterMatmul || isa<MatmulOp>(op)});
+        reached.insert({operand, multiplied});
+    }
   }
   return false;
 }
@@ -43,7 +53,7 @@ static DenseSet<Value> findActivations(Block &body) {
     auto reads = [&](const DenseSet<Value> &values) {
       return llvm::any_of(op.getOperands(), [&](Value each) { return values.contains(each); });
     };
-    bool isLayer = isa<MatmulOp, AttentionOp>(op) ||
+    bool isLayer = workKindOf(&op) != kernels::WorkKind::Streaming ||
                    (isa<GatherOp>(op) && op.getOperand(0).getDefiningOp<ReadOp>());
     bool masks = isa<arith::ConstantOp>(op) &&
                  std::abs(splatOf(op.getResult(0)).value_or(0)) >= kMaskingNumber &&
@@ -75,8 +85,8 @@ struct RelaxResiduals : zerocc::impl::GraphRelaxResidualsBase<RelaxResiduals> {
 
     for (Value value : stream) {
       TensorBuilder b(value.getLoc(), value.getDefiningOp()->getNextNode());
-      Value relaxed = b.relax(value);
-      value.replaceAllUsesExcept(relaxed, relaxed.getDefiningOp());
+      Value marked = b.allowDowncast(value);
+      value.replaceAllUsesExcept(marked, marked.getDefiningOp());
     }
   }
 };

@@ -1,3 +1,5 @@
+// Sinks transposes and reshapes through the ops that follow them, until they cancel.
+
 #include "dialects/graph/TensorBuilder.h"
 #include "passes/Passes.h"
 

@@ -1,3 +1,5 @@
+// Trains the rows of a few tokens in an embedding or head that is otherwise frozen.
+
 #ifndef ZEROCC_PASSES_GRAPH_TRAINEDROWS_H
 #define ZEROCC_PASSES_GRAPH_TRAINEDROWS_H
 

@@ -1,6 +1,7 @@
+// Copies a model with other chunk sizes for its loss, for the planner to choose among.
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
-#include "passes/graph/Head.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -17,8 +18,8 @@ static void label(func::FuncOp function, int64_t rows, int64_t chunkRows) {
   int64_t chunks = llvm::divideCeilSigned(rows, chunkRows);
   std::string text = chunks == 1 ? "all rows at once"
                                  : llvm::formatv("{0} chunks of {1} rows", chunks, chunkRows).str();
-  function->setAttr(kVariantAttr, StringAttr::get(function.getContext(), text));
-  function->setAttr(kChunkRowsAttr, Builder(function).getI64IntegerAttr(chunkRows));
+  kVariantAttr.set(function, StringAttr::get(function.getContext(), text));
+  kChunkRowsAttr.set(function, chunkRows);
 }
 
 namespace {

@@ -1,3 +1,5 @@
+// Follows positions through a model, and refuses any that a 16-bit float would blur.
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 
@@ -21,10 +23,9 @@ struct Origin {
 };
 
 /// Whether an operand only chooses among other operands' elements, as a lookup's indices and
-/// attention's segments do.
+/// the integers of a library call do.
 bool onlySelects(OpOperand &use) {
-  return isa<GatherOp, ScatterAddOp, AttentionOp, AttentionGradOp>(use.getOwner()) &&
-         isa<IntegerType>(elementTypeOf(use.get()));
+  return isa<GatherOp, LibraryCall>(use.getOwner()) && isa<IntegerType>(elementTypeOf(use.get()));
 }
 
 LogicalResult verifyPrecision(func::FuncOp function) {

@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t kFloat = 4;
 
 int64_t quantizedBytes(int64_t elements, int64_t bits) {
-  return elements / kernels::kBlockElements * kernels::quantizedBlockBytes(bits);
+  return elements / kernels::kBlockElements *
+         (bits == 8 ? kernels::kQ8 : kernels::kQ4).blockBytes();
 }
 
 class Costing {

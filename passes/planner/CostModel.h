@@ -3,6 +3,7 @@
 #ifndef ZEROCC_PASSES_PLANNER_COSTMODEL_H
 #define ZEROCC_PASSES_PLANNER_COSTMODEL_H
 
+#include "kernels/Work.h"
 #include "runtime/formats/Rates.h"
 
 #include <algorithm>
@@ -10,14 +11,8 @@
 
 namespace zerocc::planner {
 
-enum class WorkKind { Streaming, Matmul, Attention };
-
-/// What one kernel does.
-struct Work {
-  WorkKind kind = WorkKind::Streaming;
-  double flops = 0, bytes = 0;
-  bool half = false;
-};
+using kernels::Work;
+using kernels::WorkKind;
 
 enum class Collective { AllGather, ReduceScatter, AllReduce, AllToAll };
 

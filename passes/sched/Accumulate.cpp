@@ -1,3 +1,4 @@
+#include "dialects/graph/LibraryCall.h"
 #include "dialects/sched/Access.h"
 #include "passes/Passes.h"
 
@@ -46,29 +47,35 @@ static bool isUsedWithin(Value buffer, Operation *first, Operation *end) {
   });
 }
 
-/// The matmuls whose results go to `sum` and nowhere else, by their first element in its term.
-static std::map<int64_t, MatmulOp> findProducts(SumOp sum, const Accesses &accesses) {
+/// Whether `use` is the result of a call that could add to a float32 total instead.
+static bool canAccumulate(sched::CallOp call, OpOperand *use) {
+  return call.getDefinition().signature.accumulates && !call.findInput(graph::kAddendInput) &&
+         use == &call.getOutputsMutable()[0];
+}
+
+/// The calls whose results go to `sum` and nowhere else, by their first element in its term.
+static std::map<int64_t, sched::CallOp> findProducts(SumOp sum, const Accesses &accesses) {
   SmallVector<OpOperand *> uses;
   collectUses(sum.getPieces(), uses);
-  std::map<int64_t, MatmulOp> products;
+  std::map<int64_t, sched::CallOp> products;
   for (OpOperand *use : uses) {
-    auto matmul = dyn_cast<MatmulOp>(use->getOwner());
-    if (!matmul || use != &matmul.getOutMutable() || matmul.getAddend() ||
-        matmul->getBlock() != sum->getBlock() || !matmul->isBeforeInBlock(sum))
+    auto call = dyn_cast<sched::CallOp>(use->getOwner());
+    if (!call || !canAccumulate(call, use) || call->getBlock() != sum->getBlock() ||
+        !call->isBeforeInBlock(sum))
       continue;
     Extent written = accesses.extentOf(use->get());
     bool isShared = llvm::any_of(uses, [&](OpOperand *other) {
       return other != use && other->getOwner() != sum &&
              accesses.extentOf(other->get()).overlaps(written);
     });
-    if (!isShared && !isUsedWithin(sum.getOut(), matmul, sum))
-      products[written.begin / widthOf(sum.getPieces())] = matmul;
+    if (!isShared && !isUsedWithin(sum.getOut(), call, sum))
+      products[written.begin / widthOf(sum.getPieces())] = call;
   }
   return products;
 }
 
 static void accumulateInProducts(SumOp sum, const Accesses &accesses) {
-  std::map<int64_t, MatmulOp> products = findProducts(sum, accesses);
+  std::map<int64_t, sched::CallOp> products = findProducts(sum, accesses);
   if (products.empty())
     return;
   Value total = sum.getOut();
@@ -88,15 +95,14 @@ static void accumulateInProducts(SumOp sum, const Accesses &accesses) {
     Value out = part(total, done, end - done);
     SumOp::create(b, part(sum.getPieces(), done, end - done), out, sum.getAddend() ? out : Value());
   };
-  for (auto [first, matmul] : products) {
+  for (auto [first, call] : products) {
     sumUpTo(first);
-    b.setInsertionPoint(matmul);
-    Value out = part(total, first, cast<MemRefType>(matmul.getOut().getType()).getShape());
-    matmul.getOutMutable().assign(out);
-    if (sum.getAddend()) {
-      matmul.getAddendMutable().assign(out);
-      matmul.setBeta(APFloat(1.0F));
-    }
+    b.setInsertionPoint(call);
+    OpOperand &result = call.getOutputsMutable()[0];
+    Value out = part(total, first, cast<MemRefType>(result.get().getType()).getShape());
+    result.set(out);
+    if (sum.getAddend())
+      call.setAddend(out);
     done = first + elementsOf(out);
   }
   sumUpTo(elementsOf(total));

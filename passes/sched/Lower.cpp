@@ -17,7 +17,7 @@ EntryLowering::EntryLowering(func::FuncOp entry, Block &target, Globals &globals
     : b(ImplicitLocOpBuilder::atBlockEnd(entry.getLoc(), &target)), globals(globals),
       storage(entry, target, b, globals), worldSize(worldSize),
       accumulation(accumulationOf(entry)) {
-  if (entry->hasAttr(kAccumulationAttr))
+  if (graph::kAccumulationAttr.isOn(entry))
     beginStep();
   if (entry.getName() == zero::kInitEntry)
     for (GlobalOp global : entry->getParentOfType<ModuleOp>().getOps<GlobalOp>())

@@ -1,6 +1,7 @@
 // The commands of the `graph` ops that fusion leaves.
 
 #include "dialects/sched/Access.h"
+#include "passes/Costs.h"
 #include "passes/Utilities.h"
 #include "passes/sched/Lowering.h"
 
@@ -38,6 +39,28 @@ LogicalResult EntryLowering::lowerInput(graph::InputOp input) {
   return success();
 }
 
+void EntryLowering::lowerCall(graph::LibraryCall call) {
+  SmallVector<graph::NamedValue> written = call.getNamedOutputs();
+  for (graph::NamedValue &output : written)
+    output.value = storage.output(output.value);
+
+  // An input that the kernel updates must first be where its result goes.
+  SmallVector<graph::NamedValue> read = call.getNamedInputs();
+  for (graph::NamedValue &input : read) {
+    input.value = storage.of(input.value);
+    if (input.name == StringRef(call.getDefinition().signature.updatesInPlace)) {
+      storage.copyUnlessInPlace(input.value, written.front().value);
+      input.value = written.front().value;
+    }
+  }
+
+  Value workspace;
+  if (int64_t bytes = call.getWorkspaceBytes(targetOf(call->getParentOfType<ModuleOp>())))
+    workspace = storage.allocate(MemRefType::get({bytes}, b.getI8Type()), Contents::Other);
+
+  sched::CallOp::create(b, call.getKernelName(), read, written, call.getOptions(), workspace);
+}
+
 LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
   auto in = [&](Value value) { return storage.of(value); };
   auto out = [&](Value value) { return storage.output(value); };
@@ -63,30 +86,7 @@ LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
         LaunchOp::create(b, launch.getKernelAttr(), inputs(launch.getInputs()),
                          outputs(launch.getOutputs()));
       })
-      .Case([&](graph::MatmulOp m) {
-        MatmulOp::create(b, in(m.getLhs()), in(m.getRhs()), out(m), in(m.getAddend()),
-                         m.getTransposeLhs(), m.getTransposeRhs(), m.getAlpha(), m.getBeta());
-      })
-      .Case([&](graph::ScatterAddOp scatter) {
-        Value table = out(scatter);
-        storage.copyUnlessInPlace(in(scatter.getDestination()), table);
-        ScatterAddOp::create(b, table, in(scatter.getIndices()), in(scatter.getUpdates()));
-      })
-      .Case([&](graph::AttentionOp a) {
-        SmallVector<Value> results = outputs(a.getResults());
-        AttentionOp::create(b, in(a.getQuery()), in(a.getKey()), in(a.getValue()), results[0],
-                            results[1], in(a.getSegments()), in(a.getKeys()), a.getScale(),
-                            a.getCausal(), a.getWindow(), a.getDropout(), a.getSalt());
-      })
-      .Case([&](graph::AttentionGradOp a) {
-        SmallVector<Value> results = outputs(a.getResults());
-        Value delta = storage.allocate(bufferTypeOf(a.getLogSumExp().getType()), Contents::Other);
-        AttentionGradOp::create(b, in(a.getQuery()), in(a.getKey()), in(a.getValue()),
-                                in(a.getOutput()), in(a.getLogSumExp()), in(a.getDOutput()),
-                                results[0], results[1], results[2], delta, in(a.getSegments()),
-                                in(a.getKeys()), a.getScale(), a.getCausal(), a.getWindow(),
-                                a.getDropout(), a.getSalt());
-      })
+      .Case([&](graph::LibraryCall call) { lowerCall(call); })
       .Case([&](graph::InputOp input) { lowered = succeeded(lowerInput(input)); })
       .Case([&](graph::SeedOp result) {
         lowered = seed != nullptr;

@@ -20,6 +20,7 @@ private:
 
   mlir::LogicalResult lowerLoop(mlir::scf::ForOp loop);
   mlir::LogicalResult lowerInput(graph::InputOp input);
+  void lowerCall(graph::LibraryCall call);
   void lowerParts(mlir::Operation *op);
   void lowerCollective(mlir::Operation *op, sched::CollectiveKind kind);
   void lowerUpdate(zero::UpdateOp update);

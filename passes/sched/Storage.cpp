@@ -14,7 +14,7 @@ MemRefType zerocc::bufferTypeOf(Type type) {
       return MemRefType::get({flat.getLocalElements()}, flat.getElementType());
     return MemRefType::get(
         {flat.getLocalElements() / kernels::kBlockElements,
-         kernels::quantizedBlockBytes(flat.getElementType().getIntOrFloatBitWidth())},
+         (flat.getElementType().isInteger(8) ? kernels::kQ8 : kernels::kQ4).blockBytes()},
         IntegerType::get(type.getContext(), 8));
   }
   if (auto owned = dyn_cast<zero::OwnedType>(type))
@@ -48,11 +48,8 @@ Value zerocc::reusableOperand(Operation *op) {
                     !total.getDefiningOp<zero::LoadOp>();
     return reusable ? total : Value();
   }
-  Value operand;
-  if (auto matmul = dyn_cast<graph::MatmulOp>(op))
-    operand = matmul.getAddend();
-  else if (auto scatter = dyn_cast<graph::ScatterAddOp>(op))
-    operand = scatter.getDestination();
+  auto call = dyn_cast<graph::LibraryCall>(op);
+  Value operand = call ? call.getInPlaceInput() : Value();
   Operation *producer = operand ? operand.getDefiningOp() : nullptr;
   bool reusable = producer && operand.hasOneUse() && producer->getBlock() == op->getBlock() &&
                   operand.getType() == op->getResult(0).getType() &&

@@ -64,7 +64,7 @@ private:
       due = std::max(due, conflicts(access));
     await(due, OpBuilder(op));
     computeMoved = true;
-    computeOps += isa<LaunchOp, MatmulOp, AttentionOp, AttentionGradOp, ScatterAddOp>(op);
+    computeOps += isa<LaunchOp, sched::CallOp>(op);
   }
 
   /// Besides transfers: what only carries on with the data that one delivers.

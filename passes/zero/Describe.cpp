@@ -17,7 +17,7 @@ public:
       : symbols(symbols), tensorOf(tensorOf) {}
 
   Described run(func::FuncOp function) && {
-    if (auto variant = function->getAttrOfType<StringAttr>(kVariantAttr))
+    if (StringAttr variant = graph::kVariantAttr.get(function))
       program.description = variant.str();
     for (Operation &op : function.getOps()) {
       if (auto phase = dyn_cast<graph::PhaseOp>(op)) {
@@ -71,16 +71,17 @@ private:
         step.reused = activationsOf[reused].front();
     }
 
-    auto addOutput = [&](Value like) {
+    auto addOutput = [&](int64_t size) {
       step.outputs.push_back(std::ssize(program.activations));
-      int64_t bytes = llvm::alignTo(sched::bytesOf(like), kernels::kBufferAlignment);
+      int64_t bytes = llvm::alignTo(size, kernels::kBufferAlignment);
       program.activations.push_back({bytes, index});
       return step.outputs.back();
     };
     for (Value result : op->getResults())
-      activationsOf[result] = {addOutput(result)};
-    if (auto attention = dyn_cast<graph::AttentionGradOp>(op))
-      addOutput(attention.getLogSumExp());
+      activationsOf[result] = {addOutput(sched::bytesOf(result))};
+    if (auto call = dyn_cast<graph::LibraryCall>(op))
+      if (int64_t workspace = call.getWorkspaceBytes(targetOf(op->getParentOfType<ModuleOp>())))
+        addOutput(workspace);
 
     program.steps.push_back(std::move(step));
     described.ops.push_back(op);

@@ -272,8 +272,8 @@ struct Plan : zerocc::impl::ZeroPlanBase<Plan> {
     outcome.set("seconds", b.getF64FloatAttr(choice.estimate.seconds));
     outcome.set("settings",
                 b.getDenseI32ArrayAttr(formatSettings(choice.point, space.getProblem())));
-    if (Attribute chunkRows = variant->getAttr(kChunkRowsAttr))
-      outcome.set(kChunkRowsAttr, chunkRows);
+    if (Attribute chunkRows = variant->getAttr(graph::kChunkRowsAttr.name))
+      outcome.set(graph::kChunkRowsAttr.name, chunkRows);
     if (explains) {
       auto reasons = llvm::map_to_vector(explain(space, choice), [&](const auto &why) -> Attribute {
         return b.getStrArrayAttr({why.subject, why.choice, why.reason});

@@ -275,7 +275,8 @@ TEST_F(Import, AnMlirModelsSignatureIsChecked) {
     expectError([&] { importMlir(text, "m.mlir", context); }, mentions);
   };
   refuses("@model", "@main", {"m.mlir:1", "@model"});
-  refuses("graph.vocabulary", "graph.words", {"m.mlir:1", "graph.vocabulary"});
+  refuses("graph.vocabulary", "graph.words", {"m.mlir:1", "unknown attribute"});
+  refuses("graph.vocabulary = 4", "", {"m.mlir:1", "graph.vocabulary"});
   refuses("\"targets\"", "\"labels\"", {"m.mlir:3", "'graph.input'"});
   refuses("\"targets\"", "\"positions\"", {"must take"});
   refuses("\"targets\"", "\"input_ids\"", {"twice"});

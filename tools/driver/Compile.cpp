@@ -84,8 +84,7 @@ public:
       description = *model.exported;
     } else {
       description.config = model.isConfig ? model.text : "";
-      description.vocabulary =
-          (*module)->getAttrOfType<mlir::IntegerAttr>(graph::kVocabularyAttr).getInt();
+      description.vocabulary = *graph::kVocabularyAttr.get(*module);
     }
     description.path = model.folder;
     adapt(flags.lora);

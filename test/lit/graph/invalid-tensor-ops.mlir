@@ -201,7 +201,7 @@ func.func @vectors(%x: tensor<4xf32>, %y: tensor<4xf32>) {
 
 // graph.matmul C2
 func.func @other_depths(%x: tensor<2x3xf32>, %y: tensor<3x4xf32>) {
-  // expected-error @below {{'graph.matmul' op cannot multiply 2 x 3 by 4 x 3 into 'tensor<2x4xf32>'}}
+  // expected-error @below {{'graph.matmul' op cannot multiply 2 x 3 by 4 x 3 into 2x4xf32}}
   %0 = graph.matmul %x, %y {transpose_rhs} : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
   return
 }

@@ -9,7 +9,7 @@
 // CHECK: %[[TOTAL:.+]] = sched.alloc gradients : memref<24xf32>
 // CHECK: sched.loop
 // CHECK: %[[PART:.+]] = sched.view %[[TOTAL]][32] : memref<24xf32> to memref<4x4xf32>
-// CHECK-NEXT: sched.matmul %[[X]], %[[X]], %[[PART]], %[[PART]]
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[X]], rhs = %[[X]], addend = %[[PART]]) to (result = %[[PART]])
 // CHECK: %[[REST:.+]] = sched.view %[[TOTAL]][0] : memref<24xf32> to memref<8xf32>
 // CHECK: sched.sum %{{.+}}, %[[REST]], %[[REST]]
 // CHECK-NOT: sched.sum
@@ -19,7 +19,7 @@ func.func @only_the_rest_of_a_bucket_is_summed(%x: !x) {
     %term = sched.alloc gradients : !term
     %vector = sched.view %term[0] : !term to memref<8xbf16>
     %matrix = sched.view %term[16] : !term to !x
-    sched.matmul %x, %x, %matrix : !x, !x, !x
+    sched.call "matmul" (lhs = %x, rhs = %x) to (result = %matrix) : !x, !x, !x
     sched.clear %vector : memref<8xbf16>
     sched.sum %term, %total, %total : !term, !total, !total
   }
@@ -29,11 +29,11 @@ func.func @only_the_rest_of_a_bucket_is_summed(%x: !x) {
 // CHECK-LABEL: func @the_first_term_needs_no_buffer
 // CHECK-NEXT: %[[TOTAL:.+]] = sched.alloc gradients : memref<16xf32>
 // CHECK-NEXT: %[[PART:.+]] = sched.view %[[TOTAL]][0]
-// CHECK-NEXT: sched.matmul %arg0, %arg0, %[[PART]] :
+// CHECK-NEXT: sched.call "matmul" (lhs = %arg0, rhs = %arg0) to (result = %[[PART]]) :
 // CHECK-NEXT: return
 func.func @the_first_term_needs_no_buffer(%x: !x) {
   %term = sched.alloc gradients : !x
-  sched.matmul %x, %x, %term : !x, !x, !x
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %term) : !x, !x, !x
   %total = sched.alloc gradients : memref<16xf32>
   sched.sum %term, %total : !x, memref<16xf32>
   return
@@ -44,7 +44,7 @@ func.func @the_first_term_needs_no_buffer(%x: !x) {
 func.func @a_product_with_another_reader_stays(%x: !x) {
   %term = sched.alloc gradients : !x
   %total = sched.alloc gradients : memref<16xf32>
-  sched.matmul %x, %x, %term : !x, !x, !x
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %term) : !x, !x, !x
   sched.copy %term, %x : !x, !x
   sched.sum %term, %total : !x, memref<16xf32>
   return
@@ -55,7 +55,7 @@ func.func @a_product_with_another_reader_stays(%x: !x) {
 func.func @a_total_that_is_in_use_stays(%x: !x) {
   %term = sched.alloc gradients : !x
   %total = sched.alloc gradients : memref<16xf32>
-  sched.matmul %x, %x, %term : !x, !x, !x
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %term) : !x, !x, !x
   sched.clear %total : memref<16xf32>
   sched.sum %term, %total, %total : !x, memref<16xf32>, memref<16xf32>
   return
@@ -66,7 +66,7 @@ func.func @a_total_that_is_in_use_stays(%x: !x) {
 func.func @float16_is_left_to_overflow(%x: memref<4x4xf16>) {
   %term = sched.alloc gradients : memref<4x4xf16>
   %total = sched.alloc gradients : memref<16xf32>
-  sched.matmul %x, %x, %term : memref<4x4xf16>, memref<4x4xf16>, memref<4x4xf16>
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %term) : memref<4x4xf16>, memref<4x4xf16>, memref<4x4xf16>
   sched.sum %term, %total : memref<4x4xf16>, memref<16xf32>
   return
 }

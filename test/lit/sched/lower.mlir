@@ -17,7 +17,7 @@ zero.state @b.weights copy of @b : !whole
 // CHECK-NEXT: sched.collective all_gather %[[MASTER]] to %[[WEIGHTS]] {bucket = @b, group_size = 2
 // CHECK-NEXT: %[[A:.+]] = sched.view %[[WEIGHTS]][1024]
 // CHECK-NEXT: sched.alloc activations
-// CHECK-NEXT: sched.matmul %[[A]], %[[A]]
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[A]], rhs = %[[A]])
 func.func @gather_writes_the_state_and_matmul_reads_it_there() {
   %shard = zero.load @b.master : !shard
   %whole = zero.all_gather %shard of @b : !shard -> !whole
@@ -30,8 +30,8 @@ func.func @gather_writes_the_state_and_matmul_reads_it_there() {
 // CHECK-LABEL: func @gradient_adds_up_in_its_bucket_and_padding_is_cleared
 // CHECK: %[[BUCKET:.+]] = sched.alloc gradients : memref<512xf32>
 // CHECK-NEXT: %[[G:.+]] = sched.view %[[BUCKET]][0]
-// CHECK-NEXT: sched.matmul %[[X:[^,]+]], %[[X]], %[[G]] :
-// CHECK-NEXT: sched.matmul %[[X]], %[[X]], %[[G]], %[[G]] :
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[X:[^,]+]], rhs = %[[X]]) to (result = %[[G]]) :
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[X]], rhs = %[[X]], addend = %[[G]]) to (result = %[[G]]) :
 // CHECK-NEXT: %[[PADDING:.+]] = sched.view %[[BUCKET]][1024] {{.*}} to memref<1024xi8>
 // CHECK-NEXT: sched.clear %[[PADDING]]
 // CHECK-NEXT: return
@@ -46,7 +46,7 @@ func.func @gradient_adds_up_in_its_bucket_and_padding_is_cleared() {
 
 // CHECK-LABEL: func @shared_gradient_is_copied_to_its_second_place
 // CHECK: %[[FIRST:.+]] = sched.view %[[BUCKET:.+]][0]
-// CHECK-NEXT: sched.matmul %{{.+}}, %[[FIRST]] :
+// CHECK-NEXT: sched.call "matmul" ({{.+}}) to (result = %[[FIRST]]) :
 // CHECK-NEXT: %[[SECOND:.+]] = sched.view %[[BUCKET]][1024]
 // CHECK-NEXT: sched.copy %[[FIRST]], %[[SECOND]]
 func.func @shared_gradient_is_copied_to_its_second_place() {
@@ -57,9 +57,9 @@ func.func @shared_gradient_is_copied_to_its_second_place() {
 }
 
 // CHECK-LABEL: func @addend_that_is_needed_again_is_not_overwritten
-// CHECK: sched.matmul %[[X:[^,]+]], %[[X]], %[[ADDEND:.+]] :
+// CHECK: sched.call "matmul" (lhs = %[[X:[^,]+]], rhs = %[[X]]) to (result = %[[ADDEND:.+]]) :
 // CHECK-NEXT: %[[OUT:.+]] = sched.alloc
-// CHECK-NEXT: sched.matmul %[[X]], %[[X]], %[[OUT]], %[[ADDEND]] :
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[X]], rhs = %[[X]], addend = %[[ADDEND]]) to (result = %[[OUT]]) :
 func.func @addend_that_is_needed_again_is_not_overwritten() {
   %x = graph.constant dense<1.0> : tensor<16x16xf32>
   %0 = graph.matmul %x, %x : (tensor<16x16xf32>, tensor<16x16xf32>) -> tensor<16x16xf32>
@@ -72,7 +72,7 @@ func.func @addend_that_is_needed_again_is_not_overwritten() {
 // CHECK-LABEL: func @scatter_into_a_constant_copies_it_first
 // CHECK: %[[OUT:.+]] = sched.alloc
 // CHECK-NEXT: sched.copy %[[X:.+]], %[[OUT]]
-// CHECK-NEXT: sched.scatter_add %[[OUT]], %{{.+}}, %[[X]]
+// CHECK-NEXT: sched.call "scatter_add" (destination = %[[OUT]], indices = %{{.+}}, updates = %[[X]]) to (result = %[[OUT]])
 func.func @scatter_into_a_constant_copies_it_first() {
   %x = graph.constant dense<1.0> : tensor<16x16xf32>
   %at = graph.constant dense<0> : tensor<16xi32>
@@ -84,9 +84,9 @@ func.func @scatter_into_a_constant_copies_it_first() {
 // CHECK-LABEL: func @rows_are_joined_in_place
 // CHECK: %[[JOINED:.+]] = sched.alloc activations : memref<32x16xf32>
 // CHECK-NEXT: %[[TOP:.+]] = sched.view %[[JOINED]][0]
-// CHECK-NEXT: sched.matmul %{{.+}}, %[[TOP]] :
+// CHECK-NEXT: sched.call "matmul" ({{.+}}) to (result = %[[TOP]]) :
 // CHECK-NEXT: %[[BOTTOM:.+]] = sched.view %[[JOINED]][1024]
-// CHECK-NEXT: sched.matmul %[[TOP]], %[[TOP]], %[[BOTTOM]] :
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[TOP]], rhs = %[[TOP]]) to (result = %[[BOTTOM]]) :
 // CHECK-NEXT: return
 func.func @rows_are_joined_in_place() {
   %x = graph.constant dense<1.0> : tensor<16x16xf32>
@@ -151,7 +151,7 @@ func.func @replicas_divide_the_norm_and_the_update_is_in_place() attributes {gra
 // CHECK-LABEL: func @only_the_owner_computes
 // CHECK: sched.exchange %[[SHARD:.+]] to %[[SLOT:[0-9]+]]
 // CHECK-SAME: array<i64: 0, 0, 512, 1, 0, 0, 512, 1, 0, 0, 1, 0, 512, 512>
-// CHECK: sched.matmul %[[SLOT]], %[[SLOT]], %[[Y:.+]] {sched.rank = 1 : i64}
+// CHECK: sched.call "matmul" (lhs = %[[SLOT]], rhs = %[[SLOT]]) to (result = %[[Y:.+]]) {sched.rank = 1 : i64}
 // CHECK-NEXT: sched.copy %[[Y]], %[[SLOT]] {sched.rank = 1 : i64}
 // CHECK-NEXT: sched.exchange %[[SLOT]] to %[[SHARD]]
 // CHECK-SAME: array<i64: 1, 0, 0, 0, 0, 512, 512, 1, 0, 512, 1, 0, 0, 512>

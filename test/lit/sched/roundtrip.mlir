@@ -39,22 +39,16 @@ func.func @buffers_and_order() {
 
 // CHECK-LABEL: func @compute
 // CHECK-NEXT: sched.clear %[[X:.+]] :
-// CHECK-NEXT: sched.matmul %[[X]], %[[X]], %[[Y:[^,]+]], %[[Y]] {transpose_rhs}
-// CHECK-NEXT: sched.scatter_add %[[Y]], %{{.+}}, %[[X]]
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[X]], rhs = %[[X]], addend = %[[Y:[^)]+]]) to (result = %[[Y]]) options {transpose_rhs} :
+// CHECK-NEXT: sched.call "scatter_add" (destination = %[[Y]], indices = %[[AT:.+]], updates = %[[X]]) to (result = %[[Y]]) workspace %[[AT]] :
 // CHECK-NEXT: sched.sum %[[X]], %[[Y]], %[[Y]]
-// CHECK-NEXT: sched.attention %[[X]], %[[X]], %[[X]], %[[Y]], %[[Y]] {causal,
-// CHECK-NEXT: sched.attention_grad {{.*}} %[[X]], %[[Y]], %[[Y]], %[[Y]], %[[Y]] {
 func.func @compute(%x: !m, %y: !m, %at: memref<4xi32>) {
   sched.clear %x : !m
-  sched.matmul %x, %x, %y, %y {transpose_rhs} : !m, !m, !m, !m
-  sched.scatter_add %y, %at, %x : !m, memref<4xi32>, !m
+  sched.call "matmul" (lhs = %x, rhs = %x, addend = %y) to (result = %y) options {transpose_rhs}
+      : !m, !m, !m, !m
+  sched.call "scatter_add" (destination = %y, indices = %at, updates = %x) to (result = %y)
+      workspace %at : !m, memref<4xi32>, !m, !m, memref<4xi32>
   sched.sum %x, %y, %y : !m, !m, !m
-  sched.attention %x, %x, %x, %y, %y
-      {causal, scale = 1.0 : f32, operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>}
-      : !m, !m, !m, !m, !m
-  sched.attention_grad %x, %x, %x, %x, %x, %x, %y, %y, %y, %y
-      {scale = 1.0 : f32, operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0>}
-      : !m, !m, !m, !m, !m, !m, !m, !m, !m, !m
   return
 }
 

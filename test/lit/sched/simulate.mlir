@@ -6,9 +6,9 @@
 // CHECK-SAME: link = 4.000000e+00 : f64, peak = 2.000000e+03 : f64, step = 1.000000e+01
 // CHECK: sched.clear {{.*}}sched.time = array<f64: 0.000000e+00, 1.000000e+00>
 // CHECK: sched.collective {{.*}}sched.time = array<f64: 1.000000e+00, 5.000000e+00>
-// CHECK: sched.matmul {{.*}}sched.time = array<f64: 1.000000e+00, 4.000000e+00>
+// CHECK: sched.call {{.*}}sched.time = array<f64: 1.000000e+00, 4.000000e+00>
 // CHECK-NEXT: sched.wait {{.*}}sched.time = array<f64: 5.000000e+00, 1.000000e+00>
-// CHECK-NEXT: sched.matmul {{.*}}sched.time = array<f64: 6.000000e+00, 4.000000e+00>
+// CHECK-NEXT: sched.call {{.*}}sched.time = array<f64: 6.000000e+00, 4.000000e+00>
 !m = memref<8x8xf32>
 module attributes {zero.hardware = {matmul_f32 = 1024.0, peak_f32 = 2000.0,
     memory_bandwidth = 256.0, intra_node_bandwidth = 64.0, intra_node_latency = 1.0}} {
@@ -19,8 +19,8 @@ module attributes {zero.hardware = {matmul_f32 = 1024.0, peak_f32 = 2000.0,
     %z = sched.alloc other : !m
     sched.clear %x : !m
     sched.collective all_reduce %x to %y {group_size = 2} : !m to !m
-    sched.matmul %x, %x, %z : !m, !m, !m
-    sched.matmul %y, %y, %z : !m, !m, !m
+    sched.call "matmul" (lhs = %x, rhs = %x) to (result = %z) : !m, !m, !m
+    sched.call "matmul" (lhs = %y, rhs = %y) to (result = %z) : !m, !m, !m
     return
   }
 }
@@ -40,8 +40,8 @@ module attributes {zero.hardware = {matmul_f32 = 1024.0, memory_bandwidth = 256.
     %y = sched.alloc other : !m
     sched.clear %x : !m
     sched.loop 3 {
-      sched.matmul %x, %x, %y : !m, !m, !m
-      sched.matmul %x, %x, %y {zero.repeat} : !m, !m, !m
+      sched.call "matmul" (lhs = %x, rhs = %x) to (result = %y) : !m, !m, !m
+      sched.call "matmul" (lhs = %x, rhs = %x) to (result = %y) {zero.repeat} : !m, !m, !m
     }
     return
   }

@@ -8,17 +8,17 @@
 // CHECK-NEXT: sched.wait %[[READY]] {sched.stream = 1 : i64}
 // CHECK-NEXT: sched.collective all_reduce %[[X:.+]] to %[[Y:[0-9]+]] {{.*}} sched.stream = 1
 // CHECK-NEXT: %[[DONE:.+]] = sched.record {sched.stream = 1 : i64}
-// CHECK-NEXT: sched.matmul %[[X]]
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[X]]
 // CHECK-NEXT: sched.wait %[[DONE]]{{$}}
-// CHECK-NEXT: sched.matmul %[[Y]]
+// CHECK-NEXT: sched.call "matmul" (lhs = %[[Y]]
 func.func @compute_overlaps_until_it_needs_the_result() {
   %x = sched.alloc other : !m
   %y = sched.alloc other : !m
   %z = sched.alloc other : !m
   sched.clear %x : !m
   sched.collective all_reduce %x to %y {group_size = 2} : !m to !m
-  sched.matmul %x, %x, %z : !m, !m, !m
-  sched.matmul %y, %y, %z : !m, !m, !m
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %z) : !m, !m, !m
+  sched.call "matmul" (lhs = %y, rhs = %y) to (result = %z) : !m, !m, !m
   return
 }
 
@@ -38,16 +38,16 @@ func.func @source_is_not_overwritten_in_flight() {
 // CHECK-LABEL: func @lag_bounds_the_overlap
 // CHECK: sched.collective {{.*}} {group_size = 2 : i64, sched.stream = 1 : i64}
 // CHECK-NEXT: %[[DONE:.+]] = sched.record
-// CHECK-NEXT: sched.matmul
+// CHECK-NEXT: sched.call
 // CHECK-NEXT: sched.wait %[[DONE]]
-// CHECK-NEXT: sched.matmul
+// CHECK-NEXT: sched.call
 func.func @lag_bounds_the_overlap() {
   %x = sched.alloc other : !m
   %y = sched.alloc other : !m
   %z = sched.alloc other : !m
   sched.collective all_reduce %x to %y {group_size = 2, zero.lag = 1} : !m to !m
-  sched.matmul %x, %x, %z : !m, !m, !m
-  sched.matmul %x, %x, %z : !m, !m, !m
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %z) : !m, !m, !m
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %z) : !m, !m, !m
   return
 }
 

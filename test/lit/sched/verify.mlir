@@ -133,8 +133,8 @@ func.func @result_overlaps_its_operand() {
   %x = sched.alloc other at 0 : !m
   %y = sched.alloc other at 0 : !m
   sched.clear %x : !m
-  // expected-error @below {{'sched.matmul' op uses bytes that hold another buffer}}
-  sched.matmul %x, %x, %y : !m, !m, !m
+  // expected-error @below {{'sched.call' op uses bytes that hold another buffer}}
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %y) : !m, !m, !m
   return
 }
 

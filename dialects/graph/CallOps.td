@@ -1,0 +1,100 @@
+// The library calls: ops that run as one handwritten or vendor kernel, and are never fused.
+// Each has its derivative and precision rule in calls/. The definition of its kernel, in
+// kernels/calls/, checks the constraints.
+
+// The names in a list of operands or results, as C++ strings.
+class Graph_NamesOf<dag values> {
+  string quoted = !interleave(!foreach(i, !range(!size(values)), "\"" # !getdagname(values, i) # "\""),
+                            ", ");
+}
+
+// The kernel has the op's mnemonic as its name, and knows `inputs`, `options` and `outputs` by the
+// names given here.
+class Graph_CallOp<string mnemonic, dag inputs, dag options, dag outputs, list<Trait> traits>
+    : Graph_Op<mnemonic, traits # [Pure, DeclareOpInterfaceMethods<Graph_LibraryCall>]> {
+  let arguments = !con(inputs, options);
+  let results = outputs;
+  let extraClassDeclaration = !strconcat(
+      "static constexpr ::llvm::StringLiteral kInputNames[] = {", Graph_NamesOf<inputs>.quoted, "};\n",
+      "static constexpr ::llvm::StringLiteral kOutputNames[] = {", Graph_NamesOf<outputs>.quoted, "};");
+}
+
+def Graph_MatmulOp : Graph_CallOp<"matmul",
+    (ins Graph_Floats:$lhs, Graph_Floats:$rhs, Optional<Graph_Floats>:$addend),
+    (ins UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
+         DefaultValuedAttr<F32Attr, "1.0">:$alpha, DefaultValuedAttr<F32Attr, "1.0">:$beta),
+    (outs Graph_Floats:$result),
+    [Derivative, AllElementTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "alpha * lhs * rhs + beta * addend";
+  let description = [{
+    Multiplies the last two axes; any others are a batch. Products are summed in float32 and
+    rounded once.
+
+    Constraints:
+    - C1: the operands and the result have equal ranks of at least 2 and equal batch axes.
+    - C2: the operands are m x k and k x n after transposing, and the result is m x n.
+    - C3: the result is float32 or has the operands' element type.
+    - C4: `addend` has the result's type, or is a bias: one row of it, with a `beta` of 1.
+  }];
+  let assemblyFormat = !strconcat("$lhs `,` $rhs (`plus` $addend^)?", Signature);
+}
+
+def Graph_ScatterAddOp : Graph_CallOp<"scatter_add",
+    (ins Graph_F32s:$destination, Graph_Indices:$indices, Graph_Floats:$updates),
+    (ins),
+    (outs Graph_Floats:$result),
+    [Derivative, AllTypesMatch<["destination", "result"]>]> {
+  let summary = "Adds rows into a table";
+  let description = [{
+    Rows are added in order. An index outside the table is skipped.
+
+    Constraints:
+    - C1: the destination is a matrix, and the updates' shape is that of `indices` followed by its
+      width.
+  }];
+  let assemblyFormat = !strconcat("operands", Signature);
+}
+
+defvar AttentionOptions = (ins F32Attr:$scale, UnitAttr:$causal,
+                               DefaultValuedAttr<I64Attr, "0">:$window,
+                               DefaultValuedAttr<F32Attr, "0.0">:$dropout,
+                               DefaultValuedAttr<I32Attr, "0">:$salt);
+defvar AttentionMasks = " (`segments` $segments^)? (`keys` $keys^)?";
+
+def Graph_AttentionOp : Graph_CallOp<"attention",
+    (ins Graph_Floats:$query, Graph_Floats:$key, Graph_Floats:$value,
+         Optional<Graph_Indices>:$segments, Optional<Graph_Indices>:$keys),
+    AttentionOptions,
+    (outs Graph_Floats:$output, Graph_F32s:$log_sum_exp),
+    [Derivative, AttrSizedOperandSegments, AllTypesMatch<["query", "output"]>,
+     AllTypesMatch<["key", "value"]>, AllElementTypesMatch<["query", "key"]>]> {
+  let summary = "dropout(softmax(scale * query * key')) * value, without the score matrix";
+  let description = [{
+    Tensors are rows x length x heads x head size. A query sees only keys of its own segment, with
+    `causal` none after it, and with a `window` only that many, itself included. `log_sum_exp`
+    is for the derivative and is not itself differentiable.
+
+    Constraints:
+    - C1: query and key have rank 4 and agree in rows and head size.
+    - C2: the key's heads divide the query's.
+    - C3: `log_sum_exp` is rows x heads x length.
+    - C4: `segments` is rows x length, for queries and keys alike.
+    - C5: `dropout` is in [0, 1), and needs `keys` of rows x 2 unless it is 0.
+    - C6: `window` is not negative; 0 is no window.
+  }];
+  let assemblyFormat = !strconcat("$query `,` $key `,` $value", AttentionMasks, Signature);
+}
+
+def Graph_AttentionGradOp : Graph_CallOp<"attention_grad",
+    (ins Graph_Floats:$query, Graph_Floats:$key, Graph_Floats:$value, Graph_Floats:$output,
+         Graph_F32s:$log_sum_exp, Graph_Floats:$d_output, Optional<Graph_Indices>:$segments,
+         Optional<Graph_Indices>:$keys),
+    AttentionOptions,
+    (outs Graph_Floats:$d_query, Graph_Floats:$d_key, Graph_Floats:$d_value),
+    [AttrSizedOperandSegments, AllTypesMatch<["query", "output", "d_output", "d_query"]>,
+     AllTypesMatch<["key", "value", "d_key", "d_value"]>, AllElementTypesMatch<["query", "key"]>]> {
+  let summary = "The derivative of `graph.attention`, under the same constraints";
+  let assemblyFormat = !strconcat(
+      "$query `,` $key `,` $value `,` $output `,` $log_sum_exp `,` $d_output", AttentionMasks,
+      Signature);
+}

@@ -1,0 +1,29 @@
+// From a library call in the IR, on tensors or on buffers, to the form that its kernel's definition
+// takes.
+
+#ifndef ZEROCC_DIALECTS_GRAPH_LIBRARYCALL_H
+#define ZEROCC_DIALECTS_GRAPH_LIBRARYCALL_H
+
+#include "dialects/graph/Graph.h"
+
+namespace zerocc::graph {
+
+/// The optional input of a kernel that `accumulates`.
+constexpr llvm::StringLiteral kAddendInput = "addend";
+
+/// A call as the IR has it. It refers to its parts, and so must not outlive them.
+struct CallParts {
+  llvm::StringRef kernel;
+  llvm::ArrayRef<NamedValue> inputs, outputs;
+  llvm::ArrayRef<mlir::NamedAttribute> options;
+
+  /// Reports at `op` if no kernel has the name, or if the kernel refuses the call.
+  mlir::LogicalResult verify(mlir::Operation *op) const;
+
+  /// For parts that have been verified. The operands have no addresses.
+  kernels::Call describe() const;
+};
+
+} // namespace zerocc::graph
+
+#endif // ZEROCC_DIALECTS_GRAPH_LIBRARYCALL_H
