@@ -4,11 +4,16 @@
 #ifndef ZEROCC_KERNELS_ARGUMENTS_H
 #define ZEROCC_KERNELS_ARGUMENTS_H
 
-#include <cstdint>
+#include "kernels/Layout.h"
 
 namespace zerocc::kernels {
 
-enum class FloatType : uint8_t { F32, BF16, F16 };
+/// Memory that is a kernel's alone while it runs, aligned to `kBufferAlignment`. It holds nothing
+/// before or after.
+struct Scratch {
+  void *address = nullptr;
+  int64_t bytes = 0;
+};
 
 /// out[m, n] = alpha * a[m, k] * b[k, n] + beta * addend[m, n], for each of `batch` problems.
 /// Products are summed in float32 and rounded once. A transposed operand is stored the other way
@@ -77,10 +82,11 @@ struct SumArguments {
   const void *addend;
   void *out;
   int64_t pieceCount, elements;
-  FloatType pieceType, addendType, outType;
+  /// The pieces and the output are floats, or kQ8 or kQ4.
+  StoredType pieceType;
+  FloatType addendType;
+  StoredType outType;
 
-  /// 8 or 4 for an operand of quantised blocks, whose type is then not read; see Quantize.h.
-  int pieceBits = 0, outBits = 0;
   /// A quantised output has no addend. It takes the sum as [rows][columns][part], where a part is
   /// whole blocks, and is written as [columns][rows][part].
   int64_t rows = 1, columns = 1;

@@ -1,7 +1,9 @@
-// Sizes that the compiler plans memory with and that the kernels rely on.
+// Types and sizes that the compiler plans memory with and that the kernels rely on.
 
 #ifndef ZEROCC_KERNELS_LAYOUT_H
 #define ZEROCC_KERNELS_LAYOUT_H
+
+#include "kernels/Portable.h"
 
 #include <cstdint>
 
@@ -11,8 +13,83 @@ namespace zerocc::kernels {
 /// same values in every layout.
 constexpr int64_t kBlockElements = 256;
 
-/// A quantised block is its elements as signed integers of 8 or 4 bits, then their float32 scale.
-constexpr int64_t quantizedBlockBytes(int64_t bits) { return kBlockElements * bits / 8 + 4; }
+/// The format of one number.
+enum class ElementType : uint8_t { F32, BF16, F16, I32, I64, I8, I4 };
+
+ZEROCC_PORTABLE constexpr int bitWidth(ElementType type) {
+  switch (type) {
+  case ElementType::I64:
+    return 64;
+  case ElementType::F32:
+  case ElementType::I32:
+    return 32;
+  case ElementType::BF16:
+  case ElementType::F16:
+    return 16;
+  case ElementType::I8:
+    return 8;
+  case ElementType::I4:
+    return 4;
+  }
+  return 0;
+}
+
+ZEROCC_PORTABLE constexpr bool isFloat(ElementType type) {
+  return type == ElementType::F32 || type == ElementType::BF16 || type == ElementType::F16;
+}
+
+/// The element types that kernels compute on.
+enum class FloatType : uint8_t { F32, BF16, F16 };
+
+/// `type` must be a float.
+ZEROCC_PORTABLE constexpr FloatType floatType(ElementType type) {
+  return type == ElementType::F32    ? FloatType::F32
+         : type == ElementType::BF16 ? FloatType::BF16
+                                     : FloatType::F16;
+}
+
+ZEROCC_PORTABLE constexpr ElementType elementType(FloatType type) {
+  return type == FloatType::F32    ? ElementType::F32
+         : type == FloatType::BF16 ? ElementType::BF16
+                                   : ElementType::F16;
+}
+
+/// How a tensor lies in memory: as plain elements, or quantised. A quantised block is its
+/// elements, then the one scale that multiplies them all.
+struct StoredType {
+  constexpr StoredType() = default;
+  ZEROCC_PORTABLE constexpr StoredType(ElementType element) : element(element) {}
+  ZEROCC_PORTABLE constexpr StoredType(FloatType type) : element(elementType(type)) {}
+  ZEROCC_PORTABLE constexpr StoredType(ElementType element, int32_t blockElements,
+                                       ElementType scale)
+      : element(element), blockElements(blockElements), scale(scale) {}
+
+  ElementType element = ElementType::F32;
+  /// The elements that share a scale. With 1 there is no scale.
+  int32_t blockElements = 1;
+  ElementType scale = ElementType::F32;
+
+  ZEROCC_PORTABLE constexpr bool isQuantized() const { return blockElements > 1; }
+
+  /// It must hold plain floats.
+  ZEROCC_PORTABLE constexpr FloatType asFloat() const { return floatType(element); }
+
+  /// Of a block with its scale, or of one plain element.
+  ZEROCC_PORTABLE constexpr int64_t blockBytes() const {
+    return (int64_t{blockElements} * bitWidth(element) + (isQuantized() ? bitWidth(scale) : 0)) / 8;
+  }
+
+  /// Rounded up to whole blocks.
+  ZEROCC_PORTABLE constexpr int64_t bytesFor(int64_t elements) const {
+    return (elements + blockElements - 1) / blockElements * blockBytes();
+  }
+
+  bool operator==(const StoredType &) const = default;
+};
+
+/// ZeRO++'s blocks of signed integers; Quantize.h gives their arithmetic.
+constexpr StoredType kQ8 = {ElementType::I8, kBlockElements, ElementType::F32};
+constexpr StoredType kQ4 = {ElementType::I4, kBlockElements, ElementType::F32};
 
 /// Every buffer in an arena starts at a multiple of this many bytes.
 constexpr int64_t kBufferAlignment = 256;

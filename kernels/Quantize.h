@@ -51,8 +51,8 @@ struct QuantizedBlock {
   float scale;
 };
 
-static_assert(sizeof(QuantizedBlock<8>) == quantizedBlockBytes(8) &&
-              sizeof(QuantizedBlock<4>) == quantizedBlockBytes(4));
+static_assert(sizeof(QuantizedBlock<8>) == kQ8.blockBytes() &&
+              sizeof(QuantizedBlock<4>) == kQ4.blockBytes());
 
 /// Enough of a team to quantise and dequantise on the host.
 struct OneThread {
@@ -130,15 +130,14 @@ struct BlockRun {
 
   /// Takes blocks `first` onwards. One beyond `last` repeats that.
   template <bool Add>
-  ZEROCC_TEAM_CODE void take(const void *data, int bits, FloatType type, int64_t first,
-                             int64_t last) {
-    if (bits == 8)
+  ZEROCC_TEAM_CODE void take(const void *data, StoredType type, int64_t first, int64_t last) {
+    if (type.element == ElementType::I8)
       takeQuantized<Add>(static_cast<const QuantizedBlock<8> *>(data), first, last);
-    else if (bits == 4)
+    else if (type.element == ElementType::I4)
       takeQuantized<Add>(static_cast<const QuantizedBlock<4> *>(data), first, last);
-    else if (type == FloatType::F32)
+    else if (type.element == ElementType::F32)
       takeFloats<Add, FloatType::F32>(data, first, last);
-    else if (type == FloatType::BF16)
+    else if (type.element == ElementType::BF16)
       takeFloats<Add, FloatType::BF16>(data, first, last);
     else
       takeFloats<Add, FloatType::F16>(data, first, last);
@@ -214,7 +213,7 @@ ZEROCC_TEAM_CODE void quantizeSum(const SumArguments &args, int64_t block, Block
 }
 
 ZEROCC_PORTABLE bool isQuantized(const SumArguments &args) {
-  return args.pieceBits != 0 || args.outBits != 0;
+  return args.pieceType.isQuantized() || args.outType.isQuantized();
 }
 
 /// Up to `Count` blocks, from `first`, of a sum that `isQuantized`.
@@ -223,11 +222,11 @@ ZEROCC_TEAM_CODE void sumQuantizedBlocks(const SumArguments &args, int64_t first
   int64_t blocks = args.elements / kBlockElements;
   BlockRun<Team, Count> sums;
   if (args.addend)
-    sums.template take<false>(args.addend, 0, args.addendType, first, blocks - 1);
+    sums.template take<false>(args.addend, args.addendType, first, blocks - 1);
   else
-    sums.template take<false>(args.pieces, args.pieceBits, args.pieceType, first, blocks - 1);
+    sums.template take<false>(args.pieces, args.pieceType, first, blocks - 1);
   for (int64_t piece = args.addend ? 0 : 1; piece < args.pieceCount; ++piece)
-    sums.template take<true>(args.pieces, args.pieceBits, args.pieceType, piece * blocks + first,
+    sums.template take<true>(args.pieces, args.pieceType, piece * blocks + first,
                              (piece + 1) * blocks - 1);
 
   ZEROCC_TEAM_LOOP
@@ -235,13 +234,14 @@ ZEROCC_TEAM_CODE void sumQuantizedBlocks(const SumArguments &args, int64_t first
     int64_t block = first + i;
     if (block >= blocks)
       return;
-    if (args.outBits == 8)
+    if (args.outType.element == ElementType::I8)
       quantizeSum<8>(args, block, sums.shares[i]);
-    else if (args.outBits == 4)
+    else if (args.outType.element == ElementType::I4)
       quantizeSum<4>(args, block, sums.shares[i]);
     else
-      Team::store(sums.shares[i].values, elementAt(args.out, args.outType, block * kBlockElements),
-                  args.outType);
+      Team::store(sums.shares[i].values,
+                  elementAt(args.out, args.outType.asFloat(), block * kBlockElements),
+                  args.outType.asFloat());
   }
 }
 

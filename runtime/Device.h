@@ -3,6 +3,7 @@
 #ifndef ZEROCC_RUNTIME_DEVICE_H
 #define ZEROCC_RUNTIME_DEVICE_H
 
+#include "kernels/Call.h"
 #include "kernels/Step.h"
 
 #include <cstddef>
@@ -14,7 +15,7 @@
 
 namespace zerocc::runtime {
 
-/// An in-order queue, numbered from 0 and below `streamCount(plan)`.
+/// An in-order queue: an index into `Plan.streams`. Stream 0 computes.
 using Stream = int;
 
 /// A point in a stream, as numbered by `Device::createEvent`.
@@ -62,13 +63,11 @@ struct WaitArguments {
   Event event;
 };
 
-using Work =
-    std::variant<LaunchArguments, ClearArguments, CopyArguments, HostCallArguments,
-                 HostUpdateArguments, RecordArguments, WaitArguments, kernels::MatmulArguments,
-                 kernels::AttentionArguments, kernels::AttentionGradArguments,
-                 kernels::ScatterAddArguments, kernels::SumArguments, kernels::BeginStepArguments,
-                 kernels::RecordLossArguments, kernels::PartialNormArguments,
-                 kernels::DecideStepArguments, kernels::UpdateArguments>;
+using Work = std::variant<LaunchArguments, ClearArguments, CopyArguments, HostCallArguments,
+                          HostUpdateArguments, RecordArguments, WaitArguments, kernels::Call,
+                          kernels::SumArguments, kernels::BeginStepArguments,
+                          kernels::RecordLossArguments, kernels::PartialNormArguments,
+                          kernels::DecideStepArguments, kernels::UpdateArguments>;
 
 struct Footprint {
   /// What the device has lost of its free memory since start-up.
@@ -77,7 +76,7 @@ struct Footprint {
   uint64_t reserveBytes;
 };
 
-/// One thread drives a device. Failures throw `Error`.
+/// One thread drives a device. Failures throw `Error` or `kernels::Error`.
 class Device {
 public:
   virtual ~Device() = default;

@@ -1,9 +1,9 @@
 // Divides attention into tasks. Every division adds the same tiles in the same order, so they all
 // give the same bits.
 
+#include "kernels/Error.h"
 #include "kernels/cpu/Kernels.h"
 #include "kernels/cpu/VectorKernels.h"
-#include "runtime/base/Error.h"
 
 namespace zerocc::kernels::cpu {
 namespace {

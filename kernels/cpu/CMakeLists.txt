@@ -1,7 +1,8 @@
-add_library(ZeroccKernelsCpu STATIC Attention.cpp Elementwise.cpp Isa.cpp Matmul.cpp OneDnn.cpp
-                                    ThreadPool.cpp Workspace.cpp)
-# Only Matmul.cpp and OneDnn.cpp need the last two. oneDNN's CMake package would demand OpenCL.
-target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccBase Threads::Threads dnnl gomp)
+add_library(ZeroccKernelsCpu STATIC Attention.cpp Calls.cpp Elementwise.cpp Isa.cpp Matmul.cpp
+                                    OneDnn.cpp ThreadPool.cpp Workspace.cpp ${ZEROCC_CPU_CALLS})
+# Only the library calls need the last two, and a CUDA binary pulls none of those from the archive.
+# oneDNN's CMake package would demand OpenCL.
+target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccCalls Threads::Threads dnnl gomp)
 
 # Compiles `source` for one instruction set; `features` is clang's target attribute.
 function(zerocc_vector_kernels source isa lanes features)

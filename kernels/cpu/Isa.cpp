@@ -1,7 +1,7 @@
 #include "kernels/cpu/Isa.h"
 
+#include "kernels/Error.h"
 #include "kernels/cpu/VectorKernels.h"
-#include "runtime/base/Error.h"
 
 #include <algorithm>
 #include <cstdlib>

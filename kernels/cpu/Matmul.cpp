@@ -3,10 +3,10 @@
 
 #include "kernels/cpu/Matmul.h"
 
+#include "kernels/Error.h"
 #include "kernels/cpu/Bf16Matmul.h"
 #include "kernels/cpu/OneDnn.h"
 #include "kernels/cpu/VectorKernels.h"
-#include "runtime/base/Error.h"
 
 #include <array>
 #include <limits>

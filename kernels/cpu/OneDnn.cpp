@@ -1,6 +1,6 @@
 #include "kernels/cpu/OneDnn.h"
 
-#include "runtime/base/Error.h"
+#include "kernels/Error.h"
 
 #include <oneapi/dnnl/dnnl.hpp>
 

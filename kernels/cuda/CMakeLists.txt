@@ -1,15 +1,16 @@
 set(device_sources Attention.cu AttentionGrad.cu Norm.cu Step.cu Sums.cu)
 
 # Host code that calls NVIDIA's libraries. The tests link the same objects to stand-ins.
-add_library(ZeroccKernelsCudaHost OBJECT FusedAttention.cpp Matmul.cpp Queue.cpp)
+add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp Queue.cpp
+                                         ${ZEROCC_CUDA_CALLS})
 target_include_directories(ZeroccKernelsCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccBase)
+target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccCalls)
 
 add_library(ZeroccKernelsCuda STATIC ${device_sources} Cudnn.cpp Nvrtc.cpp
                                      $<TARGET_OBJECTS:ZeroccKernelsCudaHost>)
 # CUDA::nvrtc would also link the driver, and then no program would start without one.
-target_link_libraries(ZeroccKernelsCuda PUBLIC ZeroccBase CUDA::cudart_static CUDA::cublasLt
-                                               ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY})
+target_link_libraries(ZeroccKernelsCuda PUBLIC ZeroccCalls CUDA::cudart_static CUDA::cublasLt
+                                                ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY})
 target_include_directories(ZeroccKernelsCuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR}
                                                             ${CUDNN_FRONTEND_INCLUDE_DIR})
 # The frontend is large, and runs only while a step is prepared or captured.

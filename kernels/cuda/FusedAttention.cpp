@@ -1,5 +1,6 @@
 #include "kernels/cuda/FusedAttention.h"
 
+#include "kernels/CudaLimits.h"
 #include "kernels/Float16.h"
 
 #include <algorithm>
@@ -10,18 +11,6 @@ namespace {
 
 using namespace cudnn;
 
-const char *whyNotFused(const AttentionArguments &args) {
-  if (args.type == FloatType::F32)
-    return "cuDNN takes only bf16 and fp16";
-  if (args.dropout > 0)
-    return "cuDNN cannot draw the masks of attention dropout; set that rate to 0 in config.json";
-  if (args.segments)
-    return "cuDNN cannot mask by segment";
-  if (args.window > 0 && !args.causal)
-    return "its window is not causal";
-  return args.logSumExp ? nullptr : "it keeps no statistics";
-}
-
 /// The largest divisor of `whole` that is at most `most`, or 1.
 int64_t divisorUpTo(int64_t whole, int64_t most) {
   int64_t divisor = std::max<int64_t>(most, 1);
@@ -31,8 +20,9 @@ int64_t divisorUpTo(int64_t whole, int64_t most) {
 }
 
 /// A smaller slice that should fit, since the workspace is about proportional to rows and heads.
-AttentionSlice shrink(const AttentionArguments &args, AttentionSlice slice, int64_t neededBytes) {
-  int64_t kvHeads = slice.rows * slice.kvHeads * kAttentionWorkspaceBytes / neededBytes;
+AttentionSlice shrink(const AttentionArguments &args, AttentionSlice slice, int64_t neededBytes,
+                      int64_t givenBytes) {
+  int64_t kvHeads = slice.rows * slice.kvHeads * givenBytes / neededBytes;
   if (kvHeads >= args.kvHeads)
     return {divisorUpTo(args.batch, kvHeads / args.kvHeads), args.kvHeads};
   return {1, divisorUpTo(args.kvHeads, kvHeads)};
@@ -81,32 +71,37 @@ Problem describeAttention(const AttentionArguments &args, Pass pass, AttentionSl
           .window = static_cast<int32_t>(args.window < length ? args.window : 0)};
 }
 
-FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args) {
-  return prepare(args, Pass::Forward, {args.q, args.k, args.v, args.out, args.logSumExp});
+FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args,
+                                                 Scratch workspace) {
+  return prepare(args, Pass::Forward, {args.q, args.k, args.v, args.out, args.logSumExp},
+                 workspace);
 }
 
-FusedAttention::Prepared FusedAttention::prepare(const AttentionGradArguments &args) {
+FusedAttention::Prepared FusedAttention::prepare(const AttentionGradArguments &args,
+                                                 Scratch workspace) {
   const AttentionArguments &forward = args.forward;
   return prepare(forward, deterministic ? Pass::DeterministicBackward : Pass::Backward,
                  {forward.q, forward.k, forward.v, forward.out, forward.logSumExp, args.dOut,
-                  args.dq, args.dk, args.dv});
+                  args.dq, args.dk, args.dv},
+                 workspace);
 }
 
 FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args, Pass pass,
-                                                 const Operands &operands) {
-  if (const char *reason = whyNotFused(args))
+                                                 const Operands &operands, Scratch workspace) {
+  if (const char *reason = whyNotFused(args, args.segments != nullptr))
     return {.refusal = reason};
+  if (!args.logSumExp)
+    return {.refusal = "it keeps no statistics"};
 
   AttentionSlice slice{args.batch, args.kvHeads};
   Problem all = describeAttention(args, pass, slice);
   const Graph *graph = &graphFor(all);
-  while (graph->workspaceBytes > kAttentionWorkspaceBytes) {
+  while (graph->workspaceBytes > workspace.bytes) {
     if (slice.rows * slice.kvHeads == 1)
-      return {.refusal =
-                  fmt::format("cuDNN needs {} MiB of workspace for one key head, and has {}; "
-                              "lower --cutoff_len",
-                              graph->workspaceBytes >> 20, kAttentionWorkspaceBytes >> 20)};
-    slice = shrink(args, slice, graph->workspaceBytes);
+      return {.refusal = formatted("cuDNN needs {} MiB of workspace for one key head, and has {}; "
+                                   "lower --cutoff_len",
+                                   graph->workspaceBytes >> 20, workspace.bytes >> 20)};
+    slice = shrink(args, slice, graph->workspaceBytes, workspace.bytes);
     graph = &graphFor(describeAttention(args, pass, slice));
   }
   if (!graph->refusal.empty())
@@ -114,12 +109,10 @@ FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args,
 
   std::vector<Operands> slices = slicesOf(all, operands, slice);
   if (!std::ranges::all_of(slices, isAligned))
-    return {.refusal = fmt::format("cuDNN needs operands aligned to {} bytes", kAlignment)};
-  if (!workspace && graph->workspaceBytes > 0)
-    workspace = allocateOnDevice(kAttentionWorkspaceBytes);
-  return {.task = [graph, slices = std::move(slices), workspace = workspace.get()] {
+    return {.refusal = formatted("cuDNN needs operands aligned to {} bytes", kAlignment)};
+  return {.task = [graph, slices = std::move(slices), workspace] {
     for (const Operands &slice : slices)
-      graph->issue(slice, workspace);
+      graph->issue(slice, workspace.address);
   }};
 }
 

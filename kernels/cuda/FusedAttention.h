@@ -9,9 +9,6 @@
 
 namespace zerocc::kernels::cuda {
 
-/// Part of the libraries' reserve. It holds the gradient of 16,384 tokens of width 2,048 at once.
-constexpr int64_t kAttentionWorkspaceBytes = int64_t{384} << 20;
-
 /// The part of a problem that one call takes: whole rows, or some key heads of one row with their
 /// query heads. Either way its statistics are dense, as cuDNN's gradient assumes.
 struct AttentionSlice {
@@ -33,19 +30,19 @@ public:
   FusedAttention(cudaStream_t stream, bool deterministic)
       : stream(stream), deterministic(deterministic) {}
 
-  Prepared prepare(const AttentionArguments &args);
-  Prepared prepare(const AttentionGradArguments &args);
+  /// A problem for which cuDNN wants more than `workspace` is cut into slices.
+  Prepared prepare(const AttentionArguments &args, Scratch workspace);
+  Prepared prepare(const AttentionGradArguments &args, Scratch workspace);
 
 private:
   Prepared prepare(const AttentionArguments &args, cudnn::Pass pass,
-                   const cudnn::Operands &operands);
+                   const cudnn::Operands &operands, Scratch workspace);
   const cudnn::Graph &graphFor(const cudnn::Problem &problem);
 
   cudaStream_t stream;
   bool deterministic;
   cudnn::Handle handle;
   std::map<cudnn::Problem, cudnn::Graph> graphs;
-  DeviceMemory workspace; // never grown, since CUDA graphs hold its address
 };
 
 } // namespace zerocc::kernels::cuda

@@ -3,17 +3,13 @@
 #ifndef ZEROCC_KERNELS_CUDA_LAUNCHES_H
 #define ZEROCC_KERNELS_CUDA_LAUNCHES_H
 
+#include "kernels/CudaLimits.h"
 #include "kernels/Step.h"
 
 #include <cstddef>
 #include <vector>
 
 namespace zerocc::kernels::cuda {
-
-constexpr int64_t kMaxHeadSize = 256;
-
-/// Attention counts positions, and sums of a few of them, in 32 bits.
-constexpr int64_t kMaxAttentionLength = int64_t{1} << 28;
 
 /// The most that a block may use on sm_86 and sm_89, which run the sm_80 code.
 constexpr size_t kMaxSharedBytes = 99 * size_t{1024};

@@ -14,9 +14,6 @@
 namespace zerocc::kernels::cuda {
 namespace {
 
-/// What NVIDIA recommends for Hopper.
-constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
-
 /// What the heuristic assumes unless it is told less.
 constexpr uint64_t kFullAlignment = 256;
 
@@ -91,22 +88,22 @@ Operation operationOf(const MatmulArguments &args) {
 
 /// D = alpha op(A) op(B) + beta C, under cuBLASLt's names.
 struct Problem {
-  explicit Problem(const MatmulArguments &args)
+  Problem(const MatmulArguments &args, Scratch workspace)
       : a(Operand{args.b, args.batch, args.k, args.n, args.inputType}.transposedIf(
             args.transposeB)),
         b(Operand{args.a, args.batch, args.m, args.k, args.inputType}.transposedIf(
             args.transposeA)),
         c{args.addend ? args.addend : args.out, args.batch, args.m, args.n, args.outputType},
         d{args.out, args.batch, args.m, args.n, args.outputType}, alpha(args.alpha),
-        beta(args.addend ? args.beta : 0), operation(operationOf(args)), layoutA(a.layout()),
-        layoutB(b.layout()), layoutD(d.layout()) {}
+        beta(args.addend ? args.beta : 0), workspace(workspace), operation(operationOf(args)),
+        layoutA(a.layout()), layoutB(b.layout()), layoutD(d.layout()) {}
 
   Preference preference() const {
     cublasLtMatmulPreference_t handle = nullptr;
     checkLt(cublasLtMatmulPreferenceCreate(&handle));
     Preference result(handle);
     auto setter = cublasLtMatmulPreferenceSetAttribute;
-    set<uint64_t>(setter, result, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
+    set<uint64_t>(setter, result, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace.bytes);
     // The other schemes of split-K round partial sums to the output's type.
     set<uint32_t>(setter, result, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                   CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
@@ -119,6 +116,7 @@ struct Problem {
 
   Operand a, b, c, d;
   float alpha, beta;
+  Scratch workspace;
   Operation operation;
   Layout layoutA, layoutB, layoutD; // C has D's
 };
@@ -128,23 +126,21 @@ auto heuristicKey(const MatmulArguments &args, const Problem &p) {
   uint32_t bias = args.bias ? Operand{args.bias, 1, 1, args.n, args.outputType}.alignment() : 0;
   return std::tuple(args.batch, args.m, args.n, args.k, args.transposeA, args.transposeB,
                     args.inputType, args.outputType, p.a.alignment(), p.b.alignment(),
-                    p.c.alignment(), p.d.alignment(), bias);
+                    p.c.alignment(), p.d.alignment(), bias, p.workspace.bytes);
 }
 
 std::string describe(const MatmulArguments &args) {
   auto name = [](FloatType type) {
     return type == FloatType::F32 ? "f32" : type == FloatType::BF16 ? "bf16" : "f16";
   };
-  return fmt::format("a matmul from {} to {} with batch {}, m {}, n {} and k {}",
-                     name(args.inputType), name(args.outputType), args.batch, args.m, args.n,
-                     args.k);
+  return formatted("a matmul from {} to {} with batch {}, m {}, n {} and k {}",
+                   name(args.inputType), name(args.outputType), args.batch, args.m, args.n, args.k);
 }
 
 } // namespace
 
 struct Matmuls::Library {
   Owned<cublasLtHandle_t, cublasLtDestroy> handle;
-  DeviceMemory workspace;
   std::map<decltype(heuristicKey({}, std::declval<Problem>())), cublasLtMatmulAlgo_t> algorithms;
 
   cublasLtMatmulAlgo_t algorithmFor(const MatmulArguments &args, const Problem &p) {
@@ -167,25 +163,24 @@ Matmuls::Matmuls(cudaStream_t stream) : library(std::make_unique<Library>()), st
   cublasLtHandle_t handle = nullptr;
   checkLt(cublasLtCreate(&handle), "start");
   library->handle.reset(handle);
-  library->workspace = allocateOnDevice(kWorkspaceBytes);
 }
 
 Matmuls::~Matmuls() = default;
 
-Task Matmuls::prepare(const MatmulArguments &args) {
+Task Matmuls::prepare(const MatmulArguments &args, Scratch workspace) {
   auto [least, most] = std::minmax({args.batch, args.m, args.n, args.k});
   if (least <= 0 || most > INT32_MAX)
     fail("{} needs sizes from 1 to {}", describe(args), INT32_MAX);
   if (args.outputType != FloatType::F32 && args.outputType != args.inputType)
     fail("cuBLASLt cannot run {}; convert its result separately", describe(args));
 
-  auto problem = std::make_shared<Problem>(args);
+  auto problem = std::make_shared<Problem>(args, workspace);
   return [this, problem, algorithm = library->algorithmFor(args, *problem), out = args.out] {
     const Problem &p = *problem;
     checkLt(cublasLtMatmul(library->handle.get(), p.operation.get(), &p.alpha, p.a.data,
                            p.layoutA.get(), p.b.data, p.layoutB.get(), &p.beta, p.c.data,
-                           p.layoutD.get(), out, p.layoutD.get(), &algorithm,
-                           library->workspace.get(), kWorkspaceBytes, stream),
+                           p.layoutD.get(), out, p.layoutD.get(), &algorithm, p.workspace.address,
+                           p.workspace.bytes, stream),
             "run a matmul");
   };
 }

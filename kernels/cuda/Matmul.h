@@ -8,14 +8,15 @@
 
 namespace zerocc::kernels::cuda {
 
-/// The matmuls of one stream. They share a workspace with no other, which makes them repeatable.
+/// The matmuls of one stream. Each has its workspace to itself, which makes it repeatable.
 class Matmuls {
 public:
   explicit Matmuls(cudaStream_t stream);
   ~Matmuls();
 
   /// Equal problems share one choice of algorithm. The output's type is float32 or the input's.
-  Task prepare(const MatmulArguments &args);
+  /// The algorithm is one that makes do with `workspace`.
+  Task prepare(const MatmulArguments &args, Scratch workspace);
 
 private:
   struct Library;

@@ -1,6 +1,6 @@
 #include "kernels/cuda/Queue.h"
 
-#include "kernels/cuda/Limits.h"
+#include "kernels/CudaLimits.h"
 
 namespace zerocc::kernels::cuda {
 
@@ -11,28 +11,30 @@ void launch(const void *entry, uint32_t blocks, uint32_t threads, void **paramet
           "launch a kernel");
 }
 
-Task Queue::prepare(const MatmulArguments &args) {
+Task Queue::prepare(const MatmulArguments &args, Scratch workspace) {
   if (!matmuls)
     matmuls.emplace(stream);
-  return matmuls->prepare(args);
+  return matmuls->prepare(args, workspace);
 }
 
-Task Queue::prepare(const AttentionArguments &args) {
-  return prepareAttention("attention", args, args);
+Task Queue::prepare(const AttentionArguments &args, Scratch workspace) {
+  return prepareAttention("attention", args, args, workspace);
 }
 
-Task Queue::prepare(const AttentionGradArguments &args) {
-  return prepareAttention("attention's gradient", args, args.forward);
+Task Queue::prepare(const AttentionGradArguments &args, Scratch workspace) {
+  return prepareAttention("attention's gradient", args, args.forward, workspace);
 }
 
 template <typename Arguments>
 Task Queue::prepareAttention(std::string_view name, const Arguments &args,
-                             const AttentionArguments &forward) {
-  checkAttentionLimits(forward.headSize, forward.queryLength, forward.keyLength);
-  auto [task, refusal] = fusedAttention.prepare(args);
+                             const AttentionArguments &forward, Scratch workspace) {
+  if (std::string reason = whyNoAttentionKernel(forward); !reason.empty())
+    fail("{}", reason);
+
+  auto [task, refusal] = fusedAttention.prepare(args, workspace);
   std::string choice =
-      task ? fmt::format("{} runs on cuDNN's fused kernels", name)
-           : fmt::format("{} runs on zerocc's slower tiled kernels, because {}", name, refusal);
+      task ? formatted("{} runs on cuDNN's fused kernels", name)
+           : formatted("{} runs on zerocc's slower tiled kernels, because {}", name, refusal);
   if (options.announce && announced.insert(choice).second)
     options.announce(choice);
   return task ? task : prepareLaunches(launchesFor(args));

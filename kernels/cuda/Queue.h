@@ -19,16 +19,18 @@ struct QueueOptions {
   std::function<void(const std::string &)> announce;
 };
 
-/// Owns the scratch memory of its stream, which preparing allocates. It must outlive its tasks.
+/// It must outlive its tasks.
 class Queue {
 public:
   explicit Queue(cudaStream_t stream, QueueOptions options = {})
       : stream(stream), options(std::move(options)),
         fusedAttention(stream, this->options.reproducible) {}
 
-  Task prepare(const MatmulArguments &args);
-  Task prepare(const AttentionArguments &args);
-  Task prepare(const AttentionGradArguments &args);
+  /// `workspace` is for NVIDIA's libraries, which take a slower way if it is small.
+  Task prepare(const MatmulArguments &args, Scratch workspace = {});
+  Task prepare(const AttentionArguments &args, Scratch workspace = {});
+  Task prepare(const AttentionGradArguments &args, Scratch workspace = {});
+
   Task prepare(const PartialNormArguments &args);
 
   template <typename Arguments>
@@ -42,7 +44,7 @@ public:
 private:
   template <typename Arguments>
   Task prepareAttention(std::string_view name, const Arguments &args,
-                        const AttentionArguments &forward);
+                        const AttentionArguments &forward, Scratch workspace);
 
   cudaStream_t stream;
   QueueOptions options;

@@ -15,10 +15,11 @@ struct Sum {
       int64_t left = args.elements - at;
       // Starting from zero would turn a converted -0 into +0.
       Floats<n> sum = args.addend ? loadFloats<n>(args.addend, args.addendType, at, left)
-                                  : loadFloats<n>(args.pieces, args.pieceType, at, left);
+                                  : loadFloats<n>(args.pieces, args.pieceType.asFloat(), at, left);
       for (int64_t piece = args.addend ? 0 : 1; piece < args.pieceCount; ++piece)
-        addTo(sum, loadFloats<n>(args.pieces, args.pieceType, piece * args.elements + at, left));
-      storeFloats(args.out, args.outType, at, left, sum);
+        addTo(sum, loadFloats<n>(args.pieces, args.pieceType.asFloat(), piece * args.elements + at,
+                                 left));
+      storeFloats(args.out, args.outType.asFloat(), at, left, sum);
     }
   }
 };

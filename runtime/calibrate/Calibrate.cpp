@@ -23,7 +23,7 @@ std::vector<Sample> timeProbes(const std::vector<Probe> &probes, double seconds,
                                HostChannel &channel) {
   Event first = device.createEvent(/*timed=*/true), last = device.createEvent(/*timed=*/true);
   std::vector<std::pair<Task, Task>> records;
-  for (Stream stream = 0; stream <= plan::kCollectiveStream; ++stream)
+  for (Stream stream = 0; stream <= kCollectiveProbes; ++stream)
     records.emplace_back(device.prepare(stream, RecordArguments{first}),
                          device.prepare(stream, RecordArguments{last}));
   device.finishPreparing();
@@ -116,13 +116,15 @@ plan::PlanT emptyPlan(plan::Target target, int ranks) {
   empty.version = plan::kPlanVersion;
   empty.target = target;
   empty.world_size = empty.ranks_per_node = ranks;
+  empty.streams = {plan::StreamKind::Compute, plan::StreamKind::Collectives};
+  empty.mesh.push_back(std::make_unique<plan::AxisT>(
+      plan::AxisT{.kind = plan::AxisKind::Data, .size = empty.world_size}));
   empty.model = std::make_unique<plan::ModelT>();
   empty.memory = std::make_unique<plan::MemoryT>();
   empty.constants_span = std::make_unique<plan::Span>();
   empty.training = std::make_unique<plan::TrainingT>();
   empty.training->micro_batch = empty.training->accumulation = empty.training->row_length = 1;
   plan::EntryT &entry = *empty.entries.emplace_back(std::make_unique<plan::EntryT>());
-  entry.streams = plan::kCollectiveStream + 1;
   entry.row_length = 1;
   return empty;
 }
@@ -130,7 +132,7 @@ plan::PlanT emptyPlan(plan::Target target, int ranks) {
 std::string calibrate(plan::Target target, int ranks, const Workload &workload,
                       const RunFlags &flags, const BackendFactory &create) {
   plan::PlanT empty = emptyPlan(target, ranks);
-  empty.memory->device_bytes = 2 * workload.poolBytes;
+  empty.memory->device_bytes = 2 * workload.poolBytes + workload.workspaceBytes();
   empty.memory->host_bytes = workload.bufferBytes.back();
   flatbuffers::FlatBufferBuilder encoded;
   plan::FinishPlanBuffer(encoded, plan::Plan::Pack(encoded, &empty));

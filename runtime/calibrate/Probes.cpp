@@ -1,20 +1,21 @@
 #include "runtime/calibrate/Probes.h"
 
 #include "kernels/Random.h"
+#include "runtime/formats/Calls.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace zerocc::runtime {
 namespace {
 
-using kernels::FloatType;
+using kernels::ElementType;
+using kernels::Shape;
 
 constexpr int64_t kMiB = 1 << 20;
 /// Enough tiny calls in a row for the clock's own cost to vanish.
 constexpr int kTinyCalls = 32;
-
-int64_t widthOf(FloatType type) { return type == FloatType::F32 ? 4 : 2; }
 
 /// Hands out device memory in a circle.
 class Pool {
@@ -36,6 +37,12 @@ public:
     return start + std::exchange(next, next + units * kernels::kBufferAlignment);
   }
 
+  kernels::Operand take(const char *name, ElementType type, Shape shape) {
+    kernels::Operand operand{name, type, std::move(shape)};
+    operand.address = take(operand.bytes());
+    return operand;
+  }
+
 private:
   std::byte *start;
   int64_t size, next = 0;
@@ -45,7 +52,8 @@ class ProbeBuilder {
 public:
   ProbeBuilder(const Workload &workload, Device &device, Communicator &communicator)
       : device(device), communicator(communicator), operands(device, workload.poolBytes),
-        results(device, workload.poolBytes) {}
+        results(device, workload.poolBytes), target(plan::kernelTarget(workload.target)),
+        workspace{device.allocate(workload.workspaceBytes()), workload.workspaceBytes()} {}
 
   ProbeBuilder &begin(double Rates::*rate) {
     probes.push_back({.sample = {.rate = rate}});
@@ -53,37 +61,31 @@ public:
   }
 
   /// The three products of a linear layer: its output, and the gradients of input and weight.
-  void linear(int64_t tokens, int64_t inputs, int64_t outputs, FloatType type) {
-    matmul({.m = tokens, .n = outputs, .k = inputs, .transposeB = true}, type);
-    matmul({.m = tokens, .n = inputs, .k = outputs}, type);
-    matmul({.m = outputs, .n = inputs, .k = tokens, .transposeA = true}, type);
+  void linear(int64_t tokens, int64_t inputs, int64_t outputs, ElementType type) {
+    Shape input = {tokens, inputs}, weight = {outputs, inputs}, output = {tokens, outputs};
+    matmul(type, input, weight, output, {{"transpose_rhs", 1}});
+    matmul(type, output, weight, input, {});
+    matmul(type, output, input, weight, {{"transpose_lhs", 1}});
   }
 
   /// Causal attention, forward and backward.
-  void attention(Workload::Layer layer, int64_t headSize, FloatType type) {
-    int64_t tokens = layer.rows * layer.rowLength, heads = layer.hidden / headSize;
-    int64_t bytes = tokens * layer.hidden * widthOf(type);
-    auto statistics = [&] { return static_cast<float *>(results.take(tokens * heads * 4)); };
-    kernels::AttentionArguments forward{.q = operands.take(bytes),
-                                        .k = operands.take(bytes),
-                                        .v = operands.take(bytes),
-                                        .out = results.take(bytes),
-                                        .logSumExp = statistics(),
-                                        .batch = layer.rows,
-                                        .queryLength = layer.rowLength,
-                                        .keyLength = layer.rowLength,
-                                        .heads = heads,
-                                        .kvHeads = heads,
-                                        .headSize = headSize,
-                                        .type = type,
-                                        .scale = 1,
-                                        .causal = true};
-    int64_t flops = 2 * tokens * (layer.rowLength + 1) * layer.hidden;
-    add(device.prepare(0, forward), flops, 4 * bytes);
-    add(device.prepare(0, kernels::AttentionGradArguments{forward, operands.take(bytes),
-                                                          results.take(bytes), results.take(bytes),
-                                                          results.take(bytes), statistics()}),
-        flops * 5 / 2, 8 * bytes);
+  void attention(Workload::Layer layer, int64_t headSize, ElementType type) {
+    int64_t heads = layer.hidden / headSize;
+    Shape shape = {layer.rows, layer.rowLength, heads, headSize};
+
+    kernels::Call call{.kernel = "attention", .options = {{"scale", 1}, {"causal", 1}}};
+    for (const char *name : {"query", "key", "value"})
+      call.operands.push_back(operands.take(name, type, shape));
+    call.operands.push_back(results.take("output", type, shape));
+    call.operands.push_back(
+        results.take("log_sum_exp", ElementType::F32, {layer.rows, heads, layer.rowLength}));
+    add(call);
+
+    call.kernel = "attention_grad";
+    call.operands.push_back(operands.take("d_output", type, shape));
+    for (const char *name : {"d_query", "d_key", "d_value"})
+      call.operands.push_back(results.take(name, type, shape));
+    add(call);
   }
 
   void sum(int64_t bytes) {
@@ -104,7 +106,7 @@ public:
   /// An all-gather and a reduce-scatter.
   void collectives(int64_t aboutBytes, int ranks) {
     int64_t piece = std::max<int64_t>(aboutBytes / ranks / 16, 1) * 16, whole = piece * ranks;
-    probes.back().stream = plan::kCollectiveStream;
+    probes.back().stream = kCollectiveProbes;
     for (bool gathers : {true, false}) {
       auto kind = gathers ? plan::CollectiveKind::AllGather : plan::CollectiveKind::ReduceScatter;
       CollectiveArguments collective{kind,
@@ -113,7 +115,7 @@ public:
                                      size_t(whole),
                                      plan::DType::F32,
                                      plan::Group(1, ranks)};
-      add(communicator.prepare(plan::kCollectiveStream, collective), 0,
+      add(communicator.prepare(kCollectiveProbes, collective), 0,
           static_cast<int64_t>(plan::sentBytes(kind, whole, ranks)));
     }
   }
@@ -121,16 +123,23 @@ public:
   std::vector<Probe> probes;
 
 private:
-  void matmul(kernels::MatmulArguments product, FloatType type) {
-    int64_t a = product.m * product.k * widthOf(type), b = product.k * product.n * widthOf(type),
-            out = product.m * product.n * widthOf(type);
-    product.a = operands.take(a);
-    product.b = operands.take(b);
-    product.out = results.take(out);
-    product.batch = 1;
-    product.inputType = product.outputType = type;
-    product.alpha = 1;
-    add(device.prepare(0, product), 2 * product.m * product.n * product.k, a + b + out);
+  void matmul(ElementType type, const Shape &lhs, const Shape &rhs, const Shape &result,
+              std::vector<kernels::Option> options) {
+    add({.kernel = "matmul",
+         .operands = {operands.take("lhs", type, lhs), operands.take("rhs", type, rhs),
+                      results.take("result", type, result)},
+         .options = std::move(options)});
+  }
+
+  /// It gets the workspace that a plan would give it, and counts as the cost model counts it.
+  void add(kernels::Call call) {
+    const kernels::CallDefinition &definition = *kernels::findCall(call.kernel);
+    call.workspace = {workspace.address, definition.workspaceBytes(call, target)};
+    if (call.workspace.bytes > workspace.bytes)
+      throw std::logic_error("the workload's workspace is too small");
+
+    kernels::Work work = definition.work(call);
+    add(device.prepare(kComputeProbes, call), std::llround(work.flops), std::llround(work.bytes));
   }
 
   void add(Task task, int64_t flops, int64_t bytes) {
@@ -144,6 +153,8 @@ private:
   Device &device;
   Communicator &communicator;
   Pool operands, results;
+  kernels::Target target;
+  kernels::Scratch workspace;
 };
 
 } // namespace
@@ -154,7 +165,8 @@ Workload Workload::typical(plan::Target target) {
             .headSize = 128,
             .bufferBytes = {16 * kMiB, 48 * kMiB, 256 * kMiB},
             .poolBytes = 1024 * kMiB,
-            .seconds = 3};
+            .seconds = 3,
+            .target = target};
   return {.layers = {{256, 2, 64}, {256, 4, 256}, {512, 2, 128}, {768, 1, 512}, {1024, 1, 128}},
           .headSize = 64,
           .bufferBytes = {2 * kMiB, 8 * kMiB, 48 * kMiB},
@@ -174,7 +186,7 @@ std::vector<Probe> prepareProbes(const Workload &workload, int ranks, Device &de
 
   for (Workload::Layer layer : workload.layers) {
     for (bool half : {false, true}) {
-      FloatType type = half ? FloatType::BF16 : FloatType::F32;
+      ElementType type = half ? ElementType::BF16 : ElementType::F32;
       builder.begin(half ? &Rates::matmulHalf : &Rates::matmulF32)
           .linear(layer.rows * layer.rowLength, layer.hidden, 2 * layer.hidden, type);
       builder.begin(half ? &Rates::attentionHalf : &Rates::attentionF32)

@@ -8,6 +8,9 @@
 
 namespace zerocc::runtime {
 
+/// The streams of the plan that calibration runs under.
+constexpr Stream kComputeProbes = 0, kCollectiveProbes = 1;
+
 /// The sizes of the work, which are those of the models that a target trains.
 struct Workload {
   struct Layer {
@@ -22,6 +25,10 @@ struct Workload {
   int64_t poolBytes = 0;
   /// How long to go on repeating it all, once it is warm.
   double seconds = 0;
+  plan::Target target = plan::Target::Cpu;
+
+  /// The calls take turns in one workspace, which is as large as any of them wants.
+  int64_t workspaceBytes() const { return poolBytes / 2; }
 
   static Workload typical(plan::Target target);
 };
@@ -29,7 +36,7 @@ struct Workload {
 struct Probe {
   /// Lacks only its time.
   Sample sample;
-  Stream stream = 0;
+  Stream stream = kComputeProbes;
   std::vector<Task> tasks;
 };
 

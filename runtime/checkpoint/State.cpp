@@ -18,6 +18,37 @@ struct Piece {
   uint64_t offset;
 };
 
+/// A bucket's masters, or one of its moments.
+struct StatePart {
+  std::string keyPrefix;
+  const plan::Span *span;
+  uint64_t elementBytes;
+};
+
+/// None for frozen weights. A checkpoint cuts tensors at any element, so it holds no blocks.
+std::vector<StatePart> partsOf(const plan::Plan &plan, const plan::Bucket &bucket) {
+  if (std::ranges::none_of(plan::items(bucket.slots()), [&](const plan::Slot *slot) {
+        return plan.parameters()->Get(slot->parameter())->trainable();
+      }))
+    return {};
+
+  if (bucket.type() != plan::DType::F32)
+    fail("a checkpoint cannot hold master weights in {}", plan::typeName(bucket.type()));
+  std::vector<StatePart> parts = {{std::string(kMasterPrefix), bucket.storage(), sizeof(float)}};
+
+  for (uint32_t index = 0; index < plan::items(bucket.moments()).size(); ++index) {
+    plan::DType type = bucket.moment_types()->Get(index);
+    if (plan::isQuantized(type))
+      fail("a checkpoint cannot hold moments in {}", plan::typeName(type));
+
+    // The key names any type but float32, so that one is never read as another.
+    std::string suffix = type == plan::DType::F32 ? "" : fmt::format(".{}", plan::typeName(type));
+    parts.push_back({fmt::format("moment{}{}/", index + 1, suffix), bucket.moments()->Get(index),
+                     static_cast<uint64_t>(plan::byteWidth(type))});
+  }
+  return parts;
+}
+
 /// Visits what the rank holds of each trainable tensor, or only its slice among the replicas.
 void forEachPiece(const plan::Plan &plan, int rank, bool sliced,
                   const std::function<void(const Piece &)> &visit) {
@@ -30,20 +61,18 @@ void forEachPiece(const plan::Plan &plan, int rank, bool sliced,
     int64_t begin = start + elements * replica / replicas;
     int64_t end = start + elements * (replica + 1) / replicas;
 
-    for (uint32_t moment = 0; moment <= plan::items(bucket->moments()).size(); ++moment)
+    for (const StatePart &part : partsOf(plan, *bucket))
       for (const plan::Slot *slot : plan::items(bucket->slots())) {
         const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
         int64_t from = std::max(slot->offset(), begin);
         int64_t to = std::min(slot->offset() + plan::elementCount(parameter), end);
         if (!parameter.trainable() || from >= to)
           continue;
-        visit({.key = moment == 0
-                          ? masterKey(parameter)
-                          : fmt::format("moment{}/{}", moment, plan::text(parameter.name())),
-               .first = (from - slot->offset()) * sizeof(float),
-               .bytes = (to - from) * sizeof(float),
-               .span = moment == 0 ? *bucket->storage() : *bucket->moments()->Get(moment - 1),
-               .offset = (from - start) * sizeof(float)});
+        visit({.key = fmt::format("{}{}", part.keyPrefix, plan::text(parameter.name())),
+               .first = (from - slot->offset()) * part.elementBytes,
+               .bytes = (to - from) * part.elementBytes,
+               .span = *part.span,
+               .offset = (from - start) * part.elementBytes});
       }
   }
 }
@@ -161,7 +190,10 @@ std::string masterKey(const plan::Parameter &parameter) {
 uint64_t stateBytes(const plan::Plan &plan) {
   uint64_t bytes = 0;
   for (const plan::Bucket *bucket : plan::items(plan.buckets())) {
-    uint64_t bytesPerWeight = (1 + plan::items(bucket->moments()).size()) * sizeof(float);
+    uint64_t bytesPerWeight = 0;
+    for (const StatePart &part : partsOf(plan, *bucket))
+      bytesPerWeight += part.elementBytes;
+
     for (const plan::Slot *slot : plan::items(bucket->slots()))
       if (const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
           parameter.trainable())

@@ -18,7 +18,7 @@ constexpr int64_t kRangesPerThread = 4;
 CpuDevice::CpuDevice(const plan::Plan &plan, const GeneratedKernel *generated, int threads,
                      std::optional<uint64_t> scramble)
     : plan(plan), generated(generated), queues(plan::streamCount(plan), scramble),
-      workspace(threads), matmuls(workspace, plan.training() && plan.training()->reproducible()) {}
+      workspace(threads), calls(workspace, plan.training() && plan.training()->reproducible()) {}
 
 std::byte *CpuDevice::allocate(size_t bytes) {
   return mappings.emplace_back(bytes, Mapping::Sharing::Private).data();
@@ -57,15 +57,10 @@ Task CpuDevice::body(const CopyArguments &copy) {
   return [this, copy] { copyNow(copy.destination, copy.source, copy.bytes); };
 }
 
-Task CpuDevice::body(const kernels::MatmulArguments &matmul) {
-  matmuls.prepare(matmul);
-  return [this, matmul] { matmuls.run(matmul); };
-}
+Task CpuDevice::body(const kernels::Call &call) { return kernels::cpu::prepare(calls, call); }
 
 template <typename Arguments>
 Task CpuDevice::body(const Arguments &arguments) {
-  if constexpr (requires { kernels::cpu::prepare(workspace, arguments); })
-    kernels::cpu::prepare(workspace, arguments);
   if constexpr (std::is_same_v<Arguments, kernels::BeginStepArguments>)
     return [arguments] { kernels::beginStep(arguments); };
   else if constexpr (std::is_same_v<Arguments, kernels::RecordLossArguments>)

@@ -1,7 +1,9 @@
+// One rank's share of the processor, as a device.
+
 #ifndef ZEROCC_RUNTIME_CPU_DEVICE_H
 #define ZEROCC_RUNTIME_CPU_DEVICE_H
 
-#include "kernels/cpu/Matmul.h"
+#include "kernels/cpu/Calls.h"
 #include "runtime/cpu/Backend.h"
 #include "runtime/cpu/Streams.h"
 #include "runtime/launch/SharedMemory.h"
@@ -35,7 +37,7 @@ private:
   Task body(const CopyArguments &copy);
   Task body(const HostCallArguments &call);
   Task body(const HostUpdateArguments &onHost);
-  Task body(const kernels::MatmulArguments &matmul);
+  Task body(const kernels::Call &call);
   template <typename Arguments>
   Task body(const Arguments &arguments);
 
@@ -44,7 +46,7 @@ private:
   std::deque<Mapping> mappings;
   Streams queues;
   kernels::cpu::Workspace workspace;
-  kernels::cpu::Matmuls matmuls;
+  kernels::cpu::CallContext calls;
 };
 
 } // namespace zerocc::runtime::cpu

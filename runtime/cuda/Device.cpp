@@ -1,6 +1,7 @@
 #include "runtime/cuda/Device.h"
 
 #include "kernels/cpu/Kernels.h"
+#include "kernels/cuda/Calls.h"
 #include "runtime/cuda/Machine.h"
 
 #include <nvtx3/nvToolsExt.h>
@@ -12,11 +13,28 @@ using kernels::cuda::check;
 
 constexpr std::chrono::microseconds kPollInterval(100);
 
-cudaStream_t createStream(bool urgent) {
-  int least = 0, greatest = 0;
+/// The blocks of a side stream must not queue behind those of a long matmul, or nothing overlaps.
+/// Collectives come first of all, since other ranks wait for them.
+int priorityOf(plan::StreamKind kind) {
+  int least = 0, greatest = 0; // a lower number is more urgent
   check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "read the priorities of streams");
+
+  switch (kind) {
+  case plan::StreamKind::Compute:
+    return least;
+  case plan::StreamKind::Collectives:
+    return greatest;
+  case plan::StreamKind::CopiesIn:
+  case plan::StreamKind::CopiesOut:
+  case plan::StreamKind::Host:
+    return std::max(least - 1, greatest);
+  }
+  return least;
+}
+
+cudaStream_t createStream(plan::StreamKind kind) {
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, urgent ? greatest : least),
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priorityOf(kind)),
         "create a stream");
   return stream;
 }
@@ -36,10 +54,9 @@ CudaDevice::CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, i
                                           plan.training() && plan.training()->reproducible()};
   if (gpu == 0)
     options.announce = [](const std::string &choice) { fmt::print(stderr, "note: {}\n", choice); };
-  // A collective's blocks must not queue behind those of a long matmul, or nothing overlaps.
-  for (Stream stream = 0; stream < plan::streamCount(plan); ++stream)
-    queues.emplace_back(streams.emplace_back(createStream(/*urgent=*/stream > 0)).get(), options);
-  sideStream.reset(createStream(/*urgent=*/false));
+  for (plan::StreamKind kind : plan::items(plan.streams()))
+    queues.emplace_back(streams.emplace_back(createStream(kind)).get(), options);
+  sideStream.reset(createStream(plan::StreamKind::Compute));
 
   if (plan.world_size() > 1) {
     // The issuing thread is then stuck in a library, so nothing can be thrown to it.
@@ -196,6 +213,10 @@ Task CudaDevice::taskFor(Stream stream, const WaitArguments &args) {
   return [event = handleOf(args.event), handle = handleOf(stream)] {
     check(cudaStreamWaitEvent(handle, event, cudaEventWaitDefault), "make a stream wait");
   };
+}
+
+Task CudaDevice::taskFor(Stream stream, const kernels::Call &call) {
+  return kernels::cuda::prepare(queues.at(stream), call);
 }
 
 void CudaDevice::issueCopy(Stream stream, const CopyArguments &copy) const {

@@ -6,6 +6,7 @@
 #include "kernels/cpu/Workspace.h"
 #include "kernels/cuda/Queue.h"
 #include "runtime/Device.h"
+#include "runtime/base/Error.h"
 #include "runtime/cuda/Graphs.h"
 #include "runtime/cuda/HostCalls.h"
 #include "runtime/cuda/Watchdog.h"
@@ -87,6 +88,7 @@ private:
   Task taskFor(Stream stream, const HostUpdateArguments &args);
   Task taskFor(Stream stream, const RecordArguments &args);
   Task taskFor(Stream stream, const WaitArguments &args);
+  Task taskFor(Stream stream, const kernels::Call &call);
 
   template <typename Arguments>
   Task taskFor(Stream stream, const Arguments &args) {

@@ -1,5 +1,7 @@
 #include "runtime/cuda/Graphs.h"
 
+#include "runtime/base/Error.h"
+
 namespace zerocc::runtime::cuda {
 
 using kernels::cuda::check;
@@ -13,7 +15,7 @@ Task Graphs::prepare(cudaStream_t origin, Task issue) {
     issue();
     try {
       graph = capture(origin, issue);
-    } catch (const Error &error) {
+    } catch (const std::runtime_error &error) {
       fail("{}; this came of making a CUDA graph, so try --cuda_graphs false", error.what());
     }
   };

@@ -7,10 +7,9 @@
 
 namespace zerocc::runtime::cuda {
 
-/// What must be free for a rank beyond its arena: for NCCL's buffers, the workspaces of cuBLASLt
-/// and cuDNN, graphs and code. The compiler's reserve is larger, since it also covers the driver's
-/// share.
-constexpr uint64_t kReserveBytes = uint64_t{2} << 30;
+/// What must be free for a rank beyond its arena: for NCCL's buffers, graphs and code. The
+/// compiler's reserve is larger, since it also covers the driver's share.
+constexpr uint64_t kReserveBytes = uint64_t{1632} << 20;
 
 /// Fails, in one line with the remedy, unless GPU r can run rank r; with `shareGpus`, GPU r modulo
 /// their number. It starts the driver, which a process that will fork must not do.

@@ -29,8 +29,8 @@ std::set<std::pair<uint32_t, uint32_t>> transferGroups(const plan::Plan &plan) {
   };
 
   for (const plan::Entry *entry : plan::items(plan.entries()))
-    for (const plan::Segment *segment : plan::items(entry->segments()))
-      for (const plan::Op *op : plan::items(segment->ops()))
+    for (const plan::Section *section : plan::items(entry->sections()))
+      for (const plan::Op *op : plan::items(section->ops()))
         add(*op);
   return groups;
 }

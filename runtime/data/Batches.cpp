@@ -23,18 +23,18 @@ std::span<const int32_t> targetsOf(Dataset::Piece piece) {
 
 /// Trainer drops what does not give each rank a whole micro-batch. Under `--reproducible` the rows
 /// may not depend on the number of ranks, so a whole step is asked for.
-int64_t rowsToKeepTogether(const plan::Training &training, int worldSize) {
+int64_t rowsToKeepTogether(const plan::Training &training, int batchRanks) {
   int64_t rounds = training.reproducible() ? training.accumulation() : 1;
-  return training.micro_batch() * worldSize * rounds;
+  return training.micro_batch() * batchRanks * rounds;
 }
 
 } // namespace
 
-Batches::Batches(const Dataset &data, const plan::Training &training, int worldSize, uint64_t seed,
+Batches::Batches(const Dataset &data, const plan::Training &training, int batchRanks, uint64_t seed,
                  bool shuffle, const plan::Model *model, bool dropLast)
-    : data(data), training(training), model(model), worldSize(worldSize),
-      batchRows(training.micro_batch() * training.accumulation() * worldSize),
-      wholeRows(dropLast ? rowsToKeepTogether(training, worldSize) : 1), seed(seed),
+    : data(data), training(training), model(model), batchRanks(batchRanks),
+      batchRows(training.micro_batch() * training.accumulation() * batchRanks),
+      wholeRows(dropLast ? rowsToKeepTogether(training, batchRanks) : 1), seed(seed),
       shuffle(shuffle), rows(batchRows) {
   if (dropLast && data.size() < wholeRows)
     fail("'--dataloader_drop_last' would drop all {} rows of the training or evaluation data, "
@@ -145,7 +145,7 @@ int64_t Batches::realRowsOf(int64_t microBatch) const {
   return std::clamp<int64_t>(realRows - microBatch * microRows, 0, microRows);
 }
 
-void Batches::write(InputKind kind, int rank, std::byte *out, int64_t rowLength,
+void Batches::write(InputKind kind, int batchIndex, std::byte *out, int64_t rowLength,
                     size_t column) const {
   auto *floats = reinterpret_cast<float *>(out);
   int64_t microRows = training.micro_batch();
@@ -155,15 +155,16 @@ void Batches::write(InputKind kind, int rank, std::byte *out, int64_t rowLength,
   }
   if (kind == InputKind::Shares) {
     for (int64_t local = 0; local < training.accumulation(); ++local)
-      floats[local] =
-          static_cast<float>(realRowsOf(local * worldSize + rank)) / static_cast<float>(microRows);
+      floats[local] = static_cast<float>(realRowsOf(local * batchRanks + batchIndex)) /
+                      static_cast<float>(microRows);
     return;
   }
   size_t width = kind == InputKind::Column    ? plan::elementCount(*model->columns()->Get(column))
                  : kind == InputKind::RowKeys ? sizeof(uint64_t) / sizeof(int32_t)
                                               : rowLength;
   for (int64_t local = 0; local < training.accumulation() * microRows; ++local) {
-    int64_t indexInBatch = (local / microRows * worldSize + rank) * microRows + local % microRows;
+    int64_t indexInBatch =
+        (local / microRows * batchRanks + batchIndex) * microRows + local % microRows;
     std::span row(reinterpret_cast<int32_t *>(out) + local * width, width);
     if (kind == InputKind::Column)
       writeColumn(column, indexInBatch, row);

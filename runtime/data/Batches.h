@@ -19,8 +19,9 @@ struct DataPosition {
 /// Steps count from 0.
 class Batches {
 public:
+  /// `batchRanks` and `batchIndex` are those of runtime/formats/Mesh.h.
   /// Only a model with columns need be given. `dropLast` is Trainer's `dataloader_drop_last`.
-  Batches(const Dataset &data, const plan::Training &training, int worldSize, uint64_t seed,
+  Batches(const Dataset &data, const plan::Training &training, int batchRanks, uint64_t seed,
           bool shuffle, const plan::Model *model = nullptr, bool dropLast = false);
 
   int64_t globalRows() const { return batchRows; }
@@ -45,7 +46,7 @@ public:
   /// In tokens, of the selected global batch, and so the same on all ranks.
   int64_t longestRow() const;
   /// Writes an input of the selected step, with its rows padded to `rowLength`.
-  void write(plan::InputKind kind, int rank, std::byte *out, int64_t rowLength,
+  void write(plan::InputKind kind, int batchIndex, std::byte *out, int64_t rowLength,
              size_t column = 0) const;
 
 private:
@@ -64,7 +65,7 @@ private:
   const Dataset &data;
   const plan::Training &training;
   const plan::Model *model;
-  int worldSize;
+  int batchRanks;
   int64_t batchRows;
   /// An epoch ends when fewer rows than this are left.
   int64_t wholeRows;

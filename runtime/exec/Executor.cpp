@@ -46,11 +46,11 @@ bool isInBatch(const plan::Plan &plan, const plan::Span &span) {
 }
 
 /// It looks at the ops of all ranks, since they must agree.
-bool canCapture(const plan::Plan &plan, const plan::Segment &segment) {
-  return std::ranges::none_of(plan::items(segment.ops()), [&](const plan::Op *op) {
+bool canCapture(const plan::Plan &plan, const plan::Section &section) {
+  return std::ranges::none_of(plan::items(section.ops()), [&](const plan::Op *op) {
     const plan::Copy *copy = op->command_as_Copy();
     return plan::blocksHost(*op) ||
-           (copy && differsByTrip(*copy, segment.trips()) && !isInBatch(plan, *copy->source()));
+           (copy && differsByTrip(*copy, section.trips()) && !isInBatch(plan, *copy->source()));
   });
 }
 
@@ -92,12 +92,13 @@ Program Executor::prepareEntry(const plan::Entry *entry, bool captures, Profile 
     planEvents.push_back(device.createEvent(false));
 
   std::vector<Task> loops;
-  for (const plan::Segment *segment : plan::items(entry->segments())) {
-    if (segment->trips() == 0)
+  for (const plan::Section *section : plan::items(entry->sections())) {
+    if (section->trips() == 0)
       continue;
+    // Profilers show a section under this name, which users' scripts may look for.
     Task trip = device.named(fmt::format("segment {}", loops.size()),
-                             prepareTrip(*segment, captures, profile));
-    loops.emplace_back([trip = std::move(trip), trips = segment->trips()] {
+                             prepareTrip(*section, captures, profile));
+    loops.emplace_back([trip = std::move(trip), trips = section->trips()] {
       for (int64_t done = 0; done < trips; ++done)
         trip();
     });
@@ -106,16 +107,16 @@ Program Executor::prepareEntry(const plan::Entry *entry, bool captures, Profile 
                  plan::rowLength(plan, *entry));
 }
 
-Task Executor::prepareTrip(const plan::Segment &segment, bool captures, Profile *profile) {
-  Trip trip{.count = segment.trips(), .isCaptured = captures && canCapture(plan, segment)};
+Task Executor::prepareTrip(const plan::Section &section, bool captures, Profile *profile) {
+  Trip trip{.count = section.trips(), .isCaptured = captures && canCapture(plan, section)};
   std::set<Stream> sideStreams;
-  for (const plan::Op *op : plan::items(segment.ops()))
+  for (const plan::Op *op : plan::items(section.ops()))
     sideStreams.insert(op->stream());
   sideStreams.erase(0);
 
   for (Stream stream : sideStreams)
     addDependency(trip, 0, stream);
-  for (const plan::Op *op : plan::items(segment.ops())) {
+  for (const plan::Op *op : plan::items(section.ops())) {
     if (op->rank() >= 0 && op->rank() != communicator.rank())
       continue;
     Task task = device.named(nameOf(plan, *op), prepareOp(*op, trip));
@@ -124,7 +125,7 @@ Task Executor::prepareTrip(const plan::Segment &segment, bool captures, Profile 
   for (Stream stream : sideStreams)
     addDependency(trip, stream, 0);
   if (profile)
-    profile->time(segment, trip.body);
+    profile->time(section, trip.body);
 
   Task body = inOrder(std::move(trip.body));
   if (!trip.isCaptured)

@@ -39,7 +39,7 @@ public:
   Executor(const plan::Plan &plan, Device &device, Communicator &communicator, const Arena &arena,
            SaveHandler save);
 
-  /// For an entry that runs often: the device may capture its segments.
+  /// For an entry that runs often: the device may capture its sections.
   Program prepare(const plan::Entry *entry, Profile *profile = nullptr) {
     return prepareEntry(entry, /*captures=*/true, profile);
   }
@@ -50,7 +50,7 @@ public:
   }
 
 private:
-  /// One trip of a segment. A captured body cannot tell one trip from the next, so what differs
+  /// One trip of a section. A captured body cannot tell one trip from the next, so what differs
   /// between them runs before or after it, on stream 0, and meets it in a buffer of its own.
   struct Trip {
     int64_t count;
@@ -60,7 +60,7 @@ private:
 
   /// No entry gives a program that does nothing.
   Program prepareEntry(const plan::Entry *entry, bool captures, Profile *profile);
-  Task prepareTrip(const plan::Segment &segment, bool captures, Profile *profile);
+  Task prepareTrip(const plan::Section &section, bool captures, Profile *profile);
   Task prepareOp(const plan::Op &op, Trip &trip);
   Task prepareCopy(Stream stream, const plan::Copy &copy, Trip &trip);
   Task prepareLoss(Stream stream, const plan::RecordLoss &loss, Trip &trip);

@@ -1,10 +1,32 @@
 #include "runtime/exec/Operands.h"
 
+#include "runtime/formats/Calls.h"
+
 #include <cstring>
 
 namespace zerocc::runtime {
 
 using plan::floatType;
+
+static kernels::Algorithm kernelAlgorithm(plan::Algorithm algorithm) {
+  switch (algorithm) {
+  case plan::Algorithm::AdamW:
+    return kernels::Algorithm::AdamW;
+  case plan::Algorithm::Adam:
+    return kernels::Algorithm::Adam;
+  case plan::Algorithm::Lion:
+    return kernels::Algorithm::Lion;
+  case plan::Algorithm::Sgd:
+    return kernels::Algorithm::Sgd;
+  case plan::Algorithm::Adagrad:
+    return kernels::Algorithm::Adagrad;
+  case plan::Algorithm::MuonMomentum:
+    return kernels::Algorithm::MuonMomentum;
+  case plan::Algorithm::MuonApply:
+    return kernels::Algorithm::MuonApply;
+  }
+  throw std::logic_error("the plan was not validated");
+}
 
 LaunchArguments Operands::of(const plan::Launch &launch) const {
   LaunchArguments arguments{launch.kernel(), {}};
@@ -46,63 +68,12 @@ Work Operands::of(const plan::Copy &copy, int64_t trip) const {
   return CopyArguments{at(&source), at(&destination), bytes};
 }
 
-kernels::MatmulArguments Operands::of(const plan::Matmul &matmul) const {
-  return {.a = at(matmul.a()),
-          .b = at(matmul.b()),
-          .addend = at(matmul.addend()),
-          .out = at(matmul.out()),
-          .batch = matmul.batch(),
-          .m = matmul.m(),
-          .n = matmul.n(),
-          .k = matmul.k(),
-          .transposeA = matmul.transpose_a(),
-          .transposeB = matmul.transpose_b(),
-          .inputType = floatType(matmul.input_type()),
-          .outputType = floatType(matmul.output_type()),
-          .alpha = matmul.alpha(),
-          .beta = matmul.beta(),
-          .bias = at(matmul.bias())};
-}
-
-kernels::AttentionArguments Operands::of(const plan::Attention &attention) const {
-  return {.q = at(attention.q()),
-          .k = at(attention.k()),
-          .v = at(attention.v()),
-          .segments = at<int32_t>(attention.segments()),
-          .rowKeys = at<uint32_t>(attention.row_keys()),
-          .out = at(attention.out()),
-          .logSumExp = at<float>(attention.log_sum_exp()),
-          .batch = attention.batch(),
-          .queryLength = attention.query_length(),
-          .keyLength = attention.key_length(),
-          .heads = attention.heads(),
-          .kvHeads = attention.kv_heads(),
-          .headSize = attention.head_size(),
-          .type = floatType(attention.type()),
-          .scale = attention.scale(),
-          .causal = attention.causal(),
-          .window = attention.window(),
-          .dropout = attention.dropout(),
-          .salt = attention.salt()};
-}
-
-kernels::AttentionGradArguments Operands::of(const plan::AttentionGrad &grad) const {
-  return {.forward = of(*grad.forward()),
-          .dOut = at(grad.d_out()),
-          .dq = at(grad.dq()),
-          .dk = at(grad.dk()),
-          .dv = at(grad.dv()),
-          .delta = at<float>(grad.delta())};
-}
-
-kernels::ScatterAddArguments Operands::of(const plan::ScatterAdd &scatter) const {
-  return {.destination = at<float>(scatter.destination()),
-          .indices = at<int32_t>(scatter.indices()),
-          .updates = at(scatter.updates()),
-          .rows = scatter.rows(),
-          .count = scatter.count(),
-          .width = scatter.width(),
-          .updateType = floatType(scatter.update_type())};
+kernels::Call Operands::of(const plan::Call &record) const {
+  kernels::Call call = plan::callOf(record);
+  for (uint32_t index = 0; index < call.operands.size(); ++index)
+    call.operands[index].address = at(record.operands()->Get(index)->span());
+  call.workspace.address = at(record.workspace());
+  return call;
 }
 
 kernels::SumArguments Operands::of(const plan::Sum &sum) const {
@@ -111,11 +82,9 @@ kernels::SumArguments Operands::of(const plan::Sum &sum) const {
           .out = at(sum.out()),
           .pieceCount = sum.piece_count(),
           .elements = sum.elements(),
-          .pieceType = floatType(sum.piece_type()),
+          .pieceType = plan::storedType(sum.piece_type()),
           .addendType = floatType(sum.addend_type()),
-          .outType = floatType(sum.out_type()),
-          .pieceBits = plan::quantizedBits(sum.piece_type()),
-          .outBits = plan::quantizedBits(sum.out_type()),
+          .outType = plan::storedType(sum.out_type()),
           .rows = sum.rows(),
           .columns = sum.columns(),
           .feedback = {.error = at(sum.feedback()),
@@ -170,11 +139,9 @@ kernels::DecideStepArguments Operands::of(const plan::DecideStep &decide) const 
 }
 
 kernels::UpdateArguments Operands::of(const plan::Update &update) const {
-  static_assert(static_cast<int>(plan::Algorithm::MAX) ==
-                static_cast<int>(kernels::Algorithm::MuonApply));
   constexpr uint64_t kRangeBytes = 2 * sizeof(int64_t);
   int shard = plan::indexInGroup(plan::groupOrAlone(update.shards()), rank);
-  return {.algorithm = static_cast<kernels::Algorithm>(update.algorithm()),
+  return {.algorithm = kernelAlgorithm(update.algorithm()),
           .gradient = at(update.gradient()),
           .master = at<float>(update.master()),
           .firstMoment = at<float>(update.first_moment()),

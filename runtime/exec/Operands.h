@@ -16,10 +16,7 @@ public:
   LaunchArguments of(const plan::Launch &launch) const;
   Work of(const plan::Clear &clear) const;
   Work of(const plan::Copy &copy, int64_t trip) const;
-  kernels::MatmulArguments of(const plan::Matmul &matmul) const;
-  kernels::AttentionArguments of(const plan::Attention &attention) const;
-  kernels::AttentionGradArguments of(const plan::AttentionGrad &grad) const;
-  kernels::ScatterAddArguments of(const plan::ScatterAdd &scatter) const;
+  kernels::Call of(const plan::Call &record) const;
   kernels::SumArguments of(const plan::Sum &sum) const;
   kernels::BeginStepArguments of(const plan::BeginStep &begin) const;
   kernels::RecordLossArguments of(const plan::RecordLoss &loss, int64_t trip) const;

@@ -23,8 +23,8 @@ Task Profile::timed(const plan::Op &op, Task task) {
   };
 }
 
-void Profile::time(const plan::Segment &segment, std::vector<Task> &tasks) {
-  auto [begin, end] = prepareMarks(&segment, 0);
+void Profile::time(const plan::Section &section, std::vector<Task> &tasks) {
+  auto [begin, end] = prepareMarks(&section, 0);
   tasks.insert(tasks.begin(), std::move(begin));
   tasks.push_back(std::move(end));
 }
@@ -36,7 +36,7 @@ void Profile::addStep(double seconds) {
   };
   add(mean.stepSeconds, seconds);
   for (report::Loop &loop : mean.loops) {
-    Interval trip = intervals.at(loop.segment);
+    Interval trip = intervals.at(loop.section);
     add(loop.tripSeconds, device.secondsBetween(trip.begin, trip.end));
     for (report::TimedOp &op : loop.ops) {
       Interval interval = intervals.at(op.op);

@@ -16,7 +16,7 @@ public:
 
   Task timed(const plan::Op &op, Task task);
   /// Times the trip that `tasks` issue.
-  void time(const plan::Segment &segment, std::vector<Task> &tasks);
+  void time(const plan::Section &section, std::vector<Task> &tasks);
 
   /// Reads the events of a step that has finished, before the next is issued.
   void addStep(double seconds);
@@ -33,7 +33,7 @@ private:
   std::pair<Task, Task> prepareMarks(const void *subject, Stream stream);
 
   Device &device;
-  std::unordered_map<const void *, Interval> intervals; // by op or segment
+  std::unordered_map<const void *, Interval> intervals; // by op or section
   report::Timeline mean;
 };
 

@@ -1,21 +1,14 @@
 #include "runtime/formats/Plan.h"
 
-#include "kernels/Layout.h"
+#include "kernels/Call.h"
 #include "runtime/base/Error.h"
+#include "runtime/formats/Upgrade.h"
 #include "runtime/formats/Validate.h"
 
-#include <array>
 #include <elf.h>
 
 namespace zerocc::plan {
 namespace {
-
-struct TypeFacts {
-  std::string_view name;
-  int64_t bytes;
-};
-constexpr std::array<TypeFacts, static_cast<size_t>(DType::MAX) + 1> kTypes{
-    {{"f32", 4}, {"bf16", 2}, {"f16", 2}, {"i32", 4}, {"i64", 8}, {"i8", 1}, {"q8", 0}, {"q4", 0}}};
 
 /// Reads the parts of an ELF file, refusing any that lie outside it.
 struct ElfReader {
@@ -50,9 +43,8 @@ struct ElfReader {
   }
 };
 
-} // namespace
-
-const Plan &loadPlan(std::span<const uint8_t> bytes, std::string_view origin) {
+/// A well-encoded plan of a version that this zerocc knows.
+const Plan &decode(std::span<const uint8_t> bytes, std::string_view origin) {
   constexpr size_t kHeaderBytes = 8, kMaxDepth = 16;
   if (bytes.size() < kHeaderBytes || bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
       !PlanBufferHasIdentifier(bytes.data()))
@@ -66,6 +58,13 @@ const Plan &loadPlan(std::span<const uint8_t> bytes, std::string_view origin) {
     fail("{}: the plan has version {}, and this zerocc reads up to {}; use the zerocc that "
          "compiled it, or compile it again",
          origin, plan.version(), kPlanVersion);
+  return plan;
+}
+
+} // namespace
+
+const Plan &loadPlan(std::span<const uint8_t> bytes, std::string_view origin) {
+  const Plan &plan = decode(bytes, origin);
   validate(plan, origin);
   return plan;
 }
@@ -80,7 +79,13 @@ PlanFile::PlanFile(const std::filesystem::path &path) {
     contents = {};
   checkSize(contents, size_t{FLATBUFFERS_MAX_BUFFER_SIZE} + 1, path.native());
   bytes.assign(contents.begin(), contents.end());
-  plan = &loadPlan(bytes, path.native());
+
+  plan = &decode(bytes, path.native());
+  if (plan->version() < kPlanVersion) {
+    bytes = upgrade(bytes, path.native());
+    plan = GetPlan(bytes.data());
+  }
+  validate(*plan, path.native());
 }
 
 const Entry *findEntry(const Plan &plan, std::string_view name) {
@@ -96,13 +101,6 @@ std::vector<const Entry *> findEntries(const Plan &plan, std::string_view name) 
     if (text(entry->name()) == name)
       found.push_back(entry);
   return found;
-}
-
-int streamCount(const Plan &plan) {
-  int count = 1;
-  for (const Entry *entry : items(plan.entries()))
-    count = std::max<int>(count, entry->streams());
-  return count;
 }
 
 static int64_t productOf(const flatbuffers::Vector<int64_t> *shape) {
@@ -134,18 +132,15 @@ int64_t inputBytes(const Plan &plan, const Input &input) {
 }
 
 int64_t byteWidth(DType type) {
-  if (quantizedBits(type) != 0)
+  if (isQuantized(type))
     fail("an element of {} has no size of its own", typeName(type));
-  return kTypes.at(static_cast<size_t>(type)).bytes;
+  return bytesFor(type, 1);
 }
 
-int64_t bytesFor(DType type, int64_t elements) {
-  if (quantizedBits(type) == 0)
-    return elements * byteWidth(type);
-  int64_t blocks = (elements + kernels::kBlockElements - 1) / kernels::kBlockElements;
-  return blocks * kernels::quantizedBlockBytes(quantizedBits(type));
+std::string_view typeName(DType type) {
+  return type == DType::Q8   ? "q8"
+         : type == DType::Q4 ? "q4"
+                             : kernels::typeName(storedType(type).element);
 }
-
-std::string_view typeName(DType type) { return kTypes.at(static_cast<size_t>(type)).name; }
 
 } // namespace zerocc::plan

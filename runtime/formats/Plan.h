@@ -4,6 +4,7 @@
 #define ZEROCC_RUNTIME_FORMATS_PLAN_H
 
 #include "kernels/Arguments.h"
+#include "kernels/Layout.h"
 #include "runtime/base/File.h"
 #include "runtime/formats/Plan_generated.h"
 
@@ -12,18 +13,17 @@
 
 namespace zerocc::plan {
 
-constexpr uint32_t kPlanVersion = 2;
-
-constexpr int kCollectiveStream = 1;
+constexpr uint32_t kPlanVersion = 3;
 
 /// The ELF section in which a training binary holds its plan.
 constexpr std::string_view kPlanSection = ".zerocc_plan";
 
 /// Checks the encoding, the version, and that no op reaches outside its spans, its arena or the
 /// plan's tables. `bytes` must be aligned to 8 and outlive the result; errors name `origin`.
+/// It takes only the current version.
 const Plan &loadPlan(std::span<const uint8_t> bytes, std::string_view origin);
 
-/// The checked plan of a plan file or a training binary.
+/// The checked plan of a plan file or a training binary, upgraded if it is of an older version.
 class PlanFile {
 public:
   explicit PlanFile(const std::filesystem::path &path);
@@ -46,8 +46,8 @@ inline int64_t rowLength(const Plan &plan, const Entry &entry) {
   return entry.row_length() > 0 ? entry.row_length() : plan.training()->row_length();
 }
 
-/// The most streams that any entry uses, and at least 1.
-int streamCount(const Plan &plan);
+inline int streamCount(const Plan &plan) { return static_cast<int>(plan.streams()->size()); }
+inline StreamKind streamKind(const Plan &plan, int stream) { return plan.streams()->Get(stream); }
 
 int64_t elementCount(const Parameter &parameter);
 /// Of one row.
@@ -63,7 +63,9 @@ inline bool blocksHost(const Op &op) { return op.command_type() == Command::Save
 /// Calls `visitor` with the op's command as its own type.
 template <typename Visitor, typename... Commands>
 void visitCommandAs(const Op &op, Visitor &visitor) {
-  static_assert(sizeof...(Commands) == static_cast<size_t>(Command::MAX));
+  // Every member but NONE.
+  static_assert(sizeof...(Commands) + 1 ==
+                std::extent_v<std::remove_reference_t<decltype(EnumValuesCommand())>>);
   ((op.command_type() == CommandTraits<Commands>::enum_value
         ? void(visitor(*static_cast<const Commands *>(op.command())))
         : void()),
@@ -72,9 +74,8 @@ void visitCommandAs(const Op &op, Visitor &visitor) {
 
 template <typename Visitor>
 void visitCommand(const Op &op, Visitor visitor) {
-  visitCommandAs<Visitor, Launch, Matmul, Attention, AttentionGrad, ScatterAdd, Clear, Copy, Sum,
-                 BeginStep, RecordLoss, PartialNorm, DecideStep, Update, Collective, Exchange,
-                 Record, Wait, Save>(op, visitor);
+  visitCommandAs<Visitor, Launch, Call, Clear, Copy, Sum, BeginStep, RecordLoss, PartialNorm,
+                 DecideStep, Update, Collective, Exchange, Record, Wait, Save>(op, visitor);
 }
 
 //===--- FlatBuffers leaves out what is empty; these read it as empty ---===//
@@ -116,26 +117,44 @@ constexpr bool isFloat(DType type) {
   return type == DType::F32 || type == DType::BF16 || type == DType::F16;
 }
 
-/// The bits of an element of Q8 or Q4, and 0 for a type that is not quantised.
-constexpr int quantizedBits(DType type) {
-  return type == DType::Q8 ? 8 : type == DType::Q4 ? 4 : 0;
+constexpr kernels::StoredType storedType(DType type) {
+  using kernels::ElementType;
+  switch (type) {
+  case DType::F32:
+    return {ElementType::F32};
+  case DType::BF16:
+    return {ElementType::BF16};
+  case DType::F16:
+    return {ElementType::F16};
+  case DType::I32:
+    return {ElementType::I32};
+  case DType::I64:
+    return {ElementType::I64};
+  case DType::I8:
+    return {ElementType::I8};
+  case DType::Q8:
+    return kernels::kQ8;
+  case DType::Q4:
+    return kernels::kQ4;
+  }
+  return {};
 }
+
+constexpr bool isQuantized(DType type) { return storedType(type).isQuantized(); }
 
 /// The size of one element. `type` must not be quantised.
 int64_t byteWidth(DType type);
 
 /// The size of `elements` of any type, rounded up to whole blocks if it is quantised.
-int64_t bytesFor(DType type, int64_t elements);
+constexpr int64_t bytesFor(DType type, int64_t elements) {
+  return storedType(type).bytesFor(elements);
+}
 
 /// As MLIR spells it: f32, bf16, f16, i32, i64, i8; and q8, q4.
 std::string_view typeName(DType type);
 
 /// `type` must be a float.
-constexpr kernels::FloatType floatType(DType type) {
-  return type == DType::F32    ? kernels::FloatType::F32
-         : type == DType::BF16 ? kernels::FloatType::BF16
-                               : kernels::FloatType::F16;
-}
+constexpr kernels::FloatType floatType(DType type) { return storedType(type).asFloat(); }
 
 } // namespace zerocc::plan
 

@@ -1,7 +1,10 @@
+// Checks what a well-encoded plan means, so that nothing that reads it afterwards has to.
+
 #include "runtime/formats/Validate.h"
 
 #include "kernels/Step.h"
 #include "runtime/base/Error.h"
+#include "runtime/formats/Calls.h"
 
 #include <set>
 
@@ -12,6 +15,8 @@ constexpr uint32_t kMaxWorldSize = 1 << 20;
 /// Far above any real size, and low enough that sums of sizes cannot overflow.
 constexpr int64_t kMaxCount = int64_t{1} << 56;
 constexpr int64_t kMaxTrips = int64_t{1} << 24;
+/// An op names its stream in one byte.
+constexpr uint32_t kMaxStreams = 256;
 
 using Factors = std::initializer_list<int64_t>;
 
@@ -20,11 +25,14 @@ public:
   Validator(const Plan &plan, std::string_view origin) : plan(plan), origin(origin) {}
 
   void checkPlan() {
+    require(plan.version() == kPlanVersion, "it is of an older version");
     require(plan.model() && plan.training() && plan.memory(), "a table is missing");
     require(plan.target() <= Target::MAX, "the target is unknown");
     require(plan.world_size() > 0 && plan.world_size() <= kMaxWorldSize &&
                 plan.ranks_per_node() > 0,
             "the number of ranks is out of range");
+    checkMesh();
+    checkStreams();
     require(plan.memory()->disk_bytes() <= kMaxCount &&
                 (plan.memory()->disk_bytes() == 0 || !text(plan.memory()->disk_path()).empty()),
             "the disk arena is too large, or has no folder");
@@ -59,9 +67,9 @@ private:
   void require(bool holds, std::string_view problem, std::string_view operand = "") const {
     if (holds)
       return;
-    std::string place = op ? fmt::format(" in op {} ({}) of '{}'", opIndex,
-                                         EnumNameCommand(op->command_type()), text(entry->name()))
-                           : "";
+    std::string place =
+        op ? fmt::format(" in op {} ({}) of '{}'", opIndex, commandName(*op), text(entry->name()))
+           : "";
     fail("{}: the plan is not valid{}: {}{}{}; compile it again", origin, place, operand,
          operand.empty() ? "" : " ", problem);
   }
@@ -83,10 +91,11 @@ private:
 
   /// For floats that may be quantised.
   int64_t storedBytes(DType type, int64_t elements) const {
-    if (quantizedBits(type) == 0)
+    if (!isQuantized(type))
       return product({elements, floatWidth(type)});
-    require(elements % kernels::kBlockElements == 0, "a quantised operand is not whole blocks");
-    return product({elements / kernels::kBlockElements, width(type)});
+    int64_t block = storedType(type).blockElements;
+    require(elements % block == 0, "a quantised operand is not whole blocks");
+    return product({elements / block, width(type)});
   }
 
   int64_t floatWidth(DType type) const {
@@ -131,6 +140,26 @@ private:
     return group.size();
   }
 
+  void checkMesh() const {
+    int64_t ranks = 1;
+    for (const Axis *axis : items(plan.mesh())) {
+      require(axis->kind() <= AxisKind::MAX, "an axis of the mesh is unknown");
+      ranks = product({ranks, axis->size()});
+    }
+    require(ranks == plan.world_size(), "the mesh does not hold as many ranks as the plan");
+  }
+
+  void checkStreams() const {
+    auto kinds = items(plan.streams());
+    require(!kinds.empty() && kinds.front() == StreamKind::Compute,
+            "the first stream is not for compute");
+    require(kinds.size() <= kMaxStreams, "there are too many streams");
+    for (StreamKind kind : kinds)
+      require(kind <= StreamKind::MAX, "a stream's kind is unknown");
+    require(std::ranges::count(kinds, StreamKind::Collectives) <= 1,
+            "two streams are for collectives");
+  }
+
   void checkParameters(const flatbuffers::Vector<uint32_t> *indices) const {
     for (uint32_t index : items(indices))
       require(index < items(plan.parameters()).size(), "a parameter index is out of range");
@@ -172,8 +201,14 @@ private:
     require(bucket.type() != DType::Q4, "a bucket cannot be stored in 4 bits");
     storedSpan(bucket.storage(), "a bucket's storage",
                {storedBytes(bucket.type(), elements / shards)});
-    for (const Span *moment : items(bucket.moments()))
-      storedSpan(moment, "a bucket's moment");
+
+    auto moments = items(bucket.moments());
+    auto types = items(bucket.moment_types());
+    require(moments.size() == types.size(), "a bucket does not have a type for each moment");
+    for (uint32_t index = 0; index < moments.size(); ++index)
+      storedSpan(moments[index], "a bucket's moment",
+                 {storedBytes(types[index], elements / shards)});
+
     for (const Span *errors : items(bucket.feedback()))
       storedSpan(errors, "a bucket's feedback");
     for (const Slot *slot : items(bucket.slots())) {
@@ -182,7 +217,7 @@ private:
       const Parameter &parameter = *plan.parameters()->Get(slot->parameter());
       require(product({slot->offset()}) + elementCount(parameter) <= elements,
               "lies outside its bucket", text(parameter.name()));
-      require(quantizedBits(bucket.type()) == 0 || slot->offset() % kernels::kBlockElements == 0,
+      require(slot->offset() % storedType(bucket.type()).blockElements == 0,
               "starts inside a quantised block", text(parameter.name()));
     }
   }
@@ -194,11 +229,11 @@ private:
     require(entryNames.insert(text(entry->name())).second ? length == longest : length <= longest,
             "an entry's row length is out of range");
     require(entry->events() <= kMaxTrips, "an entry has too many events");
-    for (const Segment *segment : items(entry->segments())) {
-      trips = segment->trips();
-      require(trips >= 0 && trips <= kMaxTrips, "a segment's trips are out of range");
+    for (const Section *section : items(entry->sections())) {
+      trips = section->trips();
+      require(trips >= 0 && trips <= kMaxTrips, "a section's trips are out of range");
       recorded.clear();
-      for (const Op *nextOp : items(segment->ops())) {
+      for (const Op *nextOp : items(section->ops())) {
         op = nextOp;
         checkOp();
         ++opIndex;
@@ -208,12 +243,11 @@ private:
   }
 
   void checkOp() {
-    require(op->stream() < std::max<int>(entry->streams(), 1), "the stream is out of range");
+    require(op->stream() < streamCount(plan), "the stream is out of range");
     require(op->rank() >= -1 && op->rank() < static_cast<int>(plan.world_size()),
             "the rank is out of range");
     require(op->place() <= Place::Host && op->phase() <= Phase::MAX, "an enum is out of range");
-    require(op->command() && op->command_type() != Command::NONE &&
-                op->command_type() <= Command::MAX,
+    require(op->command() && op->command_type() != Command::NONE && !commandName(*op).empty(),
             "the command is unknown");
     Command kind = op->command_type();
     require(op->place() == Place::Device || kind == Command::Copy || kind == Command::Clear ||
@@ -228,51 +262,38 @@ private:
       span(buffer, "a buffer");
   }
 
-  void check(const Matmul &m) const {
-    int64_t input = floatWidth(m.input_type()), output = floatWidth(m.output_type());
-    span(m.a(), "a", {m.batch(), m.m(), m.k(), input});
-    span(m.b(), "b", {m.batch(), m.k(), m.n(), input});
-    optionalSpan(m.addend(), "addend", {m.batch(), m.m(), m.n(), output});
-    span(m.out(), "out", {m.batch(), m.m(), m.n(), output});
-    optionalSpan(m.bias(), "bias", {m.n(), output});
-    require(byteCount(m.bias()) == 0 || byteCount(m.addend()) == 0, "it has a bias and an addend");
+  void check(const Call &record) const {
+    const kernels::CallDefinition *definition = kernels::findCall(text(record.kernel()));
+    require(definition != nullptr, "is not a kernel of this zerocc",
+            fmt::format("'{}'", text(record.kernel())));
+    for (const Operand *operand : items(record.operands()))
+      require(operand->type() <= DType::MAX && !isQuantized(operand->type()),
+              "has a type that is quantised or unknown", text(operand->name()));
+
+    kernels::Call call = callOf(record);
+    kernels::Refusal refusal = definition->check(call);
+    require(refusal.empty(), refusal, "it");
+    refusal = definition->checkTarget(call, kernelTarget(plan.target()));
+    require(refusal.empty(), refusal);
+
+    for (const Operand *operand : items(record.operands()))
+      span(operand->span(), text(operand->name()), {call[text(operand->name())].bytes()});
+    span(record.workspace(), "the workspace", {definition->leastWorkspaceBytes(call)});
+    require(byteCount(record.workspace()) == 0 ||
+                record.workspace()->offset() % kernels::kBufferAlignment == 0,
+            "the workspace is not aligned");
+
+    const kernels::Signature &signature = definition->signature;
+    if (std::string_view updated = signature.updatesInPlace; !updated.empty())
+      require(offsetOf(record, updated) == offsetOf(record, signature.outputs.front().name),
+              "is not where the result is", updated);
   }
 
-  struct AttentionBytes {
-    int64_t query, key, statistics;
-  };
-
-  AttentionBytes check(const Attention &a) const {
-    require(a.kv_heads() > 0 && a.heads() % a.kv_heads() == 0, "kv_heads does not divide heads");
-    int64_t head = product({a.head_size(), floatWidth(a.type())});
-    AttentionBytes bytes{product({a.batch(), a.query_length(), a.heads(), head}),
-                         product({a.batch(), a.key_length(), a.kv_heads(), head}),
-                         product({a.batch(), a.heads(), a.query_length(), 4})};
-    span(a.q(), "q", {bytes.query});
-    span(a.k(), "k", {bytes.key});
-    span(a.v(), "v", {bytes.key});
-    span(a.out(), "out", {bytes.query});
-    optionalSpan(a.log_sum_exp(), "log_sum_exp", {bytes.statistics});
-    optionalSpan(a.segments(), "segments", {a.batch(), a.query_length(), 4});
-    span(a.row_keys(), "row_keys", {a.batch(), a.dropout() > 0 ? 8 : 0});
-    return bytes;
-  }
-
-  void check(const AttentionGrad &grad) const {
-    require(grad.forward() != nullptr, "is missing", "forward");
-    AttentionBytes bytes = check(*grad.forward());
-    span(grad.forward()->log_sum_exp(), "log_sum_exp", {bytes.statistics});
-    span(grad.d_out(), "d_out", {bytes.query});
-    span(grad.dq(), "dq", {bytes.query});
-    span(grad.dk(), "dk", {bytes.key});
-    span(grad.dv(), "dv", {bytes.key});
-    span(grad.delta(), "delta", {bytes.statistics});
-  }
-
-  void check(const ScatterAdd &s) const {
-    span(s.destination(), "destination", {s.rows(), s.width(), 4});
-    span(s.indices(), "indices", {s.count(), 4});
-    span(s.updates(), "updates", {s.count(), s.width(), floatWidth(s.update_type())});
+  static uint64_t offsetOf(const Call &record, std::string_view name) {
+    for (const Operand *operand : items(record.operands()))
+      if (text(operand->name()) == name && operand->span())
+        return operand->span()->offset();
+    return 0;
   }
 
   void check(const Clear &clear) const { storedSpan(clear.span(), "span"); }
@@ -297,7 +318,7 @@ private:
     require(sum.piece_count() > 0, "there is no piece");
     int64_t parts = product({sum.rows(), sum.columns()});
     bool feedsBack = byteCount(sum.feedback()) > 0;
-    if (quantizedBits(sum.out_type()) == 0) {
+    if (!isQuantized(sum.out_type())) {
       require(parts == 1 && !feedsBack, "only a quantised output is reordered or has feedback");
       return;
     }
@@ -361,8 +382,8 @@ private:
   }
 
   void checkCommunication(DType type, const flatbuffers::Vector<uint32_t> *parameters) const {
-    require(op->rank() == -1 && op->stream() == kCollectiveStream,
-            "every rank must run it, on stream 1");
+    require(op->rank() == -1 && streamKind(plan, op->stream()) == StreamKind::Collectives,
+            "every rank must run it, on the stream for collectives");
     width(type);
     checkParameters(parameters);
   }

@@ -5,14 +5,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 namespace zerocc::report {
 namespace {
 
-using NameOf = std::string (*)(const TimedOp &);
+using NameOf = std::function<std::string(const TimedOp &)>;
 
-std::vector<ComparedOps> sumBy(NameOf nameOf, const Timeline &predicted, const Timeline &measured) {
+std::vector<ComparedOps> sumBy(const NameOf &nameOf, const Timeline &predicted,
+                               const Timeline &measured) {
   std::map<std::string, ComparedOps> sums;
   for (size_t index = 0; index < measured.loops.size(); ++index) {
     const Loop &loop = measured.loops[index];
@@ -69,7 +71,9 @@ Comparison compare(const plan::Plan &plan, const Timeline &measured) {
 std::string formatComparison(const plan::Plan &plan, const Timeline &measured) {
   Timeline predicted = predictedTimeline(plan);
   Comparison comparison = compare(plan, measured);
-  NameOf stream = [](const TimedOp &timed) { return "ops on " + streamName(timed.op->stream()); };
+  NameOf stream = [&](const TimedOp &timed) {
+    return "ops on " + streamName(plan, timed.op->stream());
+  };
   std::vector<ComparedOps> totals = sumBy(stream, predicted, measured);
   totals.push_back({"the step", 0, predicted.stepSeconds, measured.stepSeconds});
   return fmt::format("\nOne step of rank 0: {}; {}\n", title(plan, predicted),

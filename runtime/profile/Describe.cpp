@@ -1,5 +1,6 @@
 #include "runtime/profile/Describe.h"
 
+#include "runtime/formats/Calls.h"
 #include "runtime/formats/Traffic.h"
 #include "runtime/profile/Wording.h"
 
@@ -33,27 +34,11 @@ struct Describer {
             totalBytes(plan::items(launch.buffers()))};
   }
 
-  Work operator()(const plan::Matmul &m) const {
-    return {fmt::format("{}x m={} n={} k={} {}{} {}->{}{}", m.batch(), m.m(), m.n(), m.k(),
-                        m.transpose_a() ? 'T' : 'N', m.transpose_b() ? 'T' : 'N',
-                        typeName(m.input_type()), typeName(m.output_type()),
-                        plan::byteCount(m.addend()) > 0 ? " +addend"
-                        : plan::byteCount(m.bias()) > 0 ? " +bias"
-                                                        : ""),
-            totalBytes({m.a(), m.b(), m.addend(), m.bias(), m.out()}),
-            2.0 * m.batch() * m.m() * m.n() * m.k()};
-  }
-
-  Work operator()(const plan::Attention &a) const {
-    return {fmt::format("{}x {} heads, {} by {}, size {} {}", a.batch(), a.heads(),
-                        a.query_length(), a.key_length(), a.head_size(), typeName(a.type())),
-            totalBytes({a.q(), a.k(), a.v(), a.out()})};
-  }
-
-  Work operator()(const plan::AttentionGrad &grad) const {
-    Work work = (*this)(*grad.forward());
-    work.bytes += totalBytes({grad.d_out(), grad.dq(), grad.dk(), grad.dv()});
-    return work;
+  Work operator()(const plan::Call &record) const {
+    kernels::Call call = plan::callOf(record);
+    const kernels::CallDefinition &definition = *kernels::findCall(call.kernel);
+    kernels::Work reported = definition.reportedWork(call);
+    return {definition.describe(call), reported.bytes, reported.flops};
   }
 
   Work operator()(const plan::Clear &clear) const { return {"", totalBytes({clear.span()})}; }
@@ -91,7 +76,7 @@ struct Describer {
 Description describe(const plan::Plan &plan, const plan::Op &op) {
   Work work;
   plan::visitCommand(op, [&](const auto &command) { work = Describer{plan}(command); });
-  std::string_view kind = EnumNameCommand(op.command_type());
+  std::string_view kind = plan::commandName(op);
   if (const plan::Collective *collective = op.command_as_Collective())
     kind = EnumNameCollectiveKind(collective->kind());
   return {kind, std::move(work.detail), work.bytes, work.flops};

@@ -1,3 +1,5 @@
+// What a report says of one op.
+
 #ifndef ZEROCC_RUNTIME_PROFILE_DESCRIBE_H
 #define ZEROCC_RUNTIME_PROFILE_DESCRIBE_H
 
@@ -8,7 +10,7 @@
 namespace zerocc::report {
 
 struct Description {
-  /// The op's command, or which collective it is.
+  /// The op's command, or which call or collective it is.
   std::string_view kind;
   /// What tells ops of one kind apart: a kernel or a shape.
   std::string detail;

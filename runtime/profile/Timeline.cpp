@@ -24,11 +24,11 @@ uint64_t total(const auto &bytes) {
   return std::accumulate(bytes.begin(), bytes.end(), uint64_t{0});
 }
 
-Loop predictedLoop(const plan::Plan &plan, const plan::Segment &segment) {
-  Loop loop{&segment, checked(segment.trip_seconds()), {}};
+Loop predictedLoop(const plan::Plan &plan, const plan::Section &section) {
+  Loop loop{&section, checked(section.trip_seconds()), {}};
   size_t kinds = plan::items(plan.memory()->kinds()).size();
   std::vector<uint64_t> fullest;
-  for (const plan::Op *op : plan::items(segment.ops())) {
+  for (const plan::Op *op : plan::items(section.ops())) {
     if (auto *live = op->live_bytes();
         live && live->size() == kinds && total(*live) > total(fullest))
       fullest.assign(live->begin(), live->end());
@@ -52,9 +52,9 @@ Timeline predictedTimeline(const plan::Plan &plan) {
   if (plan.prediction())
     timeline.stepSeconds = checked(plan.prediction()->step_seconds());
   const plan::Entry *step = plan::findEntry(plan, "step");
-  for (const plan::Segment *segment : plan::items(step ? step->segments() : nullptr))
-    if (segment->trips() > 0)
-      timeline.loops.push_back(predictedLoop(plan, *segment));
+  for (const plan::Section *section : plan::items(step ? step->sections() : nullptr))
+    if (section->trips() > 0)
+      timeline.loops.push_back(predictedLoop(plan, *section));
   return timeline;
 }
 

@@ -17,13 +17,13 @@ struct TimedOp {
   std::vector<uint64_t> liveBytes;
 };
 
-/// A segment, of which one trip stands for all.
+/// A section, of which one trip stands for all.
 struct Loop {
-  const plan::Segment *segment;
+  const plan::Section *section;
   double tripSeconds = 0;
   std::vector<TimedOp> ops;
 
-  int64_t trips() const { return segment->trips(); }
+  int64_t trips() const { return section->trips(); }
 };
 
 /// All timelines of one plan have the same loops and ops, and refer to that plan.

@@ -32,7 +32,8 @@ public:
     add("M", "process_name", kLoopThread, "", {{"name", title(plan, timeline)}});
     add("M", "thread_name", kLoopThread, "", {{"name", "loops"}});
     for (int stream = 0; stream < plan::streamCount(plan); ++stream)
-      add("M", "thread_name", kFirstStreamThread + stream, "", {{"name", streamName(stream)}});
+      add("M", "thread_name", kFirstStreamThread + stream, "",
+          {{"name", streamName(plan, stream)}});
     double start = 0;
     for (const Loop &loop : timeline.loops) {
       writeLoop(loop, start);

@@ -5,19 +5,71 @@
 namespace zerocc::report {
 
 std::string_view kindName(plan::CollectiveKind kind) {
-  constexpr std::string_view kNames[] = {"all_gather", "reduce_scatter", "all_reduce",
-                                         "all_to_all"};
-  return kNames[static_cast<size_t>(kind)];
+  switch (kind) {
+  case plan::CollectiveKind::AllGather:
+    return "all_gather";
+  case plan::CollectiveKind::ReduceScatter:
+    return "reduce_scatter";
+  case plan::CollectiveKind::AllReduce:
+    return "all_reduce";
+  case plan::CollectiveKind::AllToAll:
+    return "all_to_all";
+  }
+  return {};
 }
 
 std::string_view phaseName(plan::Phase phase) {
-  constexpr std::string_view kNames[] = {"forward", "backward", "update"};
-  return kNames[static_cast<size_t>(phase)];
+  switch (phase) {
+  case plan::Phase::Forward:
+    return "forward";
+  case plan::Phase::Backward:
+    return "backward";
+  case plan::Phase::Update:
+    return "update";
+  }
+  return {};
 }
 
-std::string streamName(int stream) {
-  constexpr const char *kNames[] = {"compute", "collectives", "host copies"};
-  return stream < std::ssize(kNames) ? kNames[stream] : fmt::format("stream {}", stream);
+std::string_view axisName(plan::AxisKind kind) {
+  switch (kind) {
+  case plan::AxisKind::Node:
+    return "node";
+  case plan::AxisKind::Data:
+    return "data";
+  case plan::AxisKind::Expert:
+    return "expert";
+  case plan::AxisKind::Sequence:
+    return "sequence";
+  }
+  return {};
+}
+
+static std::string_view streamKindName(plan::StreamKind kind) {
+  switch (kind) {
+  case plan::StreamKind::Compute:
+    return "compute";
+  case plan::StreamKind::Collectives:
+    return "collectives";
+  case plan::StreamKind::CopiesIn:
+    return "copies in";
+  case plan::StreamKind::CopiesOut:
+    return "copies out";
+  case plan::StreamKind::Host:
+    return "host work";
+  }
+  return {};
+}
+
+std::string streamName(const plan::Plan &plan, int stream) {
+  plan::StreamKind kind = plan::streamKind(plan, stream);
+  auto earlier = std::ranges::count(plan::items(plan.streams()) | std::views::take(stream), kind);
+
+  std::string name(streamKindName(kind));
+  return earlier == 0 ? name : fmt::format("{} {}", name, earlier + 1);
+}
+
+std::string axisNames(const std::vector<plan::AxisKind> &axes) {
+  return fmt::format("{}", fmt::join(axes | std::views::transform(axisName), ", "));
 }
 
 std::string formatBytes(uint64_t bytes) {

@@ -11,7 +11,13 @@ namespace zerocc::report {
 
 std::string_view kindName(plan::CollectiveKind kind);
 std::string_view phaseName(plan::Phase phase);
-std::string streamName(int stream);
+std::string_view axisName(plan::AxisKind kind);
+
+/// "compute", "copies in". A further stream of one kind has a number: "copies in 2".
+std::string streamName(const plan::Plan &plan, int stream);
+
+/// "node, data".
+std::string axisNames(const std::vector<plan::AxisKind> &axes);
 
 std::string formatBytes(uint64_t bytes);
 std::string formatSeconds(double seconds);

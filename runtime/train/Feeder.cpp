@@ -1,9 +1,11 @@
 #include "runtime/train/Feeder.h"
 
+#include "runtime/formats/Mesh.h"
+
 namespace zerocc::runtime {
 
 Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int rank)
-    : device(device), rank(rank) {
+    : device(device), batchIndex(plan::batchIndex(plan, rank)) {
   for (Slot &slot : slots) {
     slot.started = device.createEvent(true);
     slot.finished = device.createEvent(true);
@@ -28,7 +30,7 @@ Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int r
 void Feeder::issue(const Program &program, const Batches &batches) {
   const Slot &slot = slots[issued++ % slots.size()];
   for (auto [input, pinned] : slot.inputs)
-    batches.write(input->kind(), rank, pinned, program.rowLength(), input->column());
+    batches.write(input->kind(), batchIndex, pinned, program.rowLength(), input->column());
   for (const Task &task : slot.before)
     task();
   program.issue();

@@ -37,7 +37,7 @@ private:
   };
 
   Device &device;
-  int rank;
+  int batchIndex;
   std::array<Slot, 2> slots;
   size_t issued = 0, taken = 0;
 };

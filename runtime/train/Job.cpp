@@ -3,6 +3,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/data/Hub.h"
 #include "runtime/formats/Archive.h"
+#include "runtime/formats/Mesh.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/RunInputs.h"
 #include "runtime/weights/UntrainedTokens.h"
@@ -127,7 +128,7 @@ Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
 }
 
 Batches Job::batches() const {
-  Batches batches(data, *plan.training(), plan.world_size(), flags.seed, flags.shuffle,
+  Batches batches(data, *plan.training(), plan::batchRanks(plan), flags.seed, flags.shuffle,
                   plan.model(), flags.dataFlags.dropLast);
   if (checkpoint) {
     int64_t row = restartsEpoch ? 0 : checkpoint->manifest.row;
@@ -137,8 +138,7 @@ Batches Job::batches() const {
 }
 
 Batches Job::evalBatches() const {
-  return {*evalData,         *plan.training(), static_cast<int>(plan.world_size()),
-          flags.seed,
+  return {*evalData,         *plan.training(), plan::batchRanks(plan),  flags.seed,
           /*shuffle=*/false, plan.model(),     flags.dataFlags.dropLast};
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/train/Settings.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/formats/Mesh.h"
 
 namespace zerocc::runtime {
 namespace {
@@ -107,8 +108,7 @@ Settings describeData(const Job &job) {
   add(settings, "seed", job.flags.seed);
   add(settings, "shuffle", job.flags.shuffle);
   add(settings, "dataloader_drop_last", job.flags.dataFlags.dropLast);
-  add(settings, "train_batch_size",
-      training.micro_batch() * training.accumulation() * job.plan.world_size());
+  add(settings, "train_batch_size", plan::globalBatchRows(job.plan));
   add(settings, "cutoff_len", training.row_length());
   return settings;
 }

@@ -303,7 +303,9 @@ void InitialWeights::load(Arena &arena, int rank, bool frozenOnly) const {
     int64_t shardElements = bucket->elements() / shards.size();
     int64_t shardStart = shardElements * plan::indexInGroup(shards, rank);
     // Rounding to the training type first gives the blocks that a quantised gather would send.
-    bool quantized = bucket->type() == DType::Q8;
+    bool quantized = plan::isQuantized(bucket->type());
+    if (quantized && bucket->type() != DType::Q8)
+      fail("weights cannot be loaded into a bucket of {}", plan::typeName(bucket->type()));
     DType type = quantized ? plan.training()->type() : bucket->type();
     for (const plan::Slot *slot : plan::items(bucket->slots())) {
       const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());

@@ -121,8 +121,8 @@ void ModelWriter::layOutTensors() {
 void ModelWriter::checkCoverage() const {
   std::vector<bool> saved(offsets.size());
   const plan::Entry *entry = plan::findEntry(plan, "export");
-  for (const plan::Segment *segment : plan::items(entry ? entry->segments() : nullptr))
-    for (const plan::Op *op : plan::items(segment->ops()))
+  for (const plan::Section *section : plan::items(entry ? entry->sections() : nullptr))
+    for (const plan::Op *op : plan::items(section->ops()))
       if (const plan::Save *save = op->command_as_Save())
         for (const plan::Slot *slot : plan::items(plan.buckets()->Get(save->bucket())->slots()))
           saved[slot->parameter()] = true;

@@ -13,7 +13,7 @@ target_link_libraries(ZeroccCudaStandIns PUBLIC ZeroccKernelsCudaHost ZeroccRunt
 target_link_options(ZeroccCudaStandIns INTERFACE -fsanitize=address)
 
 zerocc_unit_test(zerocc-cuda-tests
-  SOURCES AttentionTest.cpp CommunicatorTest.cpp DeviceTest.cpp EmulatorTest.cpp
+  SOURCES AttentionTest.cpp CallTest.cpp CommunicatorTest.cpp DeviceTest.cpp EmulatorTest.cpp
           FusedAttentionTest.cpp MatmulTest.cpp QuantizeTest.cpp StepTest.cpp SumsTest.cpp
   LIBRARIES ZeroccCudaStandIns)
 

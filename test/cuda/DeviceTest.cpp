@@ -32,7 +32,7 @@ TEST_F(CudaDevice, RefusesAMachineThatCannotRunThePlan) {
   machine.gpus[1].freeBytes = (size_t{10} << 30) + cuda::kReserveBytes;
   EXPECT_NO_THROW(check());
   --machine.gpus[1].freeBytes;
-  EXPECT_THAT(check, failsWith("GPU 1 has 12287 MiB free", "--memory_limit 10239MiB"));
+  EXPECT_THAT(check, failsWith("GPU 1 has 11871 MiB free", "--memory_limit 10239MiB"));
   machine.gpus[1].freeBytes = 5;
   EXPECT_THAT(check, failsWith("GPU 1 has 0 MiB free", "choose another GPU"));
   machine.gpus[1] = {.major = 7, .minor = 5};
@@ -50,6 +50,12 @@ TEST_F(CudaDevice, RefusesAMachineThatCannotRunThePlan) {
   EXPECT_THAT(check, failsWith("no NVIDIA driver", "--target cpu"));
 }
 
+TEST_F(CudaDevice, CollectivesComeFirstAndComputeLast) {
+  cuda::CudaDevice device(*lone, 0, /*timeoutSeconds=*/1);
+  // The last is the device's own, for calls that block.
+  EXPECT_THAT(machine.priorities, testing::ElementsAre(0, -5, -1, -1, -1, 0));
+}
+
 TEST_F(CudaDevice, RanksThatShareAGpuShareItsMemory) {
   SmallPlan plan(3, {90});
   size_t each = (size_t{10} << 30) + cuda::kReserveBytes;
@@ -57,7 +63,7 @@ TEST_F(CudaDevice, RanksThatShareAGpuShareItsMemory) {
   auto check = [&] { cuda::checkMachine(*plan, /*shareGpus=*/true); };
   EXPECT_NO_THROW(check());
   --machine.gpus[0].freeBytes;
-  EXPECT_THAT(check, failsWith("2048 MiB for each of 2 ranks", "--memory_limit 10239MiB"));
+  EXPECT_THAT(check, failsWith("1632 MiB for each of 2 ranks", "--memory_limit 10239MiB"));
 }
 
 TEST_F(CudaDevice, ALaunchedRankNeedsOnlyItsOwnGpu) {

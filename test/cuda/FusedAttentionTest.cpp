@@ -12,6 +12,7 @@ using cuda::cudnn::Pass;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+constexpr int64_t kWorkspaceBytes = 1 << 20;
 constexpr AttentionCase kGrouped = {"grouped", 4, 12, 12, 8, 4, 8};
 
 class FusedAttention : public testing::Test {
@@ -28,11 +29,12 @@ protected:
   }
 
   void check(const AttentionProblem &problem) {
-    queue->prepare(problem.args.forward)();
-    queue->prepare(problem.args)();
+    queue->prepare(problem.args.forward, {workspace.data(), kWorkspaceBytes})();
+    queue->prepare(problem.args, {workspace.data(), kWorkspaceBytes})();
     expectReferenceAttention(problem);
   }
 
+  std::vector<std::byte> workspace = std::vector<std::byte>(kWorkspaceBytes);
   std::vector<std::string> said;
   std::unique_ptr<cuda::Queue> queue;
 };
@@ -90,18 +92,17 @@ TEST_F(FusedAttention, SlicesTheGradientToFitItsWorkspace) {
   // The problem has 4 rows of 4 key heads with 2 query heads each.
   for (auto [headsThatFit, calls] : {std::pair(32, 1), {31, 2}, {8, 4}, {7, 8}, {2, 16}, {1, 0}}) {
     fake::machine = {};
-    fake::cudnn = {.workspacePerHead = cuda::kAttentionWorkspaceBytes / headsThatFit};
+    fake::cudnn = {.workspacePerHead = kWorkspaceBytes / headsThatFit};
     openQueue();
     check(AttentionProblem(kGrouped, FloatType::BF16));
     EXPECT_EQ(fake::cudnn.calls, 1 + calls) << headsThatFit;
-    EXPECT_EQ(fake::Gpu().freeBytes - fake::machine.gpus[0].freeBytes,
-              calls > 0 ? cuda::kAttentionWorkspaceBytes : 0U);
+    EXPECT_EQ(fake::machine.gpus[0].freeBytes, fake::Gpu().freeBytes) << "it allocates nothing";
   }
-  EXPECT_THAT(said.back(), HasSubstr("768 MiB of workspace"));
+  EXPECT_THAT(said.back(), HasSubstr("2 MiB of workspace"));
 }
 
 TEST_F(FusedAttention, LeavesAMisalignedSliceToTheTiledKernels) {
-  fake::cudnn.workspacePerHead = cuda::kAttentionWorkspaceBytes;
+  fake::cudnn.workspacePerHead = kWorkspaceBytes;
   check(AttentionProblem({"odd statistics", 2, 9, 9, 1, 1, 8}, FloatType::BF16));
   EXPECT_THAT(said.back(), HasSubstr("aligned"));
 }

@@ -38,8 +38,8 @@ flatbuffers::DetachedBuffer withEmptyKernels(const plan::Plan &original) {
     fake::machine.cubinKernels[kernel->name] = nullptr;
   }
   for (const plan::Entry *entry : plan::items(original.entries()))
-    for (const plan::Segment *segment : plan::items(entry->segments()))
-      for (const plan::Op *op : plan::items(segment->ops()))
+    for (const plan::Section *section : plan::items(entry->sections()))
+      for (const plan::Op *op : plan::items(section->ops()))
         if (const plan::Launch *launch = op->command_as_Launch())
           fake::machine.bufferCounts[plan->kernels[launch->kernel()]->name] =
               launch->buffers()->size();

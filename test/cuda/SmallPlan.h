@@ -7,8 +7,9 @@
 
 namespace zerocc::runtime::test {
 
-/// As much of a plan as a backend reads: 10 GiB, two streams and, if there is any architecture,
-/// the kernel `scale` on 3 blocks of 32. A cubin's image is its architecture, as one byte.
+/// As much of a plan as a backend reads: 10 GiB, a stream of each kind and, if there is any
+/// architecture, the kernel `scale` on 3 blocks of 32. A cubin's image is its architecture, as one
+/// byte.
 class SmallPlan {
 public:
   explicit SmallPlan(uint32_t ranks, const std::vector<uint8_t> &architectures = {}) {
@@ -16,7 +17,9 @@ public:
     plan.world_size = ranks;
     plan.memory = std::make_unique<plan::MemoryT>();
     plan.memory->device_bytes = uint64_t{10} << 30;
-    plan.entries.emplace_back(std::make_unique<plan::EntryT>())->streams = 2;
+    plan.streams = {plan::StreamKind::Compute, plan::StreamKind::Collectives,
+                    plan::StreamKind::CopiesIn, plan::StreamKind::CopiesOut,
+                    plan::StreamKind::Host};
     for (uint8_t architecture : architectures)
       plan.cubins.push_back(std::make_unique<plan::CubinT>(
           plan::CubinT{.architecture = architecture, .image = {architecture}}));

@@ -31,6 +31,10 @@ public:
 private:
   cuda::Task taskFor(const auto &args) { return queue.prepare(args); }
 
+  cuda::Task taskFor(const MatmulArguments &args) {
+    return queue.prepare(args, {workspace.get(), cuda::kMaxMatmulWorkspaceBytes});
+  }
+
   // The queue would give 16 bits to cuDNN, which rounds more and has its own test.
   cuda::Task taskFor(const AttentionArguments &args) { return tiled(args, args.type); }
   cuda::Task taskFor(const AttentionGradArguments &args) { return tiled(args, args.forward.type); }
@@ -40,6 +44,7 @@ private:
   }
 
   cuda::Queue queue{nullptr};
+  cuda::DeviceMemory workspace = cuda::allocateOnDevice(cuda::kMaxMatmulWorkspaceBytes);
 };
 
 class CudaTest : public testing::Test {

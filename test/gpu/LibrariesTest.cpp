@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/FusedAttention.h"
 #include "test/gpu/GpuTest.h"
+#include "test/kernels/Calls.h"
 
 #include <algorithm>
 
@@ -59,19 +60,27 @@ TEST_F(Libraries, AProjectionAddsItsBias) {
   }
 }
 
-void checkFused(FloatType type, bool deterministic) {
-  cuda::FusedAttention fused(nullptr, deterministic);
-  auto prepare = [&](const auto &args) {
-    auto [task, refusal] = fused.prepare(args);
+/// cuDNN must make do with the workspace that the compiler plans for `call`.
+void runFused(cuda::FusedAttention &fused, const auto &args, const Call &call) {
+  int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cuda);
+  cuda::DeviceMemory workspace = cuda::allocateOnDevice(bytes);
+
+  mirrored(args, [&](const auto &copies) {
+    auto [task, refusal] = fused.prepare(copies, {workspace.get(), bytes});
     if (!task)
       fail("{}", refusal);
     return task;
-  };
+  })();
+}
+
+void checkFused(FloatType type, bool deterministic) {
+  cuda::FusedAttention fused(nullptr, deterministic);
   for (const AttentionCase &shape : kFusedCases) {
     SCOPED_TRACE(shape.name);
     AttentionProblem problem(shape, type);
-    mirrored(problem.args.forward, prepare)();
-    mirrored(problem.args, prepare)();
+    runFused(fused, problem.args.forward, callOf(problem.args.forward));
+    runFused(fused, problem.args, callOf(problem.args));
+
     AttentionResults expected = referenceAttention(problem.args.forward, problem.args.dOut);
     EXPECT_TRUE(isClose(problem.logSumExp, expected.logSumExp, 1e-3));
     // cuDNN rounds the probabilities and their gradients to 16 bits.

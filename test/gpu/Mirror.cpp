@@ -1,16 +1,11 @@
 #include "test/gpu/Mirror.h"
 
-#include "kernels/Float16.h"
-
 namespace zerocc::kernels::test {
 namespace {
 
 constexpr int64_t kWord = 4, kLongWord = 8;
 
-int64_t bytesOf(int64_t elements, FloatType type, int quantizedBits = 0) {
-  return quantizedBits ? elements / kBlockElements * quantizedBlockBytes(quantizedBits)
-                       : elements * byteWidth(type);
-}
+int64_t bytesOf(int64_t elements, StoredType type) { return type.bytesFor(elements); }
 
 int64_t queryBytes(const AttentionArguments &args) {
   return bytesOf(args.batch * args.queryLength * args.heads * args.headSize, args.type);
@@ -90,10 +85,10 @@ void Mirror::redirect(ScatterAddArguments &args) {
 }
 
 void Mirror::redirect(SumArguments &args) {
-  redirect(args.pieces, args.pieceCount * bytesOf(args.elements, args.pieceType, args.pieceBits));
+  redirect(args.pieces, args.pieceCount * bytesOf(args.elements, args.pieceType));
   redirect(args.addend, bytesOf(args.elements, args.addendType));
-  redirect(args.out, bytesOf(args.elements, args.outType, args.outBits));
-  redirect(args.feedback.error, bytesOf(args.elements, FloatType::F32, 8));
+  redirect(args.out, bytesOf(args.elements, args.outType));
+  redirect(args.feedback.error, bytesOf(args.elements, kQ8));
   redirect(args.feedback.state, sizeof(StepState));
 }
 

@@ -4,6 +4,7 @@
 #include "kernels/cuda/Queue.h"
 
 #include <algorithm>
+#include <cstdio>
 
 namespace zerocc::kernels {
 namespace {
@@ -42,8 +43,8 @@ public:
     check(cudaStreamSynchronize(nullptr), name);
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, start, end), "time a kernel");
-    fmt::print("{{\"name\": \"{}\", \"bytes_per_second\": {}}}\n", name,
-               1e3 * kRepeats * static_cast<double>(bytes) / milliseconds);
+    double rate = 1e3 * kRepeats * static_cast<double>(bytes) / milliseconds;
+    std::puts(formatted(R"({{"name": "{}", "bytes_per_second": {}}})", name, rate).c_str());
   }
 
 private:
@@ -55,10 +56,10 @@ void measure(int64_t elements) {
   Bench bench;
   cuda::Queue queue(nullptr);
   auto floats = [&] { return bench.allocate<float>(4 * elements); };
-  auto blocks = [&](int bits) { return elements / kBlockElements * quantizedBlockBytes(bits); };
+  auto blocks = [&](StoredType type) { return type.bytesFor(elements); };
   float *gradient = floats(), *master = floats();
-  void *half = bench.allocate(2 * elements), *int8 = bench.allocate(blocks(8)),
-       *int4 = bench.allocate(blocks(4));
+  void *half = bench.allocate(2 * elements), *int8 = bench.allocate(blocks(kQ8)),
+       *int4 = bench.allocate(blocks(kQ4));
 
   bench.report("copy", 8 * elements, [&] {
     check(cudaMemcpyAsync(master, gradient, 4 * elements, cudaMemcpyDefault, nullptr), "copy");
@@ -81,16 +82,18 @@ void measure(int64_t elements) {
                                              .elements = elements,
                                              .gradientType = F32,
                                              .copyType = BF16}));
-  auto sum = [&](const void *pieces, int pieceBits, void *out, int outBits) {
-    return SumArguments{pieces, nullptr, out, 1, elements, BF16, F32, BF16, pieceBits, outBits};
+  auto sum = [&](const void *pieces, StoredType pieceType, void *out, StoredType outType) {
+    return SumArguments{pieces, nullptr, out, 1, elements, pieceType, F32, outType};
   };
-  bench.report("bf16 to int8", 2 * elements + blocks(8), queue.prepare(sum(half, 0, int8, 8)));
-  bench.report("int8 to bf16", 2 * elements + blocks(8), queue.prepare(sum(int8, 8, half, 0)));
-  bench.report("bf16 to int4", 2 * elements + blocks(4), queue.prepare(sum(half, 0, int4, 4)));
-  SumArguments accumulate = sum(int4, 4, master, 0);
+  bench.report("bf16 to int8", 2 * elements + blocks(kQ8),
+               queue.prepare(sum(half, BF16, int8, kQ8)));
+  bench.report("int8 to bf16", 2 * elements + blocks(kQ8),
+               queue.prepare(sum(int8, kQ8, half, BF16)));
+  bench.report("bf16 to int4", 2 * elements + blocks(kQ4),
+               queue.prepare(sum(half, BF16, int4, kQ4)));
+  SumArguments accumulate = sum(int4, kQ4, master, F32);
   accumulate.addend = master;
-  accumulate.outType = F32;
-  bench.report("int4 added to float32", 8 * elements + blocks(4), queue.prepare(accumulate));
+  bench.report("int4 added to float32", 8 * elements + blocks(kQ4), queue.prepare(accumulate));
 }
 
 } // namespace
@@ -99,7 +102,7 @@ void measure(int64_t elements) {
 int main(int argc, char **argv) try {
   using namespace zerocc;
   if (argc != 2)
-    fail("usage: zerocc-gpu-rates BLOCKS");
+    kernels::fail("usage: zerocc-gpu-rates BLOCKS");
   kernels::measure(std::stoll(argv[1]) * kernels::kBlockElements);
   return 0;
 } catch (const std::exception &error) {

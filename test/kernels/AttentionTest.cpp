@@ -1,4 +1,4 @@
-#include "runtime/base/Error.h"
+#include "kernels/Error.h"
 #include "test/kernels/CpuTest.h"
 
 namespace zerocc::kernels::test {

@@ -1,5 +1,5 @@
 #include "kernels/cpu/Matmul.h"
-#include "runtime/base/Error.h"
+#include "kernels/Error.h"
 #include "test/kernels/CpuTest.h"
 
 #include <filesystem>

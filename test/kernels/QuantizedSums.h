@@ -72,6 +72,8 @@ protected:
       GTEST_SKIP() << "the processor lacks this instruction set";
   }
 
+  static StoredType blocksOf(int bits) { return bits == 8 ? kQ8 : kQ4; }
+
   static Blocks quantize(const Tensor &values, int bits, SumArguments args = {}) {
     Blocks blocks(bits, values.size());
     args.pieces = values.data();
@@ -79,7 +81,7 @@ protected:
     args.pieceCount = 1;
     args.elements = values.size();
     args.pieceType = values.type;
-    args.outBits = bits;
+    args.outType = blocksOf(bits);
     Target::run(args);
     return blocks;
   }
@@ -89,7 +91,7 @@ protected:
             .out = out,
             .pieceCount = count,
             .elements = pieces.elements / count,
-            .pieceBits = pieces.bits};
+            .pieceType = blocksOf(pieces.bits)};
   }
 
   static Tensor dequantize(const Blocks &blocks, FloatType type) {
@@ -103,7 +105,7 @@ protected:
   static Blocks requantize(const Blocks &pieces, int64_t count) {
     Blocks out(pieces.bits, pieces.elements / count);
     SumArguments args = sumOf(pieces, count, out.words.data());
-    args.outBits = out.bits;
+    args.outType = blocksOf(out.bits);
     Target::run(args);
     return out;
   }
@@ -177,7 +179,7 @@ TYPED_TEST_P(QuantizedSum, PiecesAreRequantisedOrAddedInPlace) {
         expected[index] += total[index];
       SumArguments args = this->sumOf(pieces, kPieces, total.data());
       args.addend = total.data();
-      args.addendType = args.outType = type;
+      args.outType = args.addendType = type;
       TypeParam::run(args);
       EXPECT_TRUE(isClose(total, expected, 5e-7));
     }

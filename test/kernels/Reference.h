@@ -127,7 +127,7 @@ inline Values referenceScatterAdd(const ScatterAddArguments &args) {
 inline Values referenceSum(const SumArguments &args) {
   Values out = valuesOf(args.addend, args.addendType, args.elements);
   for (int64_t index = 0; index < args.pieceCount * args.elements; ++index)
-    out[index % args.elements] += loadFloat(args.pieces, args.pieceType, index);
+    out[index % args.elements] += loadFloat(args.pieces, args.pieceType.asFloat(), index);
   return out;
 }
 

@@ -49,7 +49,6 @@ def operands_are_aligned(ranks: list[Rank]) -> None:
 
 def matmuls_are_well_formed(ranks: list[Rank]) -> None:
     for calls in ranks:
-        workspaces: dict[int, int] = {}
         for call in named(calls, "cublasLtMatmul"):
             batch, m, k = call["a"]
             n = call["b"][2]
@@ -57,7 +56,8 @@ def matmuls_are_well_formed(ranks: list[Rank]) -> None:
             a, b, c, d, workspace = buffers(call)
             assert not overlap(a, d) and not overlap(b, d), f"the output overlaps an input: {call}"
             assert c == d or not overlap(c, d), f"the addend is not in place: {call}"
-            assert workspaces.setdefault(workspace[0], call["stream"]) == call["stream"], "a shared workspace"
+            assert workspace[1] >= MIB, f"too little workspace: {call}"
+            assert not any(overlap(workspace, one) for one in (a, b, c, d)), f"a shared workspace: {call}"
 
 
 def exchanges(calls: Rank) -> list[list[Call]]:
@@ -160,7 +160,7 @@ def transfer_buffers_fit_the_reserve(ranks: list[Rank]) -> None:
         for start in named(calls, "ncclCommInitRank"):
             channels = int(start["channels"] or 32)
             peers = {(call["comm"], call["peer"]) for call in named(calls, *TRANSFERS)}
-            # The rest of the 2 GiB is for the workspaces of cuDNN and cuBLASLt, and for collectives.
+            # The rest of the reserve is for collectives, graphs and code.
             assert len(peers) * channels * 12 * MIB <= 768 * MIB, f"{len(peers)} peers overrun the reserve"
 
 

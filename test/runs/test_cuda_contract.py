@@ -190,7 +190,7 @@ def test_neat_packing_keeps_attention_off_cudnn(job):
 def test_memory_is_reported_and_ranges_name_the_plans_ops(replayed):
     calls = replayed.ranks[0]
     assert replayed.summary["device_bytes_used"] == sum(call["bytes"] for call in named(calls, "cudaMalloc"))
-    assert replayed.summary["reserve_bytes"] == 2**31
+    assert replayed.summary["reserve_bytes"] == 1632 * 2**20
     names = {call["name"] for call in named(calls, "pushRange")}
     assert {"init", "step", "export", "segment 1"} <= names
     assert any(name.startswith("Backward ") and "layers.0" in name and "Matmul" in name for name in names)
@@ -300,7 +300,12 @@ def download_to_one_slot(calls):
         (rules.matmuls_are_well_formed, change("cublasLtMatmul", d=lambda c: c["d"][::-1]), "shapes"),
         (rules.matmuls_are_well_formed, change("cublasLtMatmul", buffers=operand(3, 0)), "overlaps an input"),
         (rules.matmuls_are_well_formed, change("cublasLtMatmul", buffers=operand(2, 3, 16)), "not in place"),
-        (rules.matmuls_are_well_formed, change("cublasLtMatmul", stream=lambda _: 1), "shared workspace"),
+        (rules.matmuls_are_well_formed, change("cublasLtMatmul", buffers=operand(4, 0)), "shared workspace"),
+        (
+            rules.matmuls_are_well_formed,
+            change("cublasLtMatmul", sizes=lambda c: [*c["sizes"][:4], 0]),
+            "too little",
+        ),
         (
             rules.collectives_overlap_only_in_place,
             change("ncclAllGather", to=lambda c: c["from"]),

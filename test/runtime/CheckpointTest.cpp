@@ -2,6 +2,7 @@
 
 #include "test/runtime/ToyRuns.h"
 
+#include "runtime/checkpoint/State.h"
 #include "runtime/launch/Vitals.h"
 #include "runtime/train/Export.h"
 
@@ -74,6 +75,20 @@ void spoilingKernel(void *const *buffers, int64_t begin, int64_t end) {
 }
 
 using Checkpoints = ToyRuns;
+
+TEST(CheckpointState, TakesItsSizesFromTheStoredTypes) {
+  PlanBuilder builder = toyPlan(1);
+  plan::BucketT &bucket = *builder.spec.buckets.front();
+
+  bucket.moment_types.back() = plan::DType::BF16;
+  EXPECT_EQ(stateBytes(builder.finish()), kToyVocabulary * (4 + 4 + 2));
+
+  bucket.moment_types.back() = plan::DType::Q8;
+  EXPECT_THAT([&] { stateBytes(builder.finish()); }, failsWith("cannot hold moments in q8"));
+
+  bucket.type = plan::DType::BF16;
+  EXPECT_THAT([&] { stateBytes(builder.finish()); }, failsWith("master weights in bf16"));
+}
 
 TEST_F(Checkpoints, AreSavedWhenTrainerWould) {
   auto stepsWith = [&, number = 0](const CheckpointFlags &given) mutable {

@@ -112,7 +112,7 @@ TEST(Executor, TripsStrideAndFollowOneAnother) {
   Span digits = builder.allocate(12), digit = builder.allocate(4), number = builder.allocate(4);
   builder.addEntry("step");
   builder.launch(SetToOne, {number});
-  builder.addSegment(3);
+  builder.addSection(3);
   builder.copy({digits.offset(), 4, plan::Place::Device}, digit, 4);
   builder.order(0, 2);
   builder.launch(AppendDigit, {digit, number}, 2);
@@ -179,7 +179,7 @@ TEST(Executor, ReplicasShareOutANormAndShardsKnowTheirPlace) {
   builder.add(std::move(norm));
   builder.add(std::move(update));
   const plan::Plan &plan = builder.finish();
-  const auto &ops = *plan.entries()->Get(0)->segments()->Get(0)->ops();
+  const auto &ops = *plan.entries()->Get(0)->sections()->Get(0)->ops();
 
   auto backend = backendFor(plan, std::nullopt);
   Rank rank(plan, *backend);

@@ -48,12 +48,29 @@ TEST(Plan, WhatCouldNotRunIsRefused) {
     harm(builder, span);
     EXPECT_THAT([&] { builder.finish(); }, failsWith("test.plan", words));
   };
-  expectRefusal("version 3", [](PlanBuilder &b, Span) { b.spec.version = 3; });
+  expectRefusal("version 4", [](PlanBuilder &b, Span) { b.spec.version = 4; });
+  expectRefusal("mesh does not hold",
+                [](PlanBuilder &b, Span) { b.setMesh({{AxisKind::Data, 2}}); });
+  expectRefusal("first stream is not for compute",
+                [](PlanBuilder &b, Span) { b.spec.streams = {}; });
+  expectRefusal("two streams are for collectives",
+                [](PlanBuilder &b, Span) { b.spec.streams.push_back(StreamKind::Collectives); });
+  expectRefusal("on the stream for collectives", [](PlanBuilder &b, Span span) {
+    b.collective(CollectiveKind::AllReduce, span, span, {1, 2}).stream = kHostStream;
+  });
+  expectRefusal("a type for each moment",
+                [](PlanBuilder &b, Span span) { b.addBucket({1, 1}).moments = {span}; });
+  expectRefusal("moment is too small", [](PlanBuilder &b, Span span) {
+    b.addParameter("weight", {256});
+    BucketT &bucket = b.addBucket({1, 1});
+    bucket.moments = {span};
+    bucket.moment_types = {DType::Q8};
+  });
   expectRefusal("op 0 (Launch) of 'step': a buffer lies outside",
                 [](PlanBuilder &b, Span) { b.launch(0, {{8, 256, Place::Device}}); });
   expectRefusal("outside", [](PlanBuilder &b, Span) { b.launch(0, {{0, 8, Place::Host}}); });
   expectRefusal("source lies outside", [](PlanBuilder &b, Span span) {
-    b.addSegment(2);
+    b.addSection(2);
     b.copy(span, span, 4);
   });
   expectRefusal("source lies outside", [](PlanBuilder &b, Span span) {
@@ -68,24 +85,16 @@ TEST(Plan, WhatCouldNotRunIsRefused) {
     b.spec.memory->disk_path = "swap";
     b.copy(span, b.allocate(256, Place::Disk));
   });
-  expectRefusal("b is too small", [](PlanBuilder &b, Span span) {
-    MatmulT matmul;
-    for (auto *operand : {&matmul.a, &matmul.b, &matmul.out})
-      *operand = own(span);
-    matmul.m = 1;
-    matmul.n = matmul.k = 9;
-    b.add(std::move(matmul));
-  });
   expectRefusal("row length", [](PlanBuilder &b, Span) { b.spec.entries[0]->row_length = 1; });
   expectRefusal("row length", [](PlanBuilder &b, Span) {
     b.addEntry("step");
     b.spec.entries[1]->row_length = b.spec.training->row_length + 1;
   });
   expectRefusal("kernel is out of range", [](PlanBuilder &b, Span) { b.add(LaunchT{}); });
-  expectRefusal("stream is out of range", [](PlanBuilder &b, Span) { b.launch(0, {}, 3); });
+  expectRefusal("stream is out of range", [](PlanBuilder &b, Span) { b.launch(0, {}, 5); });
   expectRefusal("not recorded earlier", [](PlanBuilder &b, Span) {
     b.order(0, 1);
-    b.addSegment();
+    b.addSection();
     b.add(WaitT{});
   });
   expectRefusal("does not divide", [](PlanBuilder &b, Span span) {
@@ -97,6 +106,44 @@ TEST(Plan, WhatCouldNotRunIsRefused) {
   expectRefusal("every rank must run it", [](PlanBuilder &b, Span span) {
     b.collective(CollectiveKind::AllReduce, span, span, {1, 2}).rank = 0;
   });
+}
+
+TEST(Plan, ACallThatCouldNotRunIsRefused) {
+  using enum kernels::ElementType;
+  const kernels::Call matmul{"matmul",
+                             {{"lhs", F32, {2, 9}}, {"rhs", F32, {9, 9}}, {"result", F32, {2, 9}}}};
+  const kernels::Call scatter{"scatter_add",
+                              {{"destination", F32, {5, 3}},
+                               {"indices", I32, {2}},
+                               {"updates", F32, {2, 3}},
+                               {"result", F32, {5, 3}}}};
+  kernels::Call gradient{"attention_grad", {{"log_sum_exp", F32, {1, 1, 4}}}, {{"scale", 1}}};
+  for (std::string name : {"query", "key", "value", "output"})
+    for (const char *prefix : {"", "d_"})
+      gradient.operands.push_back({prefix + name, F32, {1, 4, 1, 512}});
+
+  auto expectRefusal = [](const char *words, const kernels::Call &call,
+                          const std::function<void(CallT &, PlanT &)> &harm) {
+    PlanBuilder builder;
+    builder.addEntry("step");
+    harm(builder.call(call), builder.spec);
+    EXPECT_THAT([&] { builder.finish(); }, failsWith("test.plan", words));
+  };
+  expectRefusal("(Matmul) of 'step': rhs is too small", matmul,
+                [](CallT &call, PlanT &) { *call.operands[1]->span = *call.operands[0]->span; });
+  expectRefusal("(Call) of 'step': 'fft' is not a kernel", matmul,
+                [](CallT &call, PlanT &) { call.kernel = "fft"; });
+  expectRefusal("it needs the operand `result`", matmul,
+                [](CallT &call, PlanT &) { call.operands.pop_back(); });
+  expectRefusal("lhs has a type that is quantised", matmul,
+                [](CallT &call, PlanT &) { call.operands[0]->type = DType::Q8; });
+  expectRefusal("workspace is not aligned", matmul,
+                [](CallT &call, PlanT &) { *call.workspace = {8, 8, Place::Device}; });
+  expectRefusal("destination is not where the result is", scatter, [](CallT &, PlanT &) {});
+  expectRefusal("workspace is too small", gradient,
+                [](CallT &call, PlanT &) { call.workspace.reset(); });
+  expectRefusal("heads of up to 256", gradient,
+                [](CallT &, PlanT &plan) { plan.target = Target::Cuda; });
 }
 
 TEST(Plan, ADamagedPlanIsRefusedOrStillReadable) {

@@ -73,12 +73,12 @@ TEST_F(Quantized, TheKernelGetsEveryField) {
   addSum(builder);
   const plan::Plan &plan = builder.finish();
   const plan::Sum &sum =
-      *plan.entries()->Get(0)->segments()->Get(0)->ops()->Get(0)->command_as_Sum();
+      *plan.entries()->Get(0)->sections()->Get(0)->ops()->Get(0)->command_as_Sum();
   cpu::CpuDevice device(plan, nullptr, 1, std::nullopt);
   Arena arena(*plan.memory(), device);
   kernels::SumArguments args = Operands(plan, arena, 0).of(sum);
-  EXPECT_THAT(std::tie(args.pieceBits, args.outBits, args.rows, args.columns),
-              testing::FieldsAre(8, 4, 2, 3));
+  EXPECT_THAT(std::tie(args.pieceType, args.outType, args.rows, args.columns),
+              testing::FieldsAre(kernels::kQ8, kernels::kQ4, 2, 3));
   EXPECT_THAT(args.feedback,
               testing::FieldsAre(arena.address<void>(sum.feedback()),
                                  arena.address<kernels::StepState>(sum.state()), 0.5F, 7, true));
@@ -113,7 +113,7 @@ TEST_F(Quantized, AFrozenShardIsLoadedAsTheKernelWouldQuantiseIt) {
                                      .pieceCount = 1,
                                      .elements = shard,
                                      .pieceType = kernels::FloatType::BF16,
-                                     .outBits = 8});
+                                     .outType = kernels::kQ8});
       // Values are compared, since a block of padding may have any scale.
       auto dequantize = [&](const void *pieces) {
         std::vector<float> out(shard);
@@ -121,7 +121,7 @@ TEST_F(Quantized, AFrozenShardIsLoadedAsTheKernelWouldQuantiseIt) {
                                        .out = out.data(),
                                        .pieceCount = 1,
                                        .elements = shard,
-                                       .pieceBits = 8});
+                                       .pieceType = kernels::kQ8});
         return out;
       };
       std::vector<float> loaded = dequantize(arena.address(blocks.storage()));

@@ -40,12 +40,12 @@ PlanBuilder predictedPlan(const std::string &name = "layers.0") {
     op.start = start;
     op.seconds = seconds;
     op.live_bytes = {1024, live};
-    builder.spec.entries.back()->segments.back()->trip_seconds = start + seconds;
+    builder.spec.entries.back()->sections.back()->trip_seconds = start + seconds;
     return op;
   };
   builder.addEntry("step");
-  builder.spec.entries.back()->streams = 3;
-  builder.spec.entries.back()->segments.back()->trips = 3;
+  builder.spec.streams.resize(3);
+  builder.spec.entries.back()->sections.back()->trips = 3;
   predict(builder.collective(CollectiveKind::AllGather, piece, whole, {1, 2}), 0, 0.125, 2048)
       .command.AsCollective()
       ->parameters = {0};
@@ -54,7 +54,7 @@ PlanBuilder predictedPlan(const std::string &name = "layers.0") {
   ClearT clear;
   clear.span = own(piece);
   predict(builder.add(std::move(clear)), 0.125, 0.375, 0);
-  builder.addSegment();
+  builder.addSection();
   predict(builder.copy(piece, whole, 0, 2), 0, 0.5, 0).phase = Phase::Update;
   return builder;
 }
@@ -115,7 +115,7 @@ TEST(Report, TrafficIsCountedForARankAndForANode) {
     PlanBuilder builder(8);
     builder.spec.ranks_per_node = 4;
     builder.addEntry("step");
-    builder.addSegment(3);
+    builder.addSection(3);
     uint64_t source = c.kind == CollectiveKind::AllGather ? 800 / c.group.size() : 800;
     builder.collective(c.kind, builder.allocate(source), builder.allocate(800), c.group);
     json::value figures = dump(builder);
@@ -135,13 +135,14 @@ TEST(Report, LinksAreToldApartAndOptionsShowWhatTheySaved) {
   BucketT &bucket = builder.addBucket({1, 1}, DType::F32);
   Span device = *bucket.storage, host = builder.allocate(kF32, Place::Host);
   bucket.moments = {host, builder.allocate(kF32, Place::Disk), builder.allocate(kF32, Place::Disk)};
+  bucket.moment_types.assign(3, DType::F32);
   builder.addEntry("step");
   builder.collective(CollectiveKind::AllGather, builder.allocate(kQ8), builder.allocate(2 * kQ8),
                      {1, 2}, DType::Q8);
   builder.collective(CollectiveKind::AllToAll, builder.allocate(2 * kQ4), builder.allocate(2 * kQ4),
                      {2, 2}, DType::Q4);
   builder.copy(device, host, 0, 1);
-  builder.addSegment(3);
+  builder.addSection(3);
   builder.copy(bucket.moments[1], host, 0, 1);
   builder.copy({host.offset(), 8, Place::Host}, device, 0, 1);
   const Plan &plan = builder.finish();
@@ -259,7 +260,7 @@ TEST(Report, ThePageHoldsNamesOnlyAsData) {
 TEST(Report, OutputsDoNotGrowWithTheTrips) {
   PlanBuilder builder = predictedPlan();
   auto bytes = [&](int64_t trips) {
-    builder.spec.entries.back()->segments.front()->trips = trips;
+    builder.spec.entries.back()->sections.front()->trips = trips;
     const Plan &plan = builder.finish();
     return report::formatHtml(plan).size() +
            traceOf(plan, {report::predictedTimeline(plan)}).size();
@@ -276,7 +277,7 @@ TEST(Trace, ALoopsTripAppearsOnceAtItsTrueTime) {
                           R"("Clear" 1002 125000 375000)", R"("2 more trips" 1001 500000 1000000)",
                           R"("update" 1001 1500000 500000)", R"("Copy" 1004 1500000 500000)"));
   EXPECT_THAT(events(trace, "M", {"tid", "args"}),
-              testing::Contains(R"(1004 {"name":"host copies"})"));
+              testing::Contains(R"(1004 {"name":"copies in"})"));
   // The peak is at the gather, which is issued before the clear.
   EXPECT_THAT(events(trace, "C", {"ts", "args"}),
               ElementsAre(R"(125000 {"weights":1024,"layers.0":2048})"));
@@ -284,7 +285,7 @@ TEST(Trace, ALoopsTripAppearsOnceAtItsTrueTime) {
 
 TEST(Trace, ATimeThatIsNoNumberIsRefused) {
   PlanBuilder builder = predictedPlan();
-  builder.spec.entries.back()->segments.front()->ops.front()->seconds = NAN;
+  builder.spec.entries.back()->sections.front()->ops.front()->seconds = NAN;
   EXPECT_THAT([&] { report::predictedTimeline(builder.finish()); }, failsWith("compile it again"));
 }
 
@@ -313,7 +314,7 @@ TEST_F(Profiles, AProfileBelongsToItsOpsWhateverIsPredictedOfThem) {
   fs::path path = write("profile", traceOf(plan, {twiceAsSlow(plan)}));
   builder.spec.prediction->step_seconds = 3;
   EXPECT_EQ(report::readProfile(builder.finish(), path).stepSeconds, 4);
-  builder.spec.entries.back()->segments.front()->trips = 4;
+  builder.spec.entries.back()->sections.front()->trips = 4;
   EXPECT_THAT([&] { report::readProfile(builder.finish(), path); }, failsWith("another plan"));
 }
 

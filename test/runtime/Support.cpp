@@ -64,12 +64,21 @@ uint64_t roundUp(uint64_t value, uint64_t unit) { return (value + unit - 1) / un
 PlanBuilder::PlanBuilder(int worldSize) {
   spec.version = kPlanVersion;
   spec.world_size = spec.ranks_per_node = worldSize;
+  setMesh({{AxisKind::Data, worldSize}});
+  spec.streams = {StreamKind::Compute, StreamKind::Collectives, StreamKind::CopiesIn,
+                  StreamKind::CopiesOut, StreamKind::Host};
   spec.model = std::make_unique<ModelT>();
   spec.model->vocabulary = kToyVocabulary;
   spec.memory = std::make_unique<MemoryT>();
   spec.training = std::make_unique<TrainingT>();
   spec.training->micro_batch = spec.training->accumulation = 1;
   spec.training->row_length = kToyRowLength;
+}
+
+void PlanBuilder::setMesh(const std::vector<std::pair<AxisKind, uint32_t>> &axes) {
+  spec.mesh.clear();
+  for (auto [kind, size] : axes)
+    spec.mesh.emplace_back(new AxisT{{}, kind, size});
 }
 
 Span PlanBuilder::allocate(uint64_t bytes, Place place) {
@@ -109,12 +118,11 @@ BucketT &PlanBuilder::addBucket(Group shards, DType type) {
 void PlanBuilder::addEntry(const std::string &name) {
   EntryT &entry = *spec.entries.emplace_back(new EntryT);
   entry.name = name;
-  entry.streams = 3;
-  addSegment();
+  addSection();
 }
 
-void PlanBuilder::addSegment(int64_t trips) {
-  spec.entries.back()->segments.emplace_back(new SegmentT)->trips = trips;
+void PlanBuilder::addSection(int64_t trips) {
+  spec.entries.back()->sections.emplace_back(new SectionT)->trips = trips;
 }
 
 OpT &PlanBuilder::launch(uint32_t kernel, std::vector<Span> buffers, int stream) {
@@ -143,6 +151,25 @@ OpT &PlanBuilder::collective(CollectiveKind kind, Span source, Span destination,
   collective.type = type;
   collective.group = std::make_unique<Group>(group);
   return add(std::move(collective), kCollectiveStream);
+}
+
+CallT &PlanBuilder::call(const kernels::Call &call) {
+  CallT record;
+  record.kernel = call.kernel;
+  for (const kernels::Operand &operand : call.operands) {
+    DType type =
+        *std::ranges::find(EnumValuesDType(), kernels::StoredType(operand.type), storedType);
+    OperandT &added = *record.operands.emplace_back(new OperandT);
+    added.name = operand.name;
+    added.type = type;
+    added.shape = operand.shape;
+    added.span = own(allocate(operand.bytes()));
+  }
+  for (const kernels::Option &option : call.options)
+    record.options.emplace_back(new OptionT{{}, option.name, option.value});
+
+  record.workspace = own(allocate(kernels::findCall(call.kernel)->leastWorkspaceBytes(call)));
+  return *add(std::move(record)).command.AsCall();
 }
 
 void PlanBuilder::save(Span weights) {

@@ -3,6 +3,7 @@
 #ifndef ZEROCC_TEST_RUNTIME_SUPPORT_H
 #define ZEROCC_TEST_RUNTIME_SUPPORT_H
 
+#include "kernels/Call.h"
 #include "runtime/base/Error.h"
 #include "runtime/cpu/Backend.h"
 
@@ -43,22 +44,26 @@ std::string safetensors(const std::vector<Tensor> &tensors);
 
 std::unique_ptr<plan::Span> own(plan::Span span);
 
+/// The streams of a `PlanBuilder`, after stream 0.
+constexpr int kCollectiveStream = 1, kCopyInStream = 2, kCopyOutStream = 3, kHostStream = 4;
+
 /// A valid plan to add to: float32, one row of 4 tokens a micro-batch, and a vocabulary of 100.
 class PlanBuilder {
 public:
   explicit PlanBuilder(int worldSize = 1);
 
+  void setMesh(const std::vector<std::pair<plan::AxisKind, uint32_t>> &axes);
   plan::Span allocate(uint64_t bytes, plan::Place place = plan::Place::Device);
   plan::ParameterT &addParameter(const std::string &name, std::vector<int64_t> shape);
   /// Holds all parameters so far, each aligned to a block.
   plan::BucketT &addBucket(plan::Group shards, plan::DType type = plan::DType::F32);
   void addEntry(const std::string &name);
-  void addSegment(int64_t trips = 1);
+  void addSection(int64_t trips = 1);
 
-  /// Appends to the last segment.
+  /// Appends to the last section.
   template <typename Command>
   plan::OpT &add(Command command, int stream = 0) {
-    auto &op = spec.entries.back()->segments.back()->ops.emplace_back(new plan::OpT);
+    auto &op = spec.entries.back()->sections.back()->ops.emplace_back(new plan::OpT);
     op->command.Set(std::move(command));
     op->stream = stream;
     return *op;
@@ -67,6 +72,8 @@ public:
   plan::OpT &copy(plan::Span source, plan::Span destination, uint64_t stride = 0, int stream = 0);
   plan::OpT &collective(plan::CollectiveKind kind, plan::Span source, plan::Span destination,
                         plan::Group group, plan::DType type = plan::DType::F32);
+  /// Gives each operand and the least workspace memory of their own.
+  plan::CallT &call(const kernels::Call &call);
   void save(plan::Span weights);
   /// Makes stream `then` wait for what stream `first` holds so far.
   void order(int first, int then);
@@ -86,8 +93,9 @@ constexpr int64_t kToyVocabulary = 100, kToyRowLength = 4, kToyRowsPerStep = 6;
 extern const runtime::cpu::GeneratedKernel kToyKernels[];
 
 /// Trains the toy model at stage 3 with AdamW, `kToyRowsPerStep` rows a step. With a `diskPath`,
-/// its state lies on the disk and is updated on the host.
-PlanBuilder toyPlan(int worldSize, const std::string &diskPath = "");
+/// its state lies on the disk and is updated on the host. If fewer than all ranks have rows of
+/// their own, `batchRanks` says how many.
+PlanBuilder toyPlan(int worldSize, const std::string &diskPath = "", int batchRanks = 0);
 
 } // namespace zerocc::test
 

@@ -26,10 +26,10 @@ void lossAndGradient(void *const *buffers, int64_t, int64_t) {
 
 class ToyBuilder : public PlanBuilder {
 public:
-  ToyBuilder(int worldSize, const std::string &diskPath)
+  ToyBuilder(int worldSize, const std::string &diskPath, int batchRanks)
       : PlanBuilder(worldSize), everyone(1, worldSize) {
     spec.training->stage = 3;
-    spec.training->accumulation = trips = kToyRowsPerStep / worldSize;
+    spec.training->accumulation = trips = kToyRowsPerStep / batchRanks;
     spec.model->config = R"({"model_type": "toy", "torch_dtype": "bfloat16"})";
     addParameter("weight", {kToyVocabulary});
     bucket = &addBucket(everyone);
@@ -38,6 +38,7 @@ public:
     Place home = offloads() ? Place::Disk : Place::Device;
     bucket->storage = own(allocate(shardBytes, home));
     bucket->moments = {allocate(shardBytes, home), allocate(shardBytes, home)};
+    bucket->moment_types = {DType::F32, DType::F32};
     weights = allocate(shardBytes * worldSize);
     gradient = allocate(shardBytes * worldSize);
     statistics = allocate(kernels::statisticsWords(worldSize, trips) * sizeof(int64_t));
@@ -78,7 +79,12 @@ private:
 
   Span moved(Span span, Place place) {
     Span result = allocate(span.bytes(), place);
-    copy(span, result, 0, 1);
+    int stream = span.place() == Place::Disk ? kHostStream
+                 : place == Place::Host      ? kCopyOutStream
+                                             : kCopyInStream;
+    order(0, stream);
+    copy(span, result, 0, stream);
+    order(stream, 0);
     return result;
   }
 
@@ -89,15 +95,15 @@ private:
   }
 
   void updateOnHost(UpdateT update) {
-    order(0, 1);
     for (auto *input : {&update.gradient, &update.hyperparameters, &update.decision})
       **input = moved(**input, Place::Host);
     std::vector<std::pair<Span, Span>> stores;
     for (auto *state : {&update.master, &update.first_moment, &update.second_moment})
       **state = stores.emplace_back(moved(**state, Place::Host), **state).first;
-    add(std::move(update), 1).place = Place::Host;
+    order(0, kHostStream);
+    add(std::move(update), kHostStream).place = Place::Host;
     for (auto [staged, home] : stores)
-      copy(staged, home, 0, 1).place = Place::Host;
+      copy(staged, home, 0, kHostStream).place = Place::Host;
   }
 
   void addMicroBatches(Span seed) {
@@ -108,7 +114,7 @@ private:
     begin.statistics = own(statistics);
     add(std::move(begin));
 
-    addSegment(trips);
+    addSection(trips);
     Span row = allocate(kRowBytes), rowTargets = allocate(kRowBytes);
     copy({ids.offset(), kRowBytes, Place::Device}, row, kRowBytes, 2);
     copy({targets.offset(), kRowBytes, Place::Device}, rowTargets, kRowBytes);
@@ -119,7 +125,7 @@ private:
     loss.statistics = own(statistics);
     launch(0, {row, rowTargets, weights, seed, gradient, *loss.sum, *loss.count});
     add(std::move(loss));
-    addSegment();
+    addSection();
   }
 
   void decide(Span state) {
@@ -175,8 +181,8 @@ private:
 
 const runtime::cpu::GeneratedKernel kToyKernels[] = {lossAndGradient};
 
-PlanBuilder toyPlan(int worldSize, const std::string &diskPath) {
-  return ToyBuilder(worldSize, diskPath);
+PlanBuilder toyPlan(int worldSize, const std::string &diskPath, int batchRanks) {
+  return ToyBuilder(worldSize, diskPath, batchRanks > 0 ? batchRanks : worldSize);
 }
 
 } // namespace zerocc::test

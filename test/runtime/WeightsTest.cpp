@@ -203,7 +203,7 @@ TEST_F(Weights, AnAdapterIsLoadedAndSavedAlone) {
   fs::create_directory(folder / "out");
   ModelWriter writer(plan, folder / "out", "");
   writer.begin();
-  writer.save(*plan.entries()->Get(0)->segments()->Get(0)->ops()->Get(0)->command_as_Save(), arena);
+  writer.save(*plan.entries()->Get(0)->sections()->Get(0)->ops()->Get(0)->command_as_Save(), arena);
   EXPECT_FALSE(fs::exists(folder / "out/adapter_model.safetensors"));
   writer.commit();
 

@@ -162,25 +162,26 @@ json::object timeMemory(cpu::Workspace &workspace, FloatType type) {
   auto timeSum = [&](const char *name, SumArguments args, int64_t pieces = 1) {
     args.pieceCount = pieces;
     args.elements = kElements / pieces;
-    args.pieceType = args.addendType = args.outType = type;
-    auto width = [&](int bits) {
-      return bits ? 1.0 * quantizedBlockBytes(bits) / kBlockElements : 1.0 * byteWidth(type);
-    };
-    double perSum = width(args.outBits) + (args.addend ? width(0) : 0) +
-                    (args.feedback.error ? 2 * width(8) : 0);
+    args.addendType = type;
+    for (StoredType *stored : {&args.pieceType, &args.outType})
+      *stored = stored->isQuantized() ? *stored : type;
+
+    auto width = [](StoredType stored) { return 1.0 * stored.blockBytes() / stored.blockElements; };
+    double perSum = width(args.outType) + (args.addend ? width(type) : 0) +
+                    (args.feedback.error ? 2 * width(kQ8) : 0);
     result[fmt::format("{}_to_memcpy", name)] =
-        ratio(args, width(args.pieceBits) + perSum / pieces);
+        ratio(args, width(args.pieceType) + perSum / pieces);
   };
   void *in = gradient.data(), *out = copy.data(), *blocks = first.data(), *more = second.data();
   timeSum("sum", {.pieces = in, .addend = out, .out = out});
-  timeSum("quantize_q8", {.pieces = in, .out = more, .outBits = 8});
-  timeSum("dequantize_q8", {.pieces = more, .out = out, .pieceBits = 8});
-  SumArguments firstHop = {.pieces = in, .out = blocks, .outBits = 4, .rows = 4, .columns = 8};
+  timeSum("quantize_q8", {.pieces = in, .out = more, .outType = kQ8});
+  timeSum("dequantize_q8", {.pieces = more, .out = out, .pieceType = kQ8});
+  SumArguments firstHop = {.pieces = in, .out = blocks, .outType = kQ4, .rows = 4, .columns = 8};
   timeSum("quantize_q4", firstHop);
   firstHop.feedback = {.error = more, .beta = 0.8F};
   timeSum("quantize_q4_feedback", firstHop);
-  timeSum("requantize_q4", {.pieces = blocks, .out = more, .pieceBits = 4, .outBits = 4}, 8);
-  timeSum("dequantize_add_q4", {.pieces = blocks, .addend = out, .out = out, .pieceBits = 4}, 4);
+  timeSum("requantize_q4", {.pieces = blocks, .out = more, .pieceType = kQ4, .outType = kQ4}, 8);
+  timeSum("dequantize_add_q4", {.pieces = blocks, .addend = out, .out = out, .pieceType = kQ4}, 4);
   return result;
 }
 

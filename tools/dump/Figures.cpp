@@ -1,5 +1,6 @@
 #include "tools/dump/Figures.h"
 
+#include "runtime/formats/Mesh.h"
 #include "runtime/profile/Wording.h"
 
 #include <fmt/format.h>
@@ -20,9 +21,8 @@ bool hasPrediction(const plan::Plan &plan) {
 }
 
 double predictedTokensPerSecond(const plan::Plan &plan) {
-  const plan::Training &training = *plan.training();
-  return training.micro_batch() * training.accumulation() * training.row_length() *
-         plan.world_size() / plan.prediction()->step_seconds();
+  return plan::globalBatchRows(plan) * plan.training()->row_length() /
+         plan.prediction()->step_seconds();
 }
 
 double predictedMfu(const plan::Plan &plan) {

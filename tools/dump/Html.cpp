@@ -64,12 +64,15 @@ std::string forScriptElement(std::string_view jsonText) {
 std::string formatHtml(const plan::Plan &plan, const Timeline *measured) {
   Summary summary = summarize(plan);
   Timeline predicted = predictedTimeline(plan);
-  json::array timelines, streams, memoryKinds;
+  json::array timelines, streams, collectiveAxes, memoryKinds;
   timelines.push_back(listTimes(plan, predicted));
   if (measured != nullptr)
     timelines.push_back(listTimes(plan, *measured));
   for (int stream = 0; stream < plan::streamCount(plan); ++stream)
-    streams.emplace_back(streamName(stream));
+    streams.push_back(json::object{{"name", streamName(plan, stream)},
+                                   {"kind", EnumNameStreamKind(plan::streamKind(plan, stream))}});
+  for (const CollectiveUse &use : summary.collectives)
+    collectiveAxes.emplace_back(axisNames(use.axes));
   for (const flatbuffers::String *kind : plan::items(plan.memory()->kinds()))
     memoryKinds.emplace_back(plan::text(kind));
 
@@ -81,6 +84,7 @@ std::string formatHtml(const plan::Plan &plan, const Timeline *measured) {
                     {"headlines", listFigures(headlines)},
                     {"traffic", describeTraffic(summary)},
                     {"streams", std::move(streams)},
+                    {"collectiveAxes", std::move(collectiveAxes)},
                     {"memoryKinds", std::move(memoryKinds)},
                     {"loops", listLoops(predicted)},
                     {"timelines", std::move(timelines)}};

@@ -58,7 +58,7 @@ json::array listSavings(const Summary &summary) {
 
 json::array listCollectives(const Summary &summary) {
   json::array collectives;
-  for (const CollectiveUse &use : summary.collectives)
+  for (const CollectiveUse &use : summary.collectives) {
     collectives.push_back(
         json::object{{"kind", kindName(use.kind)},
                      {"phase", phaseName(use.phase)},
@@ -67,6 +67,9 @@ json::array listCollectives(const Summary &summary) {
                      {"sent_bytes", use.sentBytes},
                      {"runs_per_step", use.runs},
                      {"tensors", json::array(use.tensors.begin(), use.tensors.end())}});
+    if (!use.activation.empty())
+      collectives.back().as_object()["activation"] = use.activation;
+  }
   return collectives;
 }
 

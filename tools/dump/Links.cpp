@@ -83,10 +83,11 @@ NodeTraffic nodeTrafficIf(const plan::Plan &plan, const std::function<void(Shape
 
 /// The size in the training type of what takes `bytes` in `type`, if that is quantised.
 uint64_t unquantized(const plan::Plan &plan, plan::DType type, uint64_t bytes) {
-  if (plan::quantizedBits(type) == 0)
+  if (!plan::isQuantized(type))
     return bytes;
-  uint64_t blocks = bytes / plan::bytesFor(type, kernels::kBlockElements);
-  return blocks * plan::bytesFor(plan.training()->type(), kernels::kBlockElements);
+  kernels::StoredType stored = plan::storedType(type);
+  uint64_t blocks = bytes / stored.blockBytes();
+  return blocks * plan::bytesFor(plan.training()->type(), stored.blockElements);
 }
 
 void addTrafficSavings(std::vector<Saving> &list, const plan::Plan &plan) {
@@ -132,10 +133,10 @@ void addMemorySavings(std::vector<Saving> &list, const plan::Plan &plan) {
 
 std::vector<std::pair<const plan::Op *, int64_t>> opsOf(const plan::Entry *entry) {
   std::vector<std::pair<const plan::Op *, int64_t>> ops;
-  for (const plan::Segment *segment : plan::items(entry ? entry->segments() : nullptr))
-    for (const plan::Op *op : plan::items(segment->ops()))
-      if (segment->trips() > 0)
-        ops.emplace_back(op, segment->trips());
+  for (const plan::Section *section : plan::items(entry ? entry->sections() : nullptr))
+    for (const plan::Op *op : plan::items(section->ops()))
+      if (section->trips() > 0)
+        ops.emplace_back(op, section->trips());
   return ops;
 }
 

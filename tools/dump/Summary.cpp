@@ -1,5 +1,7 @@
 #include "tools/dump/Summary.h"
 
+#include "runtime/formats/Mesh.h"
+
 namespace zerocc::report {
 namespace {
 
@@ -38,18 +40,28 @@ std::vector<CollectiveUse> collectives(const plan::Plan &plan, const plan::Entry
   int rank = busiestRank(plan, step);
   std::vector<CollectiveUse> uses;
   for (auto [op, runs] : opsOf(step)) {
+    plan::Group group(1, plan.world_size());
     if (const plan::Collective *collective = op->command_as_Collective()) {
-      uint32_t size = plan::groupOrAlone(collective->group()).size();
-      uses.push_back({collective->kind(), op->phase(), collective->type(), size,
-                      plan::sentBytes(collective->kind(), plan::wholeBytes(*collective), size),
-                      runs, names(collective->parameters())});
+      group = plan::groupOrAlone(collective->group());
+      uses.push_back(
+          {collective->kind(), op->phase(), collective->type(), group.size(),
+           plan::sentBytes(collective->kind(), plan::wholeBytes(*collective), group.size()), runs,
+           names(collective->parameters())});
     } else if (const plan::Exchange *exchange = op->command_as_Exchange()) {
       uint64_t sent = 0;
       for (const plan::Transfer *transfer : plan::items(exchange->transfers()))
         sent += sentBy(rank, *transfer);
-      uses.push_back({CollectiveKind::AllToAll, op->phase(), exchange->type(), plan.world_size(),
-                      sent, runs, names(exchange->parameters())});
+      uses.push_back({CollectiveKind::AllToAll, op->phase(), exchange->type(), group.size(), sent,
+                      runs, names(exchange->parameters())});
+    } else {
+      continue;
     }
+
+    CollectiveUse &use = uses.back();
+    use.axes = plan::axesOf(plan, group);
+    // What the update sends without parameters is the step's statistics.
+    if (use.tensors.empty() && use.phase != plan::Phase::Update)
+      use.activation = plan::text(op->name());
   }
   return uses;
 }

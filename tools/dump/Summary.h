@@ -16,7 +16,12 @@ struct CollectiveUse {
   /// By the rank that sends most in the whole step.
   uint64_t sentBytes;
   int64_t runs;
+  /// The parameters that it carries.
   std::vector<std::string_view> tensors;
+  /// The op's name, if it carries no parameter.
+  std::string_view activation = {};
+  /// Those that its group spans.
+  std::vector<plan::AxisKind> axes = {};
 };
 
 struct RowLength {

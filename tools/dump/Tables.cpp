@@ -39,6 +39,19 @@ std::string commonName(const std::set<std::string_view> &names) {
   return shared ? pattern : familyOf(pattern);
 }
 
+/// The parameters that a collective carries, or else its activation.
+std::vector<std::string_view> namesOf(const CollectiveUse &use) {
+  return use.activation.empty() ? use.tensors : std::vector{use.activation};
+}
+
+/// The size of a group tells all if it spans only nodes and data ranks.
+std::string axesNote(const CollectiveUse &use) {
+  bool isPlain = std::ranges::all_of(use.axes, [](plan::AxisKind axis) {
+    return axis == plan::AxisKind::Node || axis == plan::AxisKind::Data;
+  });
+  return isPlain ? "" : fmt::format(", over {}", axisNames(use.axes));
+}
+
 /// Collectives of one kind whose first tensors are of one family.
 struct FoldedRow {
   const CollectiveUse *first;
@@ -67,14 +80,15 @@ std::vector<FoldedRow> fold(const std::vector<CollectiveUse> &uses) {
            size_t>
       indices;
   for (const CollectiveUse &use : uses) {
-    std::string family = use.tensors.empty() ? "" : familyOf(use.tensors.front());
+    std::vector<std::string_view> names = namesOf(use);
+    std::string family = (names.empty() ? "" : familyOf(names.front())) + axesNote(use);
     auto [found, isNew] =
         indices.try_emplace({use.phase, use.kind, use.type, use.groupSize, family}, rows.size());
     FoldedRow &row = isNew ? rows.emplace_back(FoldedRow{.first = &use}) : rows[found->second];
     row.runs += use.runs;
     row.largest = std::max(row.largest, use.sentBytes);
     row.total += use.runs * use.sentBytes;
-    for (std::string_view tensor : use.tensors)
+    for (std::string_view tensor : names)
       row.families[familyOf(tensor)].insert(tensor);
   }
   return rows;
@@ -136,7 +150,8 @@ std::string formatCollectives(const Summary &summary) {
   for (const FoldedRow &row : fold(summary.collectives))
     text += fmt::format(kRow, phaseName(row.first->phase), kindName(row.first->kind),
                         plan::typeName(row.first->type), row.first->groupSize, row.runs,
-                        formatBytes(row.largest), formatBytes(row.total), row.tensors());
+                        formatBytes(row.largest), formatBytes(row.total),
+                        row.tensors() + axesNote(*row.first));
   return text;
 }
 

@@ -43,17 +43,18 @@ struct VectorThread : OneThread {
 };
 
 /// The processor does not foresee several slow streams of small blocks.
-ZEROCC_INLINE void prefetchBlock(const void *blocks, int bits, int64_t block) {
+ZEROCC_INLINE void prefetchBlock(const void *blocks, int64_t bytes, int64_t block) {
   constexpr int64_t kBlocksAhead = 8, kLineBytes = 64;
-  int64_t bytes = quantizedBlockBytes(bits);
   for (int64_t byte = 0; byte < bytes; byte += kLineBytes)
     __builtin_prefetch(static_cast<const char *>(blocks) + (block + kBlocksAhead) * bytes + byte);
 }
 
 inline void sumQuantized(SumArguments args, int64_t begin, int64_t end) {
+  int64_t quantizedPieces = args.pieceType.isQuantized() ? args.pieceCount : 0;
+  int64_t blockBytes = args.pieceType.blockBytes();
   for (int64_t block = begin / kBlockElements; block < end / kBlockElements; ++block) {
-    for (int64_t piece = 0; args.pieceBits && piece < args.pieceCount; ++piece)
-      prefetchBlock(args.pieces, args.pieceBits, piece * (args.elements / kBlockElements) + block);
+    for (int64_t piece = 0; piece < quantizedPieces; ++piece)
+      prefetchBlock(args.pieces, blockBytes, piece * (args.elements / kBlockElements) + block);
     sumQuantizedBlocks<VectorThread>(args, block);
   }
 }
@@ -63,8 +64,8 @@ ZEROCC_INLINE void sumVector(const SumArguments &args, int64_t index, int64_t co
   Floats total = args.addend ? loadAs(args.addend, args.addendType, index, count) : -0.0F;
 #pragma nounroll
   for (int64_t piece = 0; piece < args.pieceCount; ++piece)
-    total += loadAs(args.pieces, args.pieceType, piece * args.elements + index, count);
-  storeAs(args.out, args.outType, index, total, count);
+    total += loadAs(args.pieces, args.pieceType.asFloat(), piece * args.elements + index, count);
+  storeAs(args.out, args.outType.asFloat(), index, total, count);
 }
 
 template <FloatType Piece, FloatType Addend, FloatType Out>
@@ -84,9 +85,9 @@ inline void sum(const SumArguments &args, int64_t begin, int64_t end) {
   if (isQuantized(args))
     return sumQuantized(args, begin, end);
   int64_t rest = (end - begin) % kLanes;
-  withConstant(args.pieceType, [&](auto piece) {
+  withConstant(args.pieceType.asFloat(), [&](auto piece) {
     withConstant(args.addendType, [&](auto addend) {
-      withConstant(args.outType, [&](auto out) {
+      withConstant(args.outType.asFloat(), [&](auto out) {
         sumWholeVectors<piece.value, addend.value, out.value>(args, begin, end - rest);
       });
     });

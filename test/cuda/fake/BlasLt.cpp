@@ -191,7 +191,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
   bool shapesAgree = a.columns == b.rows && a.rows == d.rows && b.columns == d.columns &&
                      c.rows == d.rows && c.columns == d.columns && a.batch == d.batch &&
                      b.batch == d.batch && c.batch == d.batch;
-  bool demandsMet = workspace &&
+  bool demandsMet = (workspace || workspaceBytes == 0) &&
                     workspaceBytes >= demand(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) &&
                     a.isAligned(dataA, demand(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES)) &&
                     b.isAligned(dataB, demand(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES)) &&

@@ -44,6 +44,7 @@ struct Machine {
   char loadedImage = 0; // its first byte
   std::vector<std::pair<cudaStream_t, cudaEvent_t>> records, waits;
   std::vector<HostCall> hostCalls;
+  std::vector<int> priorities; // of each stream, in the order of their making
   std::map<const void *, size_t> sharedLimits;
 };
 

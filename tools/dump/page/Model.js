@@ -5,8 +5,10 @@ const { dump, view } = JSON.parse(document.getElementById("data").textContent);
 const OP_COLORS = {
   forward: "#3f7fdc", backward: "#24468f", update: "#7d8aa3",
   all_gather: "#1fa588", reduce_scatter: "#e9a23b", all_reduce: "#9560cf", all_to_all: "#d9659f",
-  "host copy": "#8c6d46", "compute waits": "#e0443e",
+  "host copy": "#8c6d46", "host work": "#5d8a3a", "compute waits": "#e0443e",
 };
+/** On other kinds of stream an op takes the colour of its phase. */
+const STREAM_GROUPS = { CopiesIn: "host copy", CopiesOut: "host copy", Host: "host work" };
 const MEMORY_COLORS = [
   "#35507f", "#5f83bd", "#a3bde3", "#e9a23b", "#1fa588", "#9fd8c4", "#b99adf", "#c3c9d4", "#d9659f", "#8c6d46",
 ];
@@ -24,7 +26,10 @@ const formatBytes = (bytes) => formatAmount(bytes, 1024, ["B", "KiB", "MiB", "Gi
 
 /** Each op has a slice in every timeline. A loop is as wide as its longest trip in any. */
 function layOutLoops() {
-  const uses = dump.collectives.values();
+  // A collective of no parameter goes by the name of its activation.
+  const uses = dump.collectives.map((use, index) => ({
+    ...use, tensors: use.activation ? [use.activation] : use.tensors, axes: view.collectiveAxes[index],
+  })).values();
   let start = 0;
   return view.loops.map(({ title, trips, ops }, index) => {
     const timings = view.timelines.map((timeline) => timeline.loops[index]);
@@ -33,7 +38,7 @@ function layOutLoops() {
     loop.ops = ops.map(([stream, kind, phase, layer, detail, live], position) => {
       const communicates = /^(All|ReduceScatter|Exchange)/.test(kind);
       const op = { loop, stream, kind, phase, layer, detail, live, use: communicates && uses.next().value };
-      const group = op.use ? op.use.kind : stream > 1 ? "host copy" : phase;
+      const group = op.use ? op.use.kind : STREAM_GROUPS[view.streams[stream].kind] ?? phase;
       op.slices = timings.map((timing) => {
         const [offset, duration] = timing.ops[position];
         return { op, group, start: start + offset, end: start + offset + duration };
@@ -60,7 +65,7 @@ function waitsOf(loop, timeline) {
 
 /** For each timeline, its lanes: slices in order of time. */
 const lanesByTimeline = view.timelines.map((_, timeline) => {
-  const lanes = view.streams.map((name, stream) => ({
+  const lanes = view.streams.map(({ name }, stream) => ({
     name, slices: allOps.filter((op) => op.stream === stream).map((op) => op.slices[timeline]),
   }));
   lanes.splice(1, 0, { name: "waits", thin: true, slices: loops.flatMap((loop) => waitsOf(loop, timeline)) });

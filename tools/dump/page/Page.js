@@ -75,14 +75,15 @@ const durationOf = (slice) => formatTime(slice.end - slice.start);
 
 function showCollectives() {
   const all = allOps.filter((op) => op.use).map((op) => {
-    const { phase, kind, dtype, tensors } = op.use;
-    return { op, ...op.use, text: [phase, kind, dtype, ...tensors].join(" ").toLowerCase() };
+    const { phase, kind, dtype, axes, tensors } = op.use;
+    return { op, ...op.use, text: [phase, kind, dtype, axes, ...tensors].join(" ").toLowerCase() };
   });
   const columns = [
     ["phase", "", (use) => use.phase],
     ["kind", "", (use) => swatch(OP_COLORS[use.kind], use.kind)],
     ["type", "", (use) => use.dtype],
     ["ranks", "number", (use) => formatCount(use.group_size)],
+    ["axes", "", (use) => use.axes],
     ["runs", "number", (use) => formatCount(use.runs_per_step)],
     ["sent a run", "number", (use) => formatBytes(use.sent_bytes)],
     ...timelineNames.map((name, timeline) => [name, "number", (use) => durationOf(use.op.slices[timeline])]),

@@ -1,0 +1,137 @@
+// output = dropout(softmax(scale * query * key')) * value, without storing the scores.
+// Tensors are rows x length x heads x head size.
+
+#ifndef ZEROCC_KERNELS_CALLS_ATTENTION_H
+#define ZEROCC_KERNELS_CALLS_ATTENTION_H
+
+#include "kernels/Call.h"
+#include "kernels/CudaLimits.h"
+#include "kernels/Error.h"
+
+#include <algorithm>
+
+namespace zerocc::kernels {
+
+/// Its gradient takes the same operands and options, and so builds on this class.
+class AttentionCall : public CallDefinition {
+public:
+  AttentionCall()
+      : AttentionCall({{"query"}, {"key"}, {"value"}},
+                      {{"output"}, {"log_sum_exp", Accepts::Float32}}) {}
+
+  static AttentionArguments arguments(const Call &call) {
+    const Operand &query = call["query"], &key = call["key"];
+    return {.q = query.address,
+            .k = key.address,
+            .v = call.address("value"),
+            .segments = call.address<int32_t>("segments"),
+            .rowKeys = call.address<uint32_t>("keys"),
+            .out = call.address("output"),
+            .logSumExp = call.address<float>("log_sum_exp"),
+            .batch = query.shape[0],
+            .queryLength = query.shape[1],
+            .keyLength = key.shape[1],
+            .heads = query.shape[2],
+            .kvHeads = key.shape[2],
+            .headSize = query.shape[3],
+            .type = floatType(query.type),
+            .scale = static_cast<float>(call.real("scale")),
+            .causal = call.flag("causal"),
+            .window = call.integer("window"),
+            .dropout = static_cast<float>(call.real("dropout")),
+            .salt = static_cast<uint32_t>(call.integer("salt"))};
+  }
+
+  /// Two products, each with a multiplication and an addition for every key that a query sees.
+  Work work(const Call &call) const override {
+    AttentionArguments args = arguments(call);
+    double keys = std::max<int64_t>(args.keyLength, 1);
+    double window = args.window > 0 ? std::min<double>(args.window, keys) : keys;
+    double meanKeysSeen = args.causal ? window - window * (window - 1) / (2 * keys) : keys;
+
+    return {.kind = WorkKind::Attention,
+            .flops = productsOverForward() * 4 * meanKeysSeen * call["query"].elements(),
+            .bytes = call.operandBytes(),
+            .half = args.type != FloatType::F32};
+  }
+
+  /// cuDNN's forward pass keeps nothing that grows with the problem.
+  int64_t workspaceBytes(const Call &call, Target target) const override {
+    return mayRunOnCudnn(call, target) ? cuda::kLeastLibraryWorkspaceBytes : 0;
+  }
+
+  std::string describe(const Call &call) const override {
+    AttentionArguments args = arguments(call);
+    return formatted("{}x {} heads, {} by {}, size {} {}", args.batch, args.heads, args.queryLength,
+                     args.keyLength, args.headSize, typeName(call["query"].type));
+  }
+
+  /// Only the tensors with a head size count: no mask and no statistics.
+  Work reportedWork(const Call &call) const override {
+    Work reported;
+    for (const Operand &operand : call.operands)
+      if (operand.shape.size() == 4)
+        reported.bytes += static_cast<double>(operand.bytes());
+    return reported;
+  }
+
+protected:
+  /// The masks follow `tensors` among the inputs.
+  AttentionCall(std::vector<OperandRule> tensors, std::vector<OperandRule> outputs)
+      : CallDefinition({.inputs = withMasks(std::move(tensors)),
+                        .outputs = std::move(outputs),
+                        .options = {{.name = "scale", .kind = OptionKind::Real, .required = true},
+                                    {"causal"},
+                                    {"window", OptionKind::Integer},
+                                    {"dropout", OptionKind::Real},
+                                    {"salt", OptionKind::Integer}}}) {}
+
+  static bool mayRunOnCudnn(const Call &call, Target target) {
+    return target == Target::Cuda && !cuda::whyNotFused(arguments(call), call.find("segments"));
+  }
+
+  Refusal checkShapes(const Call &call) const override {
+    const Shape &query = call["query"].shape, &key = call["key"].shape;
+    if (query.size() != 4 || key.size() != 4 || query[0] != key[0] || query[3] != key[3])
+      return "needs rows x length x heads x size, with equal rows and sizes";
+    int64_t rows = query[0], length = query[1], heads = query[2];
+
+    if (key[2] == 0 || heads % key[2] != 0)
+      return "needs a number of key heads that divides the query's";
+    if (call["query"].type != call["key"].type)
+      return "needs `query` and `key` of one element type";
+    if (!haveSameType(call["value"], call["key"]) || !haveSameType(call["output"], call["query"]))
+      return "needs a `value` of the key's type and an `output` of the query's";
+    if (call["log_sum_exp"].shape != Shape{rows, heads, length})
+      return "needs a log_sum_exp of rows x heads x length";
+
+    const Operand *segments = call.find("segments"), *keys = call.find("keys");
+    if (segments && (segments->shape != Shape{rows, length} || length != key[1]))
+      return "needs segments of rows x length, for queries and keys alike";
+    if (call.integer("window") < 0)
+      return "needs a window that is positive, or 0 for none";
+
+    auto dropout = static_cast<float>(call.real("dropout"));
+    if (dropout != 0 && !(keys && keys->shape == Shape{rows, 2}))
+      return "needs keys of rows x 2 for dropout";
+    return dropout >= 0 && dropout < 1 ? "" : "needs a dropout rate in [0, 1)";
+  }
+
+private:
+  static std::vector<OperandRule> withMasks(std::vector<OperandRule> inputs) {
+    for (const char *mask : {"segments", "keys"})
+      inputs.push_back({.name = mask, .types = Accepts::Int32, .optional = true});
+    return inputs;
+  }
+
+  /// How many products it takes for each one of the forward pass.
+  virtual double productsOverForward() const { return 1; }
+
+  Refusal checkCudaLimits(const Call &call) const override {
+    return cuda::whyNoAttentionKernel(arguments(call));
+  }
+};
+
+} // namespace zerocc::kernels
+
+#endif // ZEROCC_KERNELS_CALLS_ATTENTION_H

@@ -1,0 +1,73 @@
+// The gradients of attention's query, key and value, from that of its output.
+
+#ifndef ZEROCC_KERNELS_CALLS_ATTENTIONGRAD_H
+#define ZEROCC_KERNELS_CALLS_ATTENTIONGRAD_H
+
+#include "kernels/calls/Attention.h"
+
+namespace zerocc::kernels {
+
+class AttentionGradCall final : public AttentionCall {
+public:
+  AttentionGradCall()
+      : AttentionCall({{"query"},
+                       {"key"},
+                       {"value"},
+                       {"output"},
+                       {"log_sum_exp", Accepts::Float32},
+                       {"d_output"}},
+                      {{"d_query"}, {"d_key"}, {"d_value"}}) {}
+
+  static AttentionGradArguments gradArguments(const Call &call) {
+    return {.forward = arguments(call),
+            .dOut = call.address("d_output"),
+            .dq = call.address("d_query"),
+            .dk = call.address("d_key"),
+            .dv = call.address("d_value"),
+            .delta = static_cast<float *>(call.workspace.address)};
+  }
+
+  /// Our own kernels keep `delta` there: a float32 for each query.
+  int64_t leastWorkspaceBytes(const Call &call) const override {
+    return call["log_sum_exp"].bytes();
+  }
+
+  /// Either cuDNN runs or our kernels do, so they share it.
+  int64_t workspaceBytes(const Call &call, Target target) const override {
+    int64_t least = leastWorkspaceBytes(call);
+    return mayRunOnCudnn(call, target) ? std::max(least, cudnnBytes(arguments(call))) : least;
+  }
+
+private:
+  /// An estimate, since cuDNN tells only on a GPU. If it wants more, it gets a few heads at a time.
+  static int64_t cudnnBytes(const AttentionArguments &args) {
+    auto padded = [](int64_t size, int64_t tile) { return (size + tile - 1) / tile * tile * 1.0; };
+    double queries = padded(args.queryLength, 128), keys = padded(args.keyLength, 128);
+
+    // It sums all three gradients in float32, for every query head.
+    double gradients = (queries + 2 * keys) * padded(args.headSize, 64) * args.heads * args.batch;
+    // Its deterministic kernels may store the scores, and take no less than a key head at a time.
+    int64_t headsPerKeyHead = args.heads / args.kvHeads;
+    double scores = queries * keys * headsPerKeyHead;
+
+    return cuda::libraryWorkspace(sizeof(float) * (gradients + scores),
+                                  cuda::kMaxAttentionWorkspaceBytes);
+  }
+
+  /// It computes the scores again, and then four gradients.
+  double productsOverForward() const override { return 2.5; }
+
+  Refusal checkShapes(const Call &call) const override {
+    if (Refusal refusal = AttentionCall::checkShapes(call); !refusal.empty())
+      return refusal;
+
+    for (std::string name : {"output", "query", "key", "value"})
+      if (!haveSameType(call["d_" + name], call[name]))
+        return formatted("needs a `d_{0}` of the type of `{0}`", name);
+    return {};
+  }
+};
+
+} // namespace zerocc::kernels
+
+#endif // ZEROCC_KERNELS_CALLS_ATTENTIONGRAD_H
