@@ -1,6 +1,7 @@
 #include "runtime/cuda/Machine.h"
 
 #include "kernels/cuda/Api.h"
+#include "runtime/base/Error.h"
 
 #include <fmt/format.h>
 

@@ -209,7 +209,7 @@ private:
   void saveBucket(const plan::Op &op) try {
     if (exportProblem.empty() && (op.rank() >= 0 || rank == 0))
       writer->save(*op.command_as_Save(), arena);
-  } catch (const Error &error) {
+  } catch (const std::runtime_error &error) {
     exportProblem = error.what();
   }
 
