@@ -2,7 +2,7 @@
 // `graph.attention`.
 
 #include "dialects/graph/TensorBuilder.h"
-#include "kernels/cuda/Launches.h"
+#include "kernels/CudaLimits.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/graph/Head.h"

@@ -16,10 +16,13 @@ LAYERS = {
     "llvm":                            "",
     "mlir":                            "llvm",
 
-    "kernels":                         "runtime/base",
+    "kernels":                         "",
+    "kernels/calls":                   "kernels",
     "kernels/cpu":                     "kernels",
     "kernels/cpu/vector":              "kernels/cpu",
+    "kernels/cpu/calls":               "kernels/cpu kernels/calls",
     "kernels/cuda":                    "kernels",
+    "kernels/cuda/calls":              "kernels/cuda kernels/calls",
 
     # All that the compiler sees of the runtime.
     "runtime/base":                    "",
@@ -42,12 +45,13 @@ LAYERS = {
 
     "dialects":                        "mlir runtime/formats",
     "dialects/graph":                  "dialects",
+    "dialects/graph/calls":            "dialects/graph",
     "dialects/zero":                   "dialects/graph",
     "dialects/sched":                  "dialects/zero",
 
     # The planner is plain C++. `passes` itself holds what the passes share.
     "passes/planner":                  "runtime/formats",
-    "passes":                          "passes/planner dialects/sched kernels/cuda",
+    "passes":                          "passes/planner dialects/sched",
     "passes/graph":                    "passes",
     "passes/sched":                    "passes",
     "passes/zero":                     "passes/graph passes/sched",
