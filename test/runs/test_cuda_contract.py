@@ -140,7 +140,8 @@ def test_channels_shrink_with_the_peers_unless_the_user_chose_them(job, monkeypa
 def test_graphs_change_nothing_that_a_stream_runs(job, plan, replayed):
     eager = record(job, plan, cuda_graphs="false")
     check(eager.ranks)
-    assert eager.summary == replayed.summary
+    # Each run notes when it saved its files.
+    assert eager.summary | {"model_files": None} == replayed.summary | {"model_files": None}
     for plain, graphed in zip(eager.ranks, replayed.ranks, strict=True):
         assert not named(plain, "cudaStreamBeginCapture")
         assert len(named(graphed, "cudaGraphInstantiate")) == 3  # before the loop, the loop, and after it
