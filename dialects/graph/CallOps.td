@@ -39,6 +39,40 @@ def Graph_MatmulOp : Graph_CallOp<"matmul",
   let assemblyFormat = !strconcat("$lhs `,` $rhs (`plus` $addend^)?", Signature);
 }
 
+def Graph_GroupedMatmulOp : Graph_CallOp<"grouped_matmul",
+    (ins Graph_Floats:$lhs, Graph_Floats:$rhs, Graph_Indices:$sizes, Optional<Graph_Floats>:$addend),
+    (ins UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs),
+    (outs Graph_Floats:$result),
+    [Derivative]> {
+  let summary = "Multiplies each group of rows by a matrix of its own, and adds an addend";
+  let description = [{
+    The rows of `lhs` are sorted by group, as a mixture of experts sorts its tokens. The first
+    `sizes[0]` rows are group 0, the next `sizes[1]` are group 1, and so on. `rhs` is a stack with a
+    matrix for each group. Products are summed in float32 and rounded once.
+
+    ```mlir
+    %y = graph.grouped_matmul %x, %experts groups %sizes {transpose_rhs}
+        : (tensor<64x8xf32>, tensor<4x16x8xf32>, tensor<4xi32>) -> tensor<64x16xf32>
+    ```
+
+    With `transpose_lhs`, `rhs` is rows in the same groups, and the result is the stack: each group's
+    rows of `lhs`, transposed, times its rows of `rhs`. That is the gradient of a stack of weights.
+
+    The sizes are data, and any are allowed. A negative one counts as 0, and no group goes past the
+    last row. The product is zero for a row that is in no group, and for the matrix of an empty
+    group, whatever the operands hold there. Only the CPU has a kernel.
+
+    Constraints:
+    - C1: `lhs` is rows x k, and `sizes` has one axis.
+    - C2: `rhs` is groups x k x n after transposing, and the result is rows x n.
+    - C3: with `transpose_lhs`, `rhs` is rows x n and not transposed, and the result is
+      groups x k x n.
+    - C4: `lhs` and `rhs` have one element type, and the result has that or is float32.
+    - C5: `addend` has the result's type.
+  }];
+  let assemblyFormat = !strconcat("$lhs `,` $rhs `groups` $sizes (`plus` $addend^)?", Signature);
+}
+
 def Graph_ScatterAddOp : Graph_CallOp<"scatter_add",
     (ins Graph_F32s:$destination, Graph_Indices:$indices, Graph_Floats:$updates),
     (ins),

@@ -1,0 +1,141 @@
+// A product for each group of rows, where the groups' sizes are known only when it runs.
+//
+//   result[rows of g] = lhs[rows of g] * rhs[g] + addend[rows of g], or with `transpose_lhs`
+//   result[g] = lhs[rows of g]' * rhs[rows of g] + addend[g]
+
+#ifndef ZEROCC_KERNELS_CALLS_GROUPEDMATMUL_H
+#define ZEROCC_KERNELS_CALLS_GROUPEDMATMUL_H
+
+#include "kernels/Call.h"
+#include "kernels/Error.h"
+
+#include <algorithm>
+
+namespace zerocc::kernels {
+
+/// `lhs` is rows x k, each matrix of the stack is k x n, and the other rows are n wide.
+struct GroupedMatmulArguments {
+  const void *lhs, *rhs, *addend;
+  const int32_t *sizes;
+  void *result;
+  int64_t groups, rows, k, n;
+  bool transposeLhs, transposeRhs;
+  FloatType inputType, outputType;
+};
+
+class GroupedMatmulCall final : public CallDefinition {
+public:
+  /// The kernel takes a group in pieces of at most `kMostRows`, each padded to a multiple of
+  /// `kRowMultiple`. So it needs matmuls of only a few shapes, which it can prepare beforehand.
+  static constexpr int64_t kMostRows = 384, kRowMultiple = 16;
+
+  /// Offsets in the workspace, which starts with a padded piece of `lhs`.
+  struct WorkspaceLayout {
+    /// A padded piece of the rows that are n wide.
+    int64_t otherRows;
+    /// A float32 matrix, in which the pieces of a 16-bit result are summed.
+    int64_t total;
+    int64_t end;
+  };
+
+  GroupedMatmulCall()
+      : CallDefinition({.inputs = {{"lhs"},
+                                   {"rhs"},
+                                   {"sizes", Accepts::Int32},
+                                   {.name = "addend", .optional = true}},
+                        .outputs = {{"result"}},
+                        .options = {{"transpose_lhs"}, {"transpose_rhs"}},
+                        .accumulates = true}) {}
+
+  static GroupedMatmulArguments arguments(const Call &call) {
+    const Operand &lhs = call["lhs"], &result = call["result"];
+    return {.lhs = lhs.address,
+            .rhs = call.address("rhs"),
+            .addend = call.address("addend"),
+            .sizes = call.address<int32_t>("sizes"),
+            .result = result.address,
+            .groups = call["sizes"].elements(),
+            .rows = lhs.shape[0],
+            .k = lhs.shape[1],
+            .n = result.shape.back(),
+            .transposeLhs = call.flag("transpose_lhs"),
+            .transposeRhs = call.flag("transpose_rhs"),
+            .inputType = floatType(lhs.type),
+            .outputType = floatType(result.type)};
+  }
+
+  static int64_t paddedRows(int64_t rows) { return roundUp(rows, kRowMultiple); }
+
+  static WorkspaceLayout workspaceLayout(const Call &call) {
+    GroupedMatmulArguments args = arguments(call);
+    auto bytes = [](ElementType type, int64_t elements) {
+      return roundUp(StoredType{type}.bytesFor(elements), kBufferAlignment);
+    };
+    int64_t tallest = paddedRows(std::min(args.rows, kMostRows));
+    bool hasTotal = args.transposeLhs && args.rows > kMostRows && args.outputType != FloatType::F32;
+
+    // Room for float32 rows in any case, since accumulating widens a result after this is asked.
+    int64_t otherRows = bytes(call["lhs"].type, tallest * args.k);
+    int64_t total = otherRows + bytes(ElementType::F32, tallest * args.n);
+    return {otherRows, total, total + (hasTotal ? bytes(ElementType::F32, args.k * args.n) : 0)};
+  }
+
+  /// The most that it can be: every row is in a group, and no group is empty.
+  Work work(const Call &call) const override {
+    GroupedMatmulArguments args = arguments(call);
+    return {.kind = WorkKind::Matmul,
+            .flops = 2.0 * args.rows * args.k * args.n,
+            .bytes = call.operandBytes(),
+            .half = args.inputType != FloatType::F32};
+  }
+
+  int64_t leastWorkspaceBytes(const Call &call) const override { return workspaceLayout(call).end; }
+
+  std::string describe(const Call &call) const override {
+    GroupedMatmulArguments args = arguments(call);
+    return formatted("{} groups of {} rows in all, n={} k={} {}{} {}->{}{}", args.groups, args.rows,
+                     args.n, args.k, args.transposeLhs ? 'T' : 'N', args.transposeRhs ? 'T' : 'N',
+                     typeName(call["lhs"].type), typeName(call["result"].type),
+                     call.find("addend") ? " +addend" : "");
+  }
+
+private:
+  static int64_t roundUp(int64_t value, int64_t multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+  }
+
+  Refusal checkShapes(const Call &call) const override {
+    const Operand &lhs = call["lhs"], &rhs = call["rhs"], &result = call["result"];
+    if (lhs.shape.size() != 2 || call["sizes"].shape.size() != 1 || result.shape.empty())
+      return "needs a matrix of rows, and sizes with one axis";
+    int64_t groups = call["sizes"].shape[0], rows = lhs.shape[0];
+    int64_t k = lhs.shape[1], n = result.shape.back();
+    if (groups == 0 || rows == 0 || k == 0 || n == 0)
+      return "needs at least one group, row and column";
+
+    if (call.flag("transpose_lhs")) {
+      if (call.flag("transpose_rhs"))
+        return "cannot transpose both operands";
+      if (rhs.shape != Shape{rows, n} || result.shape != Shape{groups, k, n})
+        return formatted("needs an `rhs` of {} x {} and a result of {} x {} x {}", rows, n, groups,
+                         k, n);
+    } else {
+      Shape stack = call.flag("transpose_rhs") ? Shape{groups, n, k} : Shape{groups, k, n};
+      if (rhs.shape != stack || result.shape != Shape{rows, n})
+        return formatted("needs an `rhs` of {} x {} x {} and a result of {} x {}", groups, stack[1],
+                         stack[2], rows, n);
+    }
+
+    if (lhs.type != rhs.type)
+      return "needs `lhs` and `rhs` of one element type";
+    if (result.type != ElementType::F32 && result.type != lhs.type)
+      return "must give f32 or its operands' element type";
+    if (const Operand *addend = call.find("addend"); addend && !haveSameType(*addend, result))
+      return "needs an addend of the result's type";
+    return {};
+  }
+};
+
+} // namespace zerocc::kernels
+
+#endif // ZEROCC_KERNELS_CALLS_GROUPEDMATMUL_H

@@ -1,0 +1,215 @@
+// The call `grouped_matmul` on the CPU: ordinary matmuls, one group after another.
+//
+// A matmul must be prepared for its shape, which allocates, and a group's size is not known until
+// the step runs. So a matmul is prepared for each padded height that a piece of a group can have.
+// The pieces depend on the sizes alone, so the bits are as reproducible as a matmul's.
+
+#include "kernels/calls/GroupedMatmul.h"
+#include "kernels/Float16.h"
+#include "kernels/cpu/Calls.h"
+#include "kernels/cpu/VectorKernels.h"
+
+#include <cstring>
+
+namespace zerocc::kernels::cpu {
+namespace {
+
+constexpr int64_t kMostRows = GroupedMatmulCall::kMostRows;
+constexpr int64_t kRowMultiple = GroupedMatmulCall::kRowMultiple;
+
+/// The elements that are worth waking a thread to copy.
+constexpr int64_t kCopyGrain = int64_t{1} << 15;
+
+struct Rows {
+  int64_t first, count;
+
+  int64_t end() const { return first + count; }
+  int64_t padded() const { return GroupedMatmulCall::paddedRows(count); }
+};
+
+/// Where a product goes. `addend` is null or has the same type, and may be `data`.
+struct Output {
+  void *data;
+  const void *addend;
+  FloatType type;
+};
+
+class GroupedMatmul {
+public:
+  GroupedMatmul(CallContext &context, const Call &call)
+      : context(context), args(GroupedMatmulCall::arguments(call)) {
+    auto *workspace = static_cast<std::byte *>(call.workspace.address);
+    GroupedMatmulCall::WorkspaceLayout layout = GroupedMatmulCall::workspaceLayout(call);
+    lhsPiece = workspace;
+    otherPiece = workspace + layout.otherRows;
+    total = reinterpret_cast<float *>(workspace + layout.total);
+  }
+
+  /// Prepares every product that `run` can ask for.
+  void prepare() const {
+    auto prepareFor = [&](int64_t height, Output output) {
+      context.matmuls.prepare(product(height, args.lhs, args.rhs, output));
+    };
+    bool sumsPieces = args.transposeLhs && args.rows > kMostRows;
+
+    int64_t tallest = Rows{0, std::min(args.rows, kMostRows)}.padded();
+    for (int64_t height = kRowMultiple; height <= tallest; height += kRowMultiple) {
+      prepareFor(height, resultAt(0));
+      if (sumsPieces)
+        prepareFor(height, {args.result, args.result, FloatType::F32});
+    }
+    if (sumsPieces && args.outputType != FloatType::F32)
+      prepareFor(kMostRows, {total, nullptr, FloatType::F32});
+  }
+
+  void run() const {
+    int64_t done = 0;
+    for (int64_t group = 0; group < args.groups; ++group) {
+      // The sizes are data, so they may be anything.
+      Rows rows = {done, std::clamp<int64_t>(args.sizes[group], 0, args.rows - done)};
+      if (args.transposeLhs)
+        multiplyIntoMatrix(group, rows);
+      else
+        multiplyByMatrix(group, rows);
+      done = rows.end();
+    }
+
+    if (!args.transposeLhs)
+      writeWithoutProduct(resultAt(done * args.n), (args.rows - done) * args.n);
+  }
+
+private:
+  /// result[rows] = lhs[rows] * rhs[group]
+  void multiplyByMatrix(int64_t group, Rows rows) const {
+    const void *matrix = elementAt(args.rhs, args.inputType, group * args.k * args.n);
+
+    forEachPiece(rows, [&](Rows piece) {
+      const void *lhs = elementAt(args.lhs, args.inputType, piece.first * args.k);
+      Output result = resultAt(piece.first * args.n);
+
+      // The rows that follow can serve as padding, since their results are written again later.
+      // But they must exist, and must not be an addend that is still to be read.
+      bool mayOverrun = !result.addend && piece.first + piece.padded() <= args.rows;
+      if (piece.count == piece.padded() || mayOverrun)
+        return context.matmuls.run(product(piece.padded(), lhs, matrix, result));
+
+      Output staged = {otherPiece, nullptr, result.type};
+      if (result.addend)
+        staged.addend = pad(args.addend, result.type, piece, args.n, otherPiece);
+      lhs = pad(args.lhs, args.inputType, piece, args.k, lhsPiece);
+      context.matmuls.run(product(piece.padded(), lhs, matrix, staged));
+      copy(otherPiece, result.data, result.type, piece.count * args.n);
+    });
+  }
+
+  /// result[group] = lhs[rows]' * rhs[rows]
+  void multiplyIntoMatrix(int64_t group, Rows rows) const {
+    int64_t elements = args.k * args.n;
+    Output result = resultAt(group * elements);
+    if (rows.count == 0)
+      return writeWithoutProduct(result, elements);
+
+    // Several pieces are summed in float32, so that the result is rounded once.
+    bool roundsAtEnd = rows.count > kMostRows && result.type != FloatType::F32;
+    Output sum = roundsAtEnd ? Output{total, nullptr, FloatType::F32} : result;
+    forEachPiece(rows, [&](Rows piece) {
+      // Here the padding goes into the sums, so it must be zeros, and in both: 0 * NaN is NaN.
+      const void *lhs = pad(args.lhs, args.inputType, piece, args.k, lhsPiece);
+      const void *rhs = pad(args.rhs, args.inputType, piece, args.n, otherPiece);
+      context.matmuls.run(product(piece.padded(), lhs, rhs, sum));
+      sum.addend = sum.data;
+    });
+
+    if (roundsAtEnd)
+      addAndRound(total, result, elements);
+  }
+
+  template <typename Visit>
+  static void forEachPiece(Rows rows, const Visit &visit) {
+    for (int64_t first = rows.first; first < rows.end(); first += kMostRows)
+      visit(Rows{first, std::min(kMostRows, rows.end() - first)});
+  }
+
+  /// The matmul of a piece with `height` rows.
+  MatmulArguments product(int64_t height, const void *lhs, const void *rhs, Output output) const {
+    return {.a = lhs,
+            .b = rhs,
+            .addend = output.addend,
+            .out = output.data,
+            .batch = 1,
+            .m = args.transposeLhs ? args.k : height,
+            .n = args.n,
+            .k = args.transposeLhs ? height : args.k,
+            .transposeA = args.transposeLhs,
+            .transposeB = args.transposeRhs,
+            .inputType = args.inputType,
+            .outputType = output.type,
+            .alpha = 1,
+            .beta = output.addend ? 1.0F : 0.0F};
+  }
+
+  Output resultAt(int64_t element) const {
+    return offset({args.result, args.addend, args.outputType}, element);
+  }
+
+  static Output offset(Output output, int64_t elements) {
+    return {elementAt(output.data, output.type, elements),
+            output.addend ? elementAt(output.addend, output.type, elements) : nullptr, output.type};
+  }
+
+  /// A piece of `matrix` followed by rows of zeros. It is copied to `room` if it needs any.
+  const void *pad(const void *matrix, FloatType type, Rows piece, int64_t width, void *room) const {
+    const void *rows = elementAt(matrix, type, piece.first * width);
+    if (piece.count == piece.padded())
+      return rows;
+
+    copy(rows, room, type, piece.count * width);
+    std::memset(elementAt(room, type, piece.count * width), 0,
+                (piece.padded() - piece.count) * width * byteWidth(type));
+    return room;
+  }
+
+  void copy(const void *from, void *to, FloatType type, int64_t elements) const {
+    inParallel(elements, [&](int64_t begin, int64_t count) {
+      std::memcpy(elementAt(to, type, begin), elementAt(from, type, begin),
+                  count * byteWidth(type));
+    });
+  }
+
+  /// Where the product is zero, the result is the addend, or zeros.
+  void writeWithoutProduct(Output output, int64_t elements) const {
+    if (output.addend != output.data)
+      addAndRound(nullptr, output, elements);
+  }
+
+  /// output = sum + addend, either of which may be null.
+  void addAndRound(const float *sum, Output output, int64_t elements) const {
+    inParallel(elements, [&](int64_t begin, int64_t count) {
+      Output part = offset(output, begin);
+      Panel addend = {part.addend, part.type, /*stride=*/count, /*rows=*/1, /*columns=*/count};
+      context.workspace.vectorKernels().blend(1, sum ? sum + begin : nullptr, 1, addend, part.data);
+    });
+  }
+
+  template <typename Body>
+  void inParallel(int64_t elements, const Body &body) const {
+    context.workspace.pool().parallelForRanges(
+        elements, kCopyGrain, [&](int64_t begin, int64_t end, int) { body(begin, end - begin); });
+  }
+
+  CallContext &context;
+  GroupedMatmulArguments args;
+  /// The parts of the workspace.
+  void *lhsPiece, *otherPiece;
+  float *total;
+};
+
+} // namespace
+
+Task prepareGroupedMatmul(CallContext &context, const Call &call) {
+  GroupedMatmul kernel(context, call);
+  kernel.prepare();
+  return [kernel] { kernel.run(); };
+}
+
+} // namespace zerocc::kernels::cpu
