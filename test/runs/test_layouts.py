@@ -82,6 +82,9 @@ def draw_optimizer(rng, case):
     if not case.exact and case.precision != "fp32":
         # Adam divides a near-zero gradient's rounding error by epsilon, and in 16 bits that error is 1e-6.
         case.recipe["adam_epsilon"] = 1e-4
+        # The largest magnitude is one element, so the roundings on its way to the owner do not average out.
+        if case.recipe["norm_type"] == math.inf:
+            case.config["communication_data_type"] = "fp32"
 
 
 def draw_lora(rng, case):
