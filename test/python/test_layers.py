@@ -169,6 +169,7 @@ def test_the_table_keeps_the_parts_apart():
     def used_by(*tops):
         return set().union(*(usable[layer] for layer in LAYERS if Path(layer).parts[0] in tops))
 
+    assert all(layer.startswith("kernels") for layer in used_by("kernels"))
     assert not used_by("runtime") & {"llvm", "mlir"}
     assert {layer for layer in used_by("dialects", "passes", "compiler") if layer.startswith("runtime")} == {
         "runtime/base", "runtime/formats"}
