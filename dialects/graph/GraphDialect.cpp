@@ -1,7 +1,7 @@
 // Registers the `graph` ops, says which of them can be fused, and folds needless data movement.
 
 #include "dialects/graph/Backward.h"
-#include "dialects/graph/Graph.h"
+#include "dialects/graph/LibraryCall.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -19,6 +19,7 @@ void GraphDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/graph/GraphOps.cpp.inc"
       >();
+  addInterfaces<AcceptedCalls>();
   attachElementwiseDerivatives(*getContext());
 }
 

@@ -37,6 +37,7 @@ kernels::Call CallParts::describe() const {
     call.operands.push_back({name.str(), kernelTypeOf(type.getElementType()), type.getShape()});
   }
 
+  call.options.reserve(options.size());
   for (NamedAttribute option : options)
     call.options.push_back({option.getName().str(), *numberOf(option.getValue())});
   return call;
@@ -69,6 +70,22 @@ LogicalResult CallParts::verify(Operation *op) const {
   return success();
 }
 
+LogicalResult AcceptedCalls::verifyOnce(Operation *op, function_ref<LogicalResult()> verify) {
+  llvm::hash_code hash = llvm::hash_combine(op->getName(), op->hashProperties(),
+                                            llvm::hash_combine_range(op->getOperandTypes()),
+                                            llvm::hash_combine_range(op->getResultTypes()));
+  auto *dialect = op->getContext()->getLoadedDialect<GraphDialect>();
+  AcceptedCalls &accepted = *dialect->getRegisteredInterface<AcceptedCalls>();
+
+  std::lock_guard lock(accepted.mutex);
+  if (accepted.hashes.contains(hash))
+    return success();
+  if (failed(verify()))
+    return failure();
+  accepted.hashes.insert(hash);
+  return success();
+}
+
 //===--- The interface ---===//
 
 /// The op's own attributes, without the one that MLIR adds to tell optional operands apart.
@@ -88,10 +105,12 @@ static kernels::Call describe(LibraryCall call) {
 }
 
 LogicalResult graph::verifyLibraryCall(Operation *op) {
-  auto call = cast<LibraryCall>(op);
-  return CallParts{call.getKernelName(), call.getNamedInputs(), call.getNamedOutputs(),
-                   allOptionsOf(op)}
-      .verify(op);
+  return AcceptedCalls::verifyOnce(op, [&] {
+    auto call = cast<LibraryCall>(op);
+    return CallParts{call.getKernelName(), call.getNamedInputs(), call.getNamedOutputs(),
+                     allOptionsOf(op)}
+        .verify(op);
+  });
 }
 
 const kernels::CallDefinition &LibraryCall::getDefinition() {

@@ -6,6 +6,11 @@
 
 #include "dialects/graph/Graph.h"
 
+#include "mlir/IR/DialectInterface.h"
+
+#include <mutex>
+#include <unordered_set>
+
 namespace zerocc::graph {
 
 /// The optional input of a kernel that `accumulates`.
@@ -22,6 +27,22 @@ struct CallParts {
 
   /// For parts that have been verified. The operands have no addresses.
   kernels::Call describe() const;
+};
+
+/// The forms of call that their kernels have accepted, in one context. A model's layers repeat a
+/// few forms and the IR is verified after every pass, so asking each time would take a tenth of a
+/// compile.
+class AcceptedCalls : public mlir::DialectInterface::Base<AcceptedCalls> {
+public:
+  explicit AcceptedCalls(mlir::Dialect *dialect) : Base(dialect) {}
+
+  /// Runs `verify`, unless it has passed for an op with the same name, types and attributes.
+  static mlir::LogicalResult verifyOnce(mlir::Operation *op,
+                                        llvm::function_ref<mlir::LogicalResult()> verify);
+
+private:
+  std::mutex mutex;
+  std::unordered_set<size_t> hashes;
 };
 
 } // namespace zerocc::graph

@@ -77,8 +77,11 @@ LogicalResult sched::CallOp::verify() {
       getOutputs().size() != getOutputNames().size())
     return emitOpError("needs a name for each input and output");
 
-  SmallVector<NamedValue> inputs = getNamedInputs(), outputs = getNamedOutputs();
-  if (failed(graph::CallParts{getKernel(), inputs, outputs, optionsOf(*this)}.verify(*this)))
+  auto askKernel = [&] {
+    return graph::CallParts{getKernel(), getNamedInputs(), getNamedOutputs(), optionsOf(*this)}
+        .verify(*this);
+  };
+  if (failed(graph::AcceptedCalls::verifyOnce(*this, askKernel)))
     return failure();
 
   StringRef updated = getDefinition().signature.updatesInPlace;

@@ -69,3 +69,26 @@ func.func @not_in_place(%x: !m, %y: !m, %at: memref<4xi32>) {
       : !m, memref<4xi32>, !m, !m
   return
 }
+
+// -----
+
+// A call that was accepted does not vouch for one with other options, or other types.
+!m = memref<2x4xf32>
+!square = memref<2x2xf32>
+func.func @other_options(%x: !m, %y: !square) {
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %y) options {transpose_rhs} : !m, !m, !square
+  // expected-error @below {{'sched.call' op cannot multiply 2 x 4 by 2 x 4}}
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %y) : !m, !m, !square
+  return
+}
+
+// -----
+
+!m = memref<2x4xf32>
+!square = memref<2x2xf32>
+func.func @other_types(%x: !m, %y: !square) {
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %y) options {transpose_rhs} : !m, !m, !square
+  // expected-error @below {{'sched.call' op cannot multiply 2 x 4 by 4 x 2 into 2x4xf32}}
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %x) options {transpose_rhs} : !m, !m, !m
+  return
+}
