@@ -156,6 +156,12 @@ def test_each_check_of_a_node_notices_its_fault(node_folder, monkeypatch, gpus, 
     assert not any("Traceback" in outcome.output for outcome in outcomes)
 
 
+def test_a_childs_memory_leaves_out_what_its_parent_has_freed():
+    script = ("from gpucheck import process; b'1' * int(2e8);"
+              "print(process.execute(['true'], '.', 60).peak_bytes)")
+    assert 0 < int(attempt([sys.executable, "-c", script], cwd=ROOT / "tools").stdout) < 1e8
+
+
 def test_a_hang_ends_with_all_its_ranks():
     started = time.monotonic()
     with pytest.raises(process.Failure, match="stopped after"):

@@ -45,6 +45,12 @@ def flags(values: Mapping[str, object]) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items()]
 
 
+def forget_peak_memory() -> None:
+    """A child's peak starts at its parent's, which unpacking the bundle has raised."""
+    with contextlib.suppress(OSError):  # some sandboxes lack the file
+        Path("/proc/self/clear_refs").write_text("5")
+
+
 def execute(
     command: Sequence[object], folder: Path, seconds: float, environment: Mapping[str, str] | None = None
 ) -> Finished:
@@ -52,6 +58,7 @@ def execute(
         raise OutOfTime
     words = list(map(str, command))
     expired = threading.Event()
+    forget_peak_memory()
     with subprocess.Popen(
         words,
         cwd=folder,

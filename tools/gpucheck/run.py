@@ -46,6 +46,12 @@ def run_part(session: Session) -> Outcome:
     return Outcome(Verdict.PASSED)
 
 
+def unpack(bundle: Path, folder: str) -> None:
+    """The decoder's large dictionary is freed on return, and so counts toward no child's memory."""
+    with tarfile.open(bundle / ARCHIVE, "r|xz") as archive:
+        archive.extractall(folder)
+
+
 def run(bundle: Path, args: argparse.Namespace) -> Report:
     deadline = time.monotonic()
     manifest = json.loads((bundle / MANIFEST).read_text())
@@ -64,8 +70,7 @@ def run(bundle: Path, args: argparse.Namespace) -> Report:
     }
     report = Report(output / "report.md", facts)
     with tempfile.TemporaryDirectory(prefix="gpu-check-") as scratch:
-        with tarfile.open(bundle / ARCHIVE, "r|xz") as archive:
-            archive.extractall(scratch)
+        unpack(bundle, scratch)
         environment = machine.library_environment()
         for part in parts:
             started = time.monotonic()
