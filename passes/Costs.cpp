@@ -1,60 +1,75 @@
-#include "passes/Costs.h"
+// Reads the hardware from a module, and finds the work and the time of its ops.
 
-#include "dialects/sched/Access.h"
+#include "passes/Costs.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace zerocc;
-using planner::Work;
+using kernels::Work;
+using sched::bytesOf;
 
-constexpr StringLiteral kRanksPerNode = "ranks_per_node", kTarget = "target";
+//===--- The hardware ---===//
 
-void zerocc::setCostModel(ModuleOp module, const planner::CostModel &costs,
-                          kernels::Target target) {
+void zerocc::setCostModel(ModuleOp module, const CostModel &costs) {
   Builder b(module);
   NamedAttrList fields;
   for (const RateField &field : kRateFields)
     fields.set(field.name, b.getF64FloatAttr(costs.rates.*field.member));
-  fields.set(kRanksPerNode, b.getI64IntegerAttr(costs.ranksPerNode));
-  fields.set(kTarget, b.getStringAttr(target == kernels::Target::Cuda ? "cuda" : "cpu"));
-  module->setAttr(kHardwareAttr, b.getDictionaryAttr(fields));
+
+  fields.set(zero::kRanksPerNodeField, b.getI64IntegerAttr(costs.ranksPerNode));
+  fields.set(zero::kTargetField,
+             b.getStringAttr(costs.target == kernels::Target::Cuda ? "cuda" : "cpu"));
+  zero::kHardwareAttr.set(module, b.getDictionaryAttr(fields));
 }
 
 kernels::Target zerocc::targetOf(ModuleOp module) {
-  auto fields = module->getAttrOfType<DictionaryAttr>(kHardwareAttr);
-  StringAttr target = fields ? fields.getAs<StringAttr>(kTarget) : nullptr;
+  DictionaryAttr fields = zero::kHardwareAttr.get(module);
+  StringAttr target = fields ? fields.getAs<StringAttr>(zero::kTargetField) : nullptr;
   return target && target == "cuda" ? kernels::Target::Cuda : kernels::Target::Cpu;
 }
 
-planner::CostModel zerocc::costModelOf(ModuleOp module, int64_t worldSize) {
-  planner::CostModel costs{.ranksPerNode = worldSize};
-  auto fields = module->getAttrOfType<DictionaryAttr>(kHardwareAttr);
+int64_t zerocc::roomOnHost(ModuleOp module, int64_t hostLimit, int64_t deviceBytes) {
+  bool isShared = targetOf(module) == kernels::Target::Cpu;
+  return std::max<int64_t>(0, hostLimit - (isShared ? deviceBytes : 0));
+}
+
+CostModel zerocc::costModelOf(ModuleOp module, int64_t worldSize) {
+  CostModel costs{.ranksPerNode = worldSize, .target = targetOf(module)};
+  DictionaryAttr fields = zero::kHardwareAttr.get(module);
   if (!fields)
     return costs;
+
   for (const RateField &field : kRateFields)
     if (auto rate = fields.getAs<FloatAttr>(field.name))
       costs.rates.*field.member = rate.getValueAsDouble();
-  if (auto ranks = fields.getAs<IntegerAttr>(kRanksPerNode))
+  if (auto ranks = fields.getAs<IntegerAttr>(zero::kRanksPerNodeField))
     costs.ranksPerNode = ranks.getInt();
   return costs;
 }
 
-static double bytesTouched(Operation *op) {
+//===--- Work ---===//
+
+static double totalBytes(ValueRange values) {
   double bytes = 0;
-  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
-    bytes += sched::bytesOf(value);
+  for (Value value : values)
+    bytes += value ? bytesOf(value) : 0;
   return bytes;
 }
 
+/// Each operand and result once.
+static double bytesTouched(Operation *op) {
+  return totalBytes(op->getOperands()) + totalBytes(op->getResults());
+}
+
 /// A lookup reads only the rows that it returns.
-static Work launch(Operation *op, graph::KernelOp kernel) {
+static Work workOfLaunch(Operation *op, graph::KernelOp kernel) {
   Work work{.bytes = bytesTouched(op)};
-  for (Value input : kernel.getInputs())
-    if (auto gather = input.hasOneUse() ? dyn_cast<graph::GatherOp>(*input.user_begin()) : nullptr;
-        gather && gather.getTable() == input)
-      work.bytes -=
-          std::max<int64_t>(0, sched::bytesOf(input) - sched::bytesOf(gather.getResult()));
+  for (Value input : kernel.getInputs()) {
+    auto gather = input.hasOneUse() ? dyn_cast<graph::GatherOp>(*input.user_begin()) : nullptr;
+    if (gather && gather.getTable() == input)
+      work.bytes -= std::max<int64_t>(0, bytesOf(input) - bytesOf(gather.getResult()));
+  }
   return work;
 }
 
@@ -62,25 +77,76 @@ Work zerocc::workOf(Operation *op, const SymbolTable &symbols) {
   return TypeSwitch<Operation *, Work>(op)
       .Case([](graph::LibraryCall call) { return call.getWork(); })
       .Case([](sched::CallOp call) { return call.getDefinition().work(call.describe()); })
-      .Case<graph::LaunchOp, sched::LaunchOp>(
-          [&](auto l) { return launch(l, symbols.lookup<graph::KernelOp>(l.getKernel())); })
-      .Case([](sched::CopyOp copy) {
-        return Work{.bytes = 2.0 * sched::bytesOf(copy.getDestination())};
+      .Case<graph::LaunchOp, sched::LaunchOp>([&](auto launch) {
+        return workOfLaunch(launch, symbols.lookup<graph::KernelOp>(launch.getKernel()));
       })
-      .Case([](sched::QuantizeOp quantize) {
-        return Work{.bytes = bytesTouched(quantize) +
-                             (quantize.getFeedback() ? sched::bytesOf(quantize.getFeedback()) : 0)};
-      })
+      // These two touch only their own part of the source.
+      .Case([](sched::CopyOp copy) { return Work{.bytes = 2.0 * bytesOf(copy.getDestination())}; })
       .Case([](sched::PartialNormOp norm) {
-        return Work{.bytes = 1.0 * sched::bytesOf(norm.getGradient()) / norm.getGroupSize()};
+        return Work{.bytes = 1.0 * bytesOf(norm.getGradient()) / norm.getGroupSize()};
+      })
+      // These two write back some of what they read.
+      .Case([](sched::QuantizeOp quantize) {
+        return Work{.bytes = bytesTouched(quantize) + totalBytes(Value(quantize.getFeedback()))};
       })
       .Case([](sched::UpdateOp update) {
-        // Masters and moments are both read and written.
-        Work work{.bytes = bytesTouched(update)};
-        for (Value state : update.getMoments())
-          work.bytes += sched::bytesOf(state);
-        work.bytes += update.getMaster() ? sched::bytesOf(update.getMaster()) : 0;
-        return work;
+        return Work{.bytes = bytesTouched(update) + totalBytes(Value(update.getMaster())) +
+                             totalBytes(update.getMoments())};
       })
       .Default([](Operation *other) { return Work{.bytes = bytesTouched(other)}; });
+}
+
+//===--- Time ---===//
+
+static CommandCost costOfCollective(sched::CollectiveOp op, const CostModel &costs) {
+  int64_t whole = std::max(bytesOf(op.getSource()), bytesOf(op.getDestination()));
+  zero::RankGroup group{static_cast<int64_t>(op.getGroupStride()),
+                        static_cast<int64_t>(op.getGroupSize())};
+
+  TransferTime time = costs.collective(op.getKind(), whole, group);
+  return {.seconds = time.seconds(),
+          .fixedSeconds = time.latency,
+          .transfer = time,
+          .sentBytes = sentBytes(op.getKind(), whole, group.size)};
+}
+
+/// An exchange lasts as long as its busiest link. A link carries as much each way at once.
+static CommandCost costOfExchange(sched::ExchangeOp op, const CostModel &costs) {
+  DenseMap<int64_t, double> rankSends, rankReceives, nodeSends, nodeReceives;
+  double busiestRank = 0, busiestNode = 0;
+
+  for (const sched::ExchangeOp::Transfer &transfer : op.decodeTransfers()) {
+    int64_t from = transfer.sender / costs.ranksPerNode,
+            to = transfer.receiver / costs.ranksPerNode;
+    if (from != to)
+      busiestNode = std::max(
+          {busiestNode, nodeSends[from] += transfer.bytes, nodeReceives[to] += transfer.bytes});
+    else if (transfer.sender != transfer.receiver)
+      busiestRank = std::max({busiestRank, rankSends[transfer.sender] += transfer.bytes,
+                              rankReceives[transfer.receiver] += transfer.bytes});
+  }
+
+  TransferTime time = costs.exchange(busiestRank, busiestNode);
+  return {.seconds = time.seconds(), .fixedSeconds = time.latency, .transfer = time};
+}
+
+CommandCost CommandPricer::costOf(Operation *command) const {
+  if (auto collective = dyn_cast<sched::CollectiveOp>(command))
+    return costOfCollective(collective, costs);
+  if (auto exchange = dyn_cast<sched::ExchangeOp>(command))
+    return costOfExchange(exchange, costs);
+
+  const Rates &rates = costs.rates;
+  Work work = workOf(command, symbols);
+  zero::Place place = accesses.furthestPlace(command);
+  if (place == zero::Place::Device)
+    return {.seconds = costs.seconds(work), .fixedSeconds = rates.launchSeconds, .work = work};
+
+  auto copy = dyn_cast<sched::CopyOp>(command);
+  if (!copy)
+    return {.seconds = work.bytes / rates.hostMemoryBandwidth};
+
+  double bandwidth = place == zero::Place::Disk ? rates.diskBandwidth : rates.hostLinkBandwidth;
+  return {.seconds = rates.launchSeconds + bytesOf(copy.getDestination()) / bandwidth,
+          .fixedSeconds = rates.launchSeconds};
 }

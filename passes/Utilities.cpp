@@ -2,6 +2,7 @@
 
 #include "passes/Utilities.h"
 
+#include "dialects/zero/Zero.h"
 #include "kernels/Layout.h"
 
 #include "mlir/IR/Matchers.h"
@@ -46,18 +47,6 @@ Value zerocc::findInput(func::FuncOp function, StringRef name) {
   return {};
 }
 
-Type zerocc::parseFloatType(ModuleOp module, StringRef name) {
-  Builder builder(module);
-  Type type = StringSwitch<Type>(name)
-                  .Case("f32", builder.getF32Type())
-                  .Case("bf16", builder.getBF16Type())
-                  .Case("f16", builder.getF16Type())
-                  .Default({});
-  if (!type)
-    emitError(module.getLoc()) << "'" << name << "' is no float type; use f32, bf16 or f16";
-  return type;
-}
-
 /// Whether that many rows of `tensor` end on a buffer boundary, in any element type.
 static bool isAligned(Value tensor, int64_t rows) {
   int64_t elements = rows * llvm::product_of(shapeOf(tensor).drop_front());
@@ -100,7 +89,9 @@ void zerocc::copySources(Operation *op, function_ref<Value(Value)> lookup,
   }
 }
 
-bool zerocc::isCompute(Operation *op) { return isa<LaunchOp, LibraryCall>(op); }
+bool zerocc::isCompute(Operation *op) {
+  return isa<LaunchOp, LibraryCall, zero::CommunicateOp>(op);
+}
 
 void zerocc::eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))

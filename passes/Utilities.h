@@ -26,9 +26,6 @@ mlir::func::FuncOp addEntry(mlir::OpBuilder &builder, mlir::ModuleOp module, llv
 /// The argument of a micro-batch function that holds an input, or null.
 mlir::Value findInput(mlir::func::FuncOp function, llvm::StringRef name);
 
-/// `f32`, `bf16` or `f16`, or null after an error.
-mlir::Type parseFloatType(mlir::ModuleOp module, llvm::StringRef name);
-
 /// Whether `op` needs no kernel when its input is in memory: a reshape, or an aligned range of
 /// rows.
 bool isView(mlir::Operation *op);
@@ -41,7 +38,8 @@ bool isSource(mlir::Operation *op);
 /// them, so that none is held across other ops.
 void copySources(mlir::Operation *op, llvm::function_ref<mlir::Value(mlir::Value)> lookup,
                  llvm::function_ref<void(mlir::Operation *)> onCopy = {});
-/// Whether `op` takes time on the compute stream. The planner measures distances in these.
+/// Whether `op` is a kernel, a library call or a collective on an activation. The planner measures
+/// distances in these.
 bool isCompute(mlir::Operation *op);
 
 void eraseDeadOps(mlir::Block &block);

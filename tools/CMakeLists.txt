@@ -17,3 +17,7 @@ zerocc_use_base(zerocc-migration-page)
 add_executable(zerocc-operator-page OperatorPage.cpp)
 target_link_libraries(zerocc-operator-page PUBLIC ZeroccAten)
 zerocc_use_base(zerocc-operator-page)
+
+add_executable(zerocc-option-page OptionPage.cpp)
+target_link_libraries(zerocc-option-page PUBLIC ZeroccPasses)
+zerocc_use_mlir(zerocc-option-page)

@@ -1,6 +1,7 @@
-// Runs any of zerocc's passes alone, on IR that prints and parses.
+// Runs any of zerocc's passes or pipelines, on IR that prints and parses.
 
 #include "passes/Passes.h"
+#include "passes/Pipelines.h"
 #include "passes/codegen/Passes.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -9,10 +10,13 @@
 
 int main(int argc, char **argv) {
   llvm::cl::SetVersionPrinter([](llvm::raw_ostream &out) { out << "zerocc " ZEROCC_VERSION "\n"; });
-  llvm::cl::extrahelp examples("\nExamples:\n"
-                               "  zerocc-opt model.mlir --graph-autodiff\n"
-                               "  zerocc-opt step.mlir --zero-prefetch -o prefetched.mlir\n");
+  llvm::cl::extrahelp examples(
+      "\nExamples:\n"
+      "  zerocc-opt model.mlir --graph-autodiff\n"
+      "  zerocc-opt model.mlir --zerocc-pipeline=\"world-size=4 stage=3\"\n"
+      "  zerocc-opt step.mlir --zero-prefetch -o prefetched.mlir\n");
   zerocc::registerZeroccPasses();
+  zerocc::registerPipelines();
   zerocc::codegen::registerPasses();
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();

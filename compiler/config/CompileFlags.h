@@ -1,9 +1,9 @@
+// The flags of `zerocc compile`, before they meet the DeepSpeed config.
+
 #ifndef ZEROCC_COMPILER_CONFIG_COMPILEFLAGS_H
 #define ZEROCC_COMPILER_CONFIG_COMPILEFLAGS_H
 
-#include <cstdint>
-#include <optional>
-#include <string>
+#include "compiler/Options.h"
 
 namespace zerocc {
 
@@ -19,12 +19,12 @@ struct CompileFlags {
   /// Empty for this machine's processor.
   std::string cpu;
   std::optional<int64_t> worldSize, ranksPerNode, rowLength, microBatch, accumulation;
-  std::optional<bool> bf16, fp16, recompute;
-  double normType = 2;
-  bool reproducible = false, fixedPolicy = false;
+  std::optional<bool> bf16, fp16;
   LoraFlags lora;
   std::string rowLengths = "auto";
-  bool neatPacking = false;
+
+  /// A flag on which the config has no say sets its option directly.
+  Options options;
 };
 
 } // namespace zerocc

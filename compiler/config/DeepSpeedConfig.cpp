@@ -11,9 +11,29 @@
 namespace zerocc {
 namespace {
 
-// In the order of their enums.
-const std::vector<std::string_view> kOptimizers{"AdamW", "Adam", "Lion", "SGD", "Adagrad", "Muon"};
-const std::vector<std::string_view> kSchedulers{"WarmupLR", "WarmupDecayLR", "WarmupCosineLR"};
+/// The words that a config may use for a choice, each with its meaning.
+template <typename Meaning>
+struct Vocabulary {
+  std::vector<std::pair<std::string_view, Meaning>> entries;
+
+  std::vector<std::string_view> words() const {
+    auto all = std::views::keys(entries);
+    return {all.begin(), all.end()};
+  }
+
+  Meaning meaningOf(const Field &field) const { return entries[field.choice(words())].second; }
+};
+
+const Vocabulary<Optimizer> kOptimizers{{{"AdamW", Optimizer::AdamW},
+                                         {"Adam", Optimizer::Adam},
+                                         {"Lion", Optimizer::Lion},
+                                         {"SGD", Optimizer::Sgd},
+                                         {"Adagrad", Optimizer::Adagrad},
+                                         {"Muon", Optimizer::Muon}}};
+const Vocabulary<plan::Scheduler> kSchedulers{
+    {{"WarmupLR", plan::Scheduler::WarmupLR},
+     {"WarmupDecayLR", plan::Scheduler::WarmupDecayLR},
+     {"WarmupCosineLR", plan::Scheduler::WarmupCosineLR}}};
 
 constexpr std::string_view kFolderKeys[] = {"nvme_path", "output_path", "job_name"};
 
@@ -126,8 +146,8 @@ DeepSpeedConfig::DeepSpeedConfig(json::object document, std::string file) {
   json::value value = std::move(document);
   unquoteAllButFolders(value);
   root = Field(std::move(value), std::move(file));
-  optimizer = typeOf(root["optimizer"], kOptimizers);
-  scheduler = typeOf(root["scheduler"], kSchedulers);
+  optimizer = typeOf(root["optimizer"], kOptimizers.words());
+  scheduler = typeOf(root["scheduler"], kSchedulers.words());
 
   constexpr size_t kMostProblems = 20;
   std::vector<std::string> problems;
@@ -238,7 +258,7 @@ void DeepSpeedConfig::readTraining(Options &options) const {
                                 (*this)["tensorboard.job_name"].folder("DeepSpeedJobName");
 
   if (!optimizer.empty()) {
-    options.optimizer = static_cast<Optimizer>((*this)["optimizer.type"].choice(kOptimizers));
+    options.optimizer = kOptimizers.meaningOf((*this)["optimizer.type"]);
     Field decoupled = (*this)["optimizer.params.adam_w_mode"];
     if (options.optimizer == Optimizer::Adam && (!decoupled || decoupled.boolean()))
       options.optimizer = Optimizer::AdamW;
@@ -253,8 +273,7 @@ void DeepSpeedConfig::readTraining(Options &options) const {
   }
 
   if (!scheduler.empty()) {
-    options.scheduler =
-        static_cast<plan::Scheduler>(1 + (*this)["scheduler.type"].choice(kSchedulers));
+    options.scheduler = kSchedulers.meaningOf((*this)["scheduler.type"]);
     readSettings("scheduler.params");
     Field shape = (*this)["scheduler.params.warmup_type"];
     appendSettings(options.settings,

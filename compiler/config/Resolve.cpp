@@ -180,12 +180,9 @@ void resolveHardware(Options &options, const CompileFlags &flags, const Machine 
 
 Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
                        const BatchLimits &model, const Machine &machine) {
-  if (!(flags.normType >= 1))
-    fail("'--norm_type' is {}; make it 1 or more, or inf", flags.normType);
-  Options options{.recompute = flags.recompute,
-                  .reproducible = flags.reproducible,
-                  .fixedPolicy = flags.fixedPolicy,
-                  .normType = flags.normType};
+  if (!(flags.options.normType >= 1))
+    fail("'--norm_type' is {}; make it 1 or more, or inf", flags.options.normType);
+  Options options = flags.options;
   resolveHardware(options, flags, machine);
   resolveBatch(options, flags, config, model);
   resolvePrecision(options, flags, config);

@@ -1,4 +1,9 @@
+// The plan's record for each `sched` command.
+
 #include "compiler/emit/Commands.h"
+
+#include "compiler/emit/Enums.h"
+#include "runtime/base/Error.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -9,7 +14,7 @@ using namespace zerocc::sched;
 static MemRefType typeOf(Value buffer) { return cast<MemRefType>(buffer.getType()); }
 
 static plan::DType dtypeOf(Value buffer) {
-  return buffer ? planTypeOf(typeOf(buffer)) : plan::DType::F32;
+  return buffer ? toPlan(typeOf(buffer).getElementType()) : plan::DType::F32;
 }
 
 template <typename OpTy>
@@ -17,20 +22,9 @@ static std::unique_ptr<plan::Group> groupOf(OpTy op) {
   return std::make_unique<plan::Group>(op.getGroupStride(), op.getGroupSize());
 }
 
-plan::DType zerocc::planTypeOf(MemRefType buffer) {
-  using enum plan::DType;
-  if (int64_t bits = quantizedBits(buffer))
-    return bits == 8 ? Q8 : Q4;
-  Type type = buffer.getElementType();
-  if (isa<FloatType>(type))
-    return type.isF32() ? F32 : type.isBF16() ? BF16 : F16;
-  return type.isInteger(32) ? I32 : type.isInteger(64) ? I64 : I8;
-}
-
 plan::Span zerocc::spanOf(const Extent &extent) {
   BufferInfo info(extent.buffer);
-  return plan::Span(*info.offset + extent.begin, extent.end - extent.begin,
-                    static_cast<plan::Place>(info.place));
+  return plan::Span(*info.offset + extent.begin, extent.end - extent.begin, toPlan(info.place));
 }
 
 CommandEmitter::CommandEmitter(ModuleOp module) : symbols(module), accesses(module) {
@@ -182,10 +176,13 @@ plan::DecideStepT CommandEmitter::convert(DecideOp op) {
 }
 
 plan::UpdateT CommandEmitter::convert(UpdateOp op) {
-  static_assert(zero::getMaxEnumValForAlgorithm() == static_cast<unsigned>(plan::Algorithm::MAX));
   ValueRange moments = op.getMoments();
+  for (Value moment : moments)
+    if (dtypeOf(moment) != plan::DType::F32)
+      fail("no kernel updates moments that are not float32");
+
   plan::UpdateT update;
-  update.algorithm = static_cast<plan::Algorithm>(op.getAlgorithm());
+  update.algorithm = toPlan(op.getAlgorithm());
   update.gradient = span(op.getGradient());
   update.master = span(op.getMaster());
   update.first_moment = span(moments.empty() ? Value() : moments[0]);
@@ -202,10 +199,8 @@ plan::UpdateT CommandEmitter::convert(UpdateOp op) {
 }
 
 plan::CollectiveT CommandEmitter::convert(CollectiveOp op) {
-  static_assert(getMaxEnumValForCollectiveKind() ==
-                static_cast<unsigned>(plan::CollectiveKind::MAX));
   plan::CollectiveT collective;
-  collective.kind = static_cast<plan::CollectiveKind>(op.getKind());
+  collective.kind = toPlan(op.getKind());
   collective.source = span(op.getSource());
   collective.destination = span(op.getDestination());
   collective.type = dtypeOf(op.getSource());

@@ -1,3 +1,5 @@
+// Turns `sched` commands into the plan's records.
+
 #ifndef ZEROCC_COMPILER_EMIT_COMMANDS_H
 #define ZEROCC_COMPILER_EMIT_COMMANDS_H
 
@@ -6,7 +8,6 @@
 
 namespace zerocc {
 
-plan::DType planTypeOf(mlir::MemRefType buffer);
 plan::Span spanOf(const sched::Extent &extent);
 
 /// Gives the plan's form of each `sched` command.

@@ -1,7 +1,10 @@
+// Writes a verified schedule as a plan.
+
 #include "compiler/emit/Emit.h"
 
 #include "compiler/emit/Commands.h"
-#include "passes/sched/Graft.h"
+#include "compiler/emit/Enums.h"
+#include "passes/OptionTable.h"
 #include "runtime/base/Error.h"
 #include "runtime/formats/Calls.h"
 
@@ -21,8 +24,6 @@ static std::unique_ptr<plan::Span> spanOf(GlobalOp global) {
 }
 
 static void emitParameter(graph::ParameterOp op, plan::ParameterT &parameter) {
-  static_assert(graph::getMaxEnumValForInitializer() ==
-                static_cast<unsigned>(plan::Initializer::MAX));
   parameter.name = op.getName();
   if (!op.getScalar())
     parameter.shape = op.getType().getShape();
@@ -30,21 +31,14 @@ static void emitParameter(graph::ParameterOp op, plan::ParameterT &parameter) {
   if (op.getAliases())
     for (StringRef alias : op.getAliases()->getAsValueRange<StringAttr>())
       parameter.aliases.emplace_back(alias);
-  parameter.initializer = static_cast<plan::Initializer>(op.getInitializer());
+  parameter.initializer = toPlan(op.getInitializer());
   parameter.scale = op.getScale().convertToDouble();
   parameter.adapter = op.getAdapter();
 }
 
-static plan::Algorithm algorithmOf(zero::BucketOp op, Optimizer optimizer) {
-  static_assert(static_cast<int>(Optimizer::Adagrad) == static_cast<int>(plan::Algorithm::Adagrad));
-  if (optimizer != Optimizer::Muon)
-    return static_cast<plan::Algorithm>(optimizer);
-  return op.getMuon() ? plan::Algorithm::MuonMomentum : plan::Algorithm::AdamW;
-}
-
 static void emitBucket(zero::BucketOp op, const CommandEmitter &commands, Optimizer optimizer,
                        plan::BucketT &bucket) {
-  bucket.algorithm = algorithmOf(op, optimizer);
+  bucket.algorithm = toPlan(op.getMuon() ? zero::Algorithm::MuonMomentum : algorithmOf(optimizer));
   for (auto [name, offset] : llvm::zip_equal(op.getParameters(), op.getOffsets()))
     bucket.slots.emplace_back(offset, commands.indexOf(name));
   bucket.elements = op.getType().getElements();
@@ -80,14 +74,15 @@ static void emitConstant(GlobalOp global, std::vector<uint8_t> &image) {
 }
 
 static void emitGlobal(GlobalOp global, const CommandEmitter &commands, plan::PlanT &plan) {
-  if (Attribute owner = global->getDiscardableAttr(kBucketAttr)) {
+  if (Attribute owner = kBucketAttr.get(global)) {
     plan::BucketT &bucket = *plan.buckets[commands.indexOf(owner)];
     if (global.getContents() == Contents::Moments) {
       (global.getDerived() ? bucket.feedback : bucket.moments).push_back(*spanOf(global));
-      bucket.moment_types.resize(bucket.moments.size(), plan::DType::F32);
+      if (!global.getDerived())
+        bucket.moment_types.push_back(toPlan(global.getType().getElementType()));
     } else if (!global.getDerived()) {
       bucket.storage = spanOf(global);
-      bucket.type = planTypeOf(global.getType());
+      bucket.type = toPlan(global.getType().getElementType());
     }
   } else if (global.getData()) {
     emitConstant(global, plan.constants);
@@ -106,17 +101,18 @@ namespace {
 
 class EntryEmitter {
 public:
-  EntryEmitter(CommandEmitter &commands, plan::EntryT &entry) : commands(commands), entry(entry) {}
+  EntryEmitter(CommandEmitter &commands, ArrayRef<Stream> streams, plan::EntryT &entry)
+      : commands(commands), streams(streams), entry(entry) {}
 
   void emit(Block &block, int64_t trips) {
     plan::SectionT *section = nullptr;
     for (Operation &op : block) {
       if (auto marker = dyn_cast<graph::PhaseOp>(op)) {
-        phase = static_cast<plan::Phase>(marker.getPhase());
+        phase = toPlan(marker.getPhase());
       } else if (auto loop = dyn_cast<LoopOp>(op)) {
         emit(*loop.getBody(), loop.getTrips());
         section = nullptr;
-      } else if (isCommand(&op) || isa<RecordOp, WaitOp>(op)) {
+      } else if (isIssued(&op)) {
         section = section ? section : &append(entry.sections);
         section->trips = trips;
         plan::OpT &emitted = append(section->ops);
@@ -129,16 +125,16 @@ public:
 private:
   void emit(Operation *op, plan::OpT &emitted) {
     emitted.command = commands.emit(op);
-    emitted.stream = streamOf(op);
-    emitted.place = op->hasAttr(kHostAttr) ? plan::Place::Host : plan::Place::Device;
-    if (auto rank = op->getAttrOfType<IntegerAttr>(kRankAttr))
-      emitted.rank = rank.getInt();
+    emitted.stream = llvm::find(streams, streamOf(op)) - streams.begin();
+    emitted.place = kHostAttr.isOn(op) ? plan::Place::Host : plan::Place::Device;
+    emitted.rank = kRankAttr.get(op).value_or(-1);
     emitted.phase = phase;
-    if (auto time = op->getAttrOfType<DenseF64ArrayAttr>(kTimeAttr)) {
+
+    if (DenseF64ArrayAttr time = kTimeAttr.get(op)) {
       emitted.start = time[0];
       emitted.seconds = time[1];
     }
-    if (auto live = op->getAttrOfType<DenseI64ArrayAttr>(kLiveAttr))
+    if (DenseI64ArrayAttr live = kLiveAttr.get(op))
       emitted.live_bytes.assign(live.asArrayRef().begin(), live.asArrayRef().end());
     if (entry.name == zero::kStepEntry)
       if (auto layer = op->getLoc()->findInstanceOf<NameLoc>())
@@ -146,6 +142,7 @@ private:
   }
 
   CommandEmitter &commands;
+  ArrayRef<Stream> streams;
   plan::EntryT &entry;
   plan::Phase phase = plan::Phase::Forward;
 };
@@ -170,17 +167,17 @@ static std::unique_ptr<plan::TrainingT> describeTraining(ModuleOp module, const 
 }
 
 static std::unique_ptr<plan::MemoryT> describeMemory(ModuleOp module, const Options &options) {
-  auto found = module->getAttrOfType<DictionaryAttr>(kMemoryAttr);
+  MemoryAttr found = kMemoryAttr.get(module);
   auto memory = std::make_unique<plan::MemoryT>();
-  memory->device_bytes = found.getAs<IntegerAttr>("device").getInt();
-  memory->host_bytes = found.getAs<IntegerAttr>("host").getInt();
-  memory->live_bytes_bound = found.getAs<IntegerAttr>("live").getInt();
-  if (auto disk = found.getAs<IntegerAttr>("disk")) {
-    memory->disk_bytes = disk.getInt();
-    memory->disk_path = options.extensions.diskPath;
-  }
+  memory->device_bytes = found.getDevice();
+  memory->host_bytes = found.getHost();
+  memory->disk_bytes = found.getDisk();
+  memory->live_bytes_bound = found.getLive();
   memory->limit = options.memoryLimit;
-  for (NamedAttribute held : found.getAs<DictionaryAttr>("peak")) {
+  if (found.getDisk() > 0)
+    memory->disk_path = options.extensions.diskPath;
+
+  for (NamedAttribute held : found.getPeak()) {
     plan::MemoryUseT &use = append(memory->peak);
     use.kind = held.getName().str();
     use.bytes = cast<IntegerAttr>(held.getValue()).getInt();
@@ -191,23 +188,21 @@ static std::unique_ptr<plan::MemoryT> describeMemory(ModuleOp module, const Opti
 }
 
 static std::unique_ptr<plan::PredictionT> describePrediction(ModuleOp module) {
-  auto totals = module->getAttrOfType<DictionaryAttr>(kPredictionAttr);
-  auto total = [&](StringRef name) { return totals.getAs<FloatAttr>(name).getValueAsDouble(); };
+  PredictionAttr totals = kPredictionAttr.get(module);
   auto prediction = std::make_unique<plan::PredictionT>();
-  prediction->step_seconds = total("step");
-  prediction->exposed_seconds = total("exposed");
-  prediction->compute_seconds = total("compute");
-  prediction->link_seconds = total("link");
-  prediction->model_flops = total("flops");
-  prediction->peak_flops = total("peak");
-  auto outcome = module->getAttrOfType<DictionaryAttr>(zero::kPlanAttr);
-  if (auto decisions = outcome.getAs<ArrayAttr>("decisions"))
-    for (ArrayAttr words : decisions.getAsRange<ArrayAttr>()) {
-      plan::DecisionT &decision = append(prediction->decisions);
-      decision.subject = cast<StringAttr>(words[0]).str();
-      decision.choice = cast<StringAttr>(words[1]).str();
-      decision.reason = cast<StringAttr>(words[2]).str();
-    }
+  prediction->step_seconds = totals.getStep().getValueAsDouble();
+  prediction->exposed_seconds = totals.getExposed().getValueAsDouble();
+  prediction->compute_seconds = totals.getCompute().getValueAsDouble();
+  prediction->link_seconds = totals.getLink().getValueAsDouble();
+  prediction->model_flops = totals.getFlops().getValueAsDouble();
+  prediction->peak_flops = totals.getPeak().getValueAsDouble();
+
+  for (zero::ReasonAttr why : zero::kPlanAttr.get(module).getReasons()) {
+    plan::DecisionT &decision = append(prediction->decisions);
+    decision.subject = why.getSubject();
+    decision.choice = why.getChoice();
+    decision.reason = why.getReason();
+  }
   return prediction;
 }
 
@@ -220,13 +215,20 @@ static void checkCallsRunOn(kernels::Target target, ModuleOp module) {
       fail("{}", refusal);
 }
 
-static void emitMesh(plan::PlanT &plan) {
-  for (auto [kind, size] : {std::pair(plan::AxisKind::Node, plan.world_size / plan.ranks_per_node),
-                            std::pair(plan::AxisKind::Data, plan.ranks_per_node)}) {
+static void emitMesh(ModuleOp module, plan::PlanT &plan) {
+  for (auto [kind, size] : zero::requireMesh(module).getAxes().getAxes()) {
     plan::AxisT &axis = append(plan.mesh);
-    axis.kind = kind;
+    axis.kind = toPlan(kind);
     axis.size = size;
   }
+}
+
+/// Compute and collectives, and those of the others that have work.
+static SmallVector<Stream> streamsOf(ModuleOp module) {
+  PerStream<bool> isUsed;
+  isUsed[Stream::Compute] = isUsed[Stream::Collectives] = true;
+  module.walk([&](Operation *op) { isUsed[streamOf(op)] = true; });
+  return llvm::filter_to_vector(kStreams, [&](Stream stream) { return isUsed[stream]; });
 }
 
 plan::PlanT zerocc::emitPlan(ModuleOp module, const Options &options) {
@@ -238,8 +240,12 @@ plan::PlanT zerocc::emitPlan(ModuleOp module, const Options &options) {
   plan.hardware = options.hardware;
   plan.world_size = options.worldSize;
   plan.ranks_per_node = options.ranksPerNode;
-  emitMesh(plan);
-  plan.streams = {plan::StreamKind::Compute, plan::StreamKind::Collectives};
+  emitMesh(module, plan);
+
+  SmallVector<Stream> streams = streamsOf(module);
+  for (Stream stream : streams)
+    plan.streams.push_back(toPlan(stream));
+
   plan.training = describeTraining(module, options);
   plan.memory = describeMemory(module, options);
   plan.prediction = describePrediction(module);
@@ -260,10 +266,9 @@ plan::PlanT zerocc::emitPlan(ModuleOp module, const Options &options) {
 
   for (func::FuncOp function : module.getOps<func::FuncOp>()) {
     plan::EntryT &entry = append(plan.entries);
-    auto shorter = function->getAttrOfType<IntegerAttr>(kRowLengthAttr);
     entry.name = function.getName().split('.').first;
-    entry.row_length = shorter ? shorter.getInt() : options.rowLength;
-    EntryEmitter(commands, entry).emit(function.front(), 1);
+    entry.row_length = kRowLengthAttr.get(function).value_or(options.rowLength);
+    EntryEmitter(commands, streams, entry).emit(function.front(), 1);
     entry.events = commands.takeEventCount();
   }
   return plan;

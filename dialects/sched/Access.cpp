@@ -1,3 +1,5 @@
+// Finds the bytes that a command touches from its declared memory effects.
+
 #include "dialects/sched/Access.h"
 
 #include "kernels/Layout.h"
@@ -8,26 +10,16 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::sched;
 
-int64_t zerocc::sched::bytesOf(ShapedType type) {
-  return type.getNumElements() * (type.getElementTypeBitWidth() / 8);
+int64_t sched::bytesOf(ShapedType type) {
+  return zero::bytesFor(type.getElementType(), type.getNumElements());
 }
 
-int64_t sched::quantizedBits(MemRefType type) {
-  if (type.getRank() != 2 || !type.getElementType().isInteger(8))
-    return 0;
-  return type.getDimSize(1) == kernels::kQ8.blockBytes() ? 8 : 4;
-}
-
-int64_t sched::elementsOf(Value buffer) {
-  auto type = cast<MemRefType>(buffer.getType());
-  return quantizedBits(type) ? type.getDimSize(0) * kernels::kBlockElements : type.getNumElements();
-}
-
-zero::Place Accesses::furthestPlace(Operation *command) const {
-  zero::Place furthest = zero::Place::Device;
-  for (Value buffer : command->getOperands())
-    furthest = std::max(furthest, BufferInfo(extentOf(buffer).buffer).place);
-  return furthest;
+bool sched::conflict(ArrayRef<Access> first, ArrayRef<Access> second) {
+  for (const Access &one : first)
+    for (const Access &other : second)
+      if ((one.writes || other.writes) && one.extent.overlaps(other.extent))
+        return true;
+  return false;
 }
 
 Extent Accesses::extentOf(Value value) const {
@@ -36,21 +28,34 @@ Extent Accesses::extentOf(Value value) const {
     begin += view.getOffset();
     value = view.getSource();
   }
+
   Operation *buffer = value.getDefiningOp();
   if (auto get = dyn_cast<GetOp>(buffer))
     buffer = symbols.lookup(get.getGlobalAttr().getAttr());
   return {buffer, begin, begin + bytes};
 }
 
+zero::Place Accesses::placeOf(Value value) const {
+  return BufferInfo(extentOf(value).buffer).place;
+}
+
 SmallVector<Access> Accesses::of(Operation *command) const {
   SmallVector<MemoryEffects::EffectInstance> effects;
   cast<MemoryEffectOpInterface>(command).getEffects(effects);
+
   SmallVector<Access> accesses;
   for (bool writes : {false, true})
     for (const MemoryEffects::EffectInstance &effect : effects)
       if (effect.getValue() && isa<MemoryEffects::Write>(effect.getEffect()) == writes)
         accesses.push_back({extentOf(effect.getValue()), writes});
   return accesses;
+}
+
+zero::Place Accesses::furthestPlace(Operation *command) const {
+  zero::Place furthest = zero::Place::Device;
+  for (Value buffer : command->getOperands())
+    furthest = std::max(furthest, placeOf(buffer));
+  return furthest;
 }
 
 BufferInfo::BufferInfo(Operation *buffer) {
@@ -60,6 +65,9 @@ BufferInfo::BufferInfo(Operation *buffer) {
     place = op.getHost() ? zero::Place::Host : zero::Place::Device;
     offset = op.getOffset();
   });
+
   if (auto global = dyn_cast<GlobalOp>(buffer); global && global.getDisk())
     place = zero::Place::Disk;
 }
+
+int64_t BufferInfo::alignedBytes() const { return llvm::alignTo(bytes, kernels::kBufferAlignment); }

@@ -12,11 +12,9 @@ inline int64_t bytesOf(mlir::Value value) {
   return bytesOf(llvm::cast<mlir::ShapedType>(value.getType()));
 }
 
-/// The bits of each element of a quantised buffer, which is a matrix of i8 with a row for each
-/// block; 0 for any other.
-int64_t quantizedBits(mlir::MemRefType type);
-/// The numbers that a buffer holds, quantised or not.
-int64_t elementsOf(mlir::Value buffer);
+inline int64_t elementsOf(mlir::Value buffer) {
+  return llvm::cast<mlir::ShapedType>(buffer.getType()).getNumElements();
+}
 
 /// Bytes of one `sched.alloc` or `sched.global`.
 struct Extent {
@@ -33,12 +31,17 @@ struct Access {
   bool writes;
 };
 
+/// Whether the order of two commands matters: one writes bytes that the other touches.
+bool conflict(llvm::ArrayRef<Access> first, llvm::ArrayRef<Access> second);
+
 /// Traces values through their views to the buffers beneath.
 class Accesses {
 public:
   explicit Accesses(mlir::ModuleOp module) : symbols(module) {}
 
   Extent extentOf(mlir::Value value) const;
+  zero::Place placeOf(mlir::Value value) const;
+
   /// Reads come before writes.
   llvm::SmallVector<Access> of(mlir::Operation *command) const;
 
@@ -52,6 +55,9 @@ private:
 /// What `sched.alloc` and `sched.global` have in common.
 struct BufferInfo {
   explicit BufferInfo(mlir::Operation *buffer);
+
+  /// The room that it takes in an arena.
+  int64_t alignedBytes() const;
 
   int64_t bytes;
   Contents contents;

@@ -1,3 +1,5 @@
+// Registers the `sched` dialect, and verifies its ops and attributes.
+
 #include "dialects/sched/Access.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -34,12 +36,15 @@ static void printNamedBuffers(OpAsmPrinter &printer, Operation *, OperandRange b
 
 #include "dialects/sched/SchedDialect.cpp.inc"
 #include "dialects/sched/SchedEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/sched/SchedAttrs.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/sched/SchedTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "dialects/sched/SchedOps.cpp.inc"
 
 void SchedDialect::initialize() {
+  addAttributes<MemoryAttr, PredictionAttr, StreamAttr>();
   addTypes<EventType>();
   addOperations<
 #define GET_OP_LIST
@@ -47,19 +52,51 @@ void SchedDialect::initialize() {
       >();
 }
 
-int64_t sched::streamOf(Operation *op) {
-  auto stream = dyn_cast_or_null<IntegerAttr>(op->getDiscardableAttr(kStreamAttr));
-  return stream ? stream.getInt() : kComputeStream;
+LogicalResult SchedDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  auto array = dyn_cast<DenseArrayAttr>(attribute.getValue());
+  auto hasSize = [&](int64_t size) { return array && array.size() == size; };
+
+  return AttributeVerifier(op, attribute)
+      .allow(kStreamAttr, isIssued(op), "a #sched.stream on a command, a record or a wait")
+      .allow(kRankAttr, isCommand(op), "a rank on a command")
+      .allow(kHostAttr, isCommand(op), "a mark on a command")
+      .allow(kTimeAttr, isIssued(op) && hasSize(2), "a start and a duration on what a stream runs")
+      .allow(kLiveAttr, isCommand(op) && hasSize(kContentsCount),
+             "the bytes of each kind of contents, on a command")
+      .allow(kBucketAttr, isa<GlobalOp>(op), "a symbol on a global")
+      .allow(kRowLengthAttr, isa<ModuleOp, func::FuncOp>(op), "a length on a module or a function")
+      .allow(kMemoryAttr, isa<ModuleOp>(op), "a #sched.memory on a module")
+      .allow(kPredictionAttr, isa<ModuleOp>(op), "a #sched.prediction on a module")
+      .verify();
 }
 
-void sched::setStream(Operation *op, int64_t stream) {
-  if (stream != kComputeStream)
-    op->setDiscardableAttr(kStreamAttr, Builder(op).getI64IntegerAttr(stream));
+LogicalResult MemoryAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t, int64_t,
+                                 int64_t, int64_t, DictionaryAttr peak) {
+  for (NamedAttribute use : peak)
+    if (!symbolizeContents(use.getName().getValue()) || !llvm::isa<IntegerAttr>(use.getValue()))
+      return emitError() << "'peak' must give bytes for kinds of contents, not " << use.getName();
+  return success();
+}
+
+int64_t MemoryAttr::getArenaBytes(zero::Place place) const {
+  if (place == zero::Place::Device)
+    return getDevice();
+  return place == zero::Place::Host ? getHost() : getDisk();
+}
+
+Stream sched::streamOf(Operation *op) {
+  StreamAttr stream = kStreamAttr.get(op);
+  return stream ? stream.getValue() : Stream::Compute;
+}
+
+void sched::setStream(Operation *op, Stream stream) {
+  if (stream != Stream::Compute)
+    kStreamAttr.set(op, StreamAttr::get(op->getContext(), stream));
 }
 
 bool sched::isCommand(Operation *op) {
   return isa_and_present<SchedDialect>(op->getDialect()) &&
-         !isa<GlobalOp, GetOp, AllocOp, ViewOp, LoopOp, RecordOp, WaitOp>(op);
+         !isa<GlobalOp, GetOp, AllocOp, ViewOp, LoopOp, AwaitOp, RecordOp, WaitOp>(op);
 }
 
 static bool holdsSameElements(Type lhs, Type rhs) {
@@ -123,8 +160,8 @@ LogicalResult SumOp::verify() {
 }
 
 LogicalResult CollectiveOp::verify() {
-  int64_t gathered = getKind() == CollectiveKind::AllGather ? getGroupSize() : 1;
-  int64_t scattered = getKind() == CollectiveKind::ReduceScatter ? getGroupSize() : 1;
+  int64_t gathered = getKind() == zero::CollectiveKind::AllGather ? getGroupSize() : 1;
+  int64_t scattered = getKind() == zero::CollectiveKind::ReduceScatter ? getGroupSize() : 1;
   if (bytesOf(getSource()) * gathered != bytesOf(getDestination()) * scattered ||
       getSource().getType().getElementType() != getDestination().getType().getElementType())
     return emitOpError("has buffers that do not fit its kind and group");

@@ -1,3 +1,5 @@
+// The `sched` dialect's ops.
+
 #ifndef ZEROCC_DIALECTS_SCHED_SCHEDOPS_TD
 #define ZEROCC_DIALECTS_SCHED_SCHEDOPS_TD
 
@@ -83,6 +85,13 @@ def Sched_LoopOp : Sched_Op<"loop", [SingleBlock, NoTerminator, NoRegionArgument
   let arguments = (ins Count:$trips);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$trips attr-dict-with-keyword $region";
+}
+
+def Sched_AwaitOp : Sched_Op<"await"> {
+  let summary = "Makes compute wait here for the commands that use a buffer";
+  let description = [{ `sched-streams` turns it into waits for events. }];
+  let arguments = (ins Sched_Buffer:$buffer);
+  let assemblyFormat = "$buffer attr-dict `:` type($buffer)";
 }
 
 def Sched_RecordOp : Sched_Op<"record"> {
@@ -190,7 +199,7 @@ def Sched_SumOp : Sched_Command<"sum"> {
 }
 
 def Sched_QuantizeOp : Sched_Command<"quantize", [AttrSizedOperandSegments]> {
-  let summary = "`zero.quantize`; a quantised buffer is a matrix of `i8` with a row for each block";
+  let summary = "`zero.quantize`, into a buffer of `!zero.blocks`";
   let arguments = (ins In:$pieces, Out:$out, MaybeInOut:$feedback, MaybeIn:$state,
                        DefaultValuedAttr<Count, "1">:$rows, DefaultValuedAttr<Count, "1">:$columns,
                        DefaultValuedAttr<F32Attr, "0.0">:$beta,
@@ -237,7 +246,7 @@ def Sched_CollectiveOp : Sched_Command<"collective"> {
     Constraints:
     - C1: the buffers' sizes fit the kind and the group, and their element types agree.
   }];
-  let arguments = !con((ins Sched_CollectiveKind:$kind, In:$source, Out:$destination,
+  let arguments = !con((ins Zero_CollectiveKind:$kind, In:$source, Out:$destination,
                             OptionalAttr<FlatSymbolRefAttr>:$bucket), Group);
   let assemblyFormat = [{
     $kind $source `to` $destination attr-dict `:` type($source) `to` type($destination)

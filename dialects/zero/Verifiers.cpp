@@ -1,3 +1,5 @@
+// The constraints of the `zero` ops, as ZeroOps.td numbers them.
+
 #include "dialects/zero/Zero.h"
 #include "kernels/Layout.h"
 
@@ -51,6 +53,8 @@ LogicalResult BucketOp::verifySymbolUses(SymbolTableCollection &symbols) {
     if (ranks > std::exchange(outer, ranks) || split.count(Layout::Sharded) != ranks)
       return emitOpError("needs nested groups that span the last axes of the mesh");
   }
+  if (getQuantizedStorage() && !(getQuantizedWeights() && parameters.front().getFrozen()))
+    return emitOpError("can store only frozen weights in the type in which it is gathered");
   return success();
 }
 
@@ -87,6 +91,13 @@ LogicalResult ApplyOp::verifySymbolUses(SymbolTableCollection &symbols) {
   FlatType type = getGradient().getType();
   return verifyBucket(*this, symbols, "a reduced gradient sharded as it is", [&](BucketOp bucket) {
     return type == bucket.getShardType(type.getElementType());
+  });
+}
+
+LogicalResult AwaitGradientOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyBucket(*this, symbols, "its gradient", [&](BucketOp bucket) {
+    auto parameters = bucket.lookupParameters(symbols.getSymbolTable(bucket->getParentOp()));
+    return llvm::none_of(parameters, [](auto each) { return each && each.getFrozen(); });
   });
 }
 
@@ -166,6 +177,22 @@ LogicalResult ShardOp::verify() {
   return verifyCollective(*this, Layout::Replicated, Layout::Sharded);
 }
 
+LogicalResult CommunicateOp::verify() {
+  if (getAxis() != AxisKind::Expert && getAxis() != AxisKind::Sequence)
+    return emitOpError(
+        "must run over 'expert' or 'sequence', or the loss would depend on the layout");
+
+  ArrayRef<int64_t> source = graph::shapeOf(getSource()), result = getType().getShape();
+  int64_t ranks = getRanks();
+  int64_t gathered = getKind() == CollectiveKind::AllGather ? ranks : 1;
+  int64_t scattered = getKind() == CollectiveKind::ReduceScatter ? ranks : 1;
+  bool hasEqualParts = getKind() != CollectiveKind::AllToAll || source[0] % ranks == 0;
+  if (source.drop_front() != result.drop_front() || source[0] * gathered != result[0] * scattered ||
+      !hasEqualParts)
+    return emitOpError("has shapes that do not fit its kind and its ranks");
+  return success();
+}
+
 LogicalResult MoveOp::verify() {
   Place from = getSource().getType().getPlace(), to = getType().getPlace();
   if (getSource().getType().on(to) != getType() || (from == Place::Host) == (to == Place::Host))
@@ -180,7 +207,7 @@ static FlatType summed(Value term, FlatType result) {
 
 LogicalResult QuantizeOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (!getType().isQuantized() || summed(getTerm(), getType()) != getType())
-    return emitOpError("must give i8 or i4 and keep the layout, apart from adding pieces");
+    return emitOpError("must give blocks and keep the layout, apart from adding pieces");
   int64_t rows = getRows(), columns = getColumns();
   if (rows < 1 || columns < 1 ||
       getType().getLocalElements() % (rows * columns * kernels::kBlockElements) != 0)
@@ -188,9 +215,9 @@ LogicalResult QuantizeOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (!getFeedback())
     return success();
   auto state = symbols.lookupNearestSymbolFrom<StateOp>(*this, getFeedbackAttr());
-  if (!state || state.getRole() != Role::Feedback ||
-      state.getType() != getType().with(IntegerType::get(getContext(), 8)))
-    return emitOpError("names no feedback state of i8 that is laid out like its result");
+  if (!state || state.getRole() != Role::Feedback || !state.getType().isQuantized() ||
+      state.getType().with(getType().getElementType()) != getType())
+    return emitOpError("names no quantised feedback state that is laid out like its result");
   return success();
 }
 
@@ -229,8 +256,13 @@ LogicalResult UpdateOp::verify() {
     return failure();
   size_t buffers = momentCount(getAlgorithm()) + (getAlgorithm() != Algorithm::MuonMomentum);
   auto isF32 = [](Value value) { return flatTypeOf(value).getElementType().isF32(); };
-  if (getState().size() != buffers || !llvm::all_of(getState(), isF32))
-    return emitOpError("needs ") << buffers << " float32 buffers of state";
+  auto holdsMoment = [&](Value value) { return isF32(value) || flatTypeOf(value).isQuantized(); };
+  size_t moments = momentCount(getAlgorithm());
+  if (getState().size() != buffers || !llvm::all_of(getState().drop_back(moments), isF32) ||
+      !llvm::all_of(getState().take_back(moments), holdsMoment))
+    return emitOpError("needs ") << buffers
+                                 << " buffers of state, in float32 or as quantised moments";
+
   FlatType gradient = getGradient().getType();
   auto isLikeGradient = [&](Value value) {
     return flatTypeOf(value).with(gradient.getElementType()) == gradient;
@@ -251,7 +283,7 @@ static LogicalResult verifyOwners(Operation *op, ValueRange flats, ValueRange te
     auto owned = cast<OwnedType>(tensor.getType());
     if (!liesWithin(owned.getTensor(), offset, flatTypeOf(flat)))
       return op->emitOpError("needs each tensor within its bucket and of its element type");
-    if (owned.getOwner() < 0 || owned.getOwner() >= llvm::product_of(flatTypeOf(flat).getMesh()) ||
+    if (owned.getOwner() < 0 || owned.getOwner() >= flatTypeOf(flat).getMesh().getRanks() ||
         !owners.insert(owned.getOwner()).second)
       return op->emitOpError("needs owners that are distinct ranks of the mesh");
   }

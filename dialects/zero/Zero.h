@@ -1,27 +1,18 @@
+// The `zero` dialect: how weights, gradients and optimizer state are spread over ranks.
+
 #ifndef ZEROCC_DIALECTS_ZERO_ZERO_H
 #define ZEROCC_DIALECTS_ZERO_ZERO_H
 
+#include "dialects/AttributeKey.h"
 #include "dialects/graph/Graph.h"
+#include "dialects/zero/Mesh.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
-namespace zerocc::zero {
-
-/// Rank r is member (r / stride) % size of the group of ranks that differ from it only there.
-struct RankGroup {
-  int64_t stride = 1, size = 1;
-
-  int64_t indexOf(int64_t rank) const { return rank / stride % size; }
-  /// The member at `index` of the group that `rank` is in.
-  int64_t member(int64_t rank, int64_t index) const {
-    return rank + (index - indexOf(rank)) * stride;
-  }
-};
-
-} // namespace zerocc::zero
-
 #include "dialects/zero/ZeroDialect.h.inc"
-#include "dialects/zero/ZeroEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/zero/ZeroAttrs.h.inc"
+#include "dialects/zero/ZeroInterfaces.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/zero/ZeroTypes.h.inc"
 #define GET_OP_CLASSES
@@ -33,15 +24,19 @@ namespace zerocc::zero {
 constexpr llvm::StringLiteral kInitEntry = "init", kStepEntry = "step", kEvalEntry = "eval",
                               kExportEntry = "export";
 
-/// The planner's decisions about single ops. Reads with equal `zero.fetch` numbers share a gather.
-/// It starts `zero.lead` compute ops early; a reduction is awaited `zero.lag` compute ops later.
-constexpr llvm::StringLiteral kFetchAttr = "zero.fetch", kLeadAttr = "zero.lead",
-                              kLagAttr = "zero.lag";
+// ZeroBase.td says what each of these means.
+constexpr IntegerKey kFetchAttr{{"zero.fetch"}}, kLeadAttr{{"zero.lead"}};
+constexpr IntegerKey kRepeatFetchAttr{{"zero.repeat_fetch"}}, kRepeatLeadAttr{{"zero.repeat_lead"}};
+constexpr IntegerKey kRecomputeAttr{{"zero.recompute"}};
+constexpr UnitKey kRepeatAttr{{"zero.repeat"}}, kChosenAttr{{"zero.chosen"}};
+constexpr AttributeKey<PlanAttr> kPlanAttr{"zero.plan"};
+constexpr AttributeKey<mlir::DictionaryAttr> kHardwareAttr{"zero.hardware"};
 
-/// More of them; `zero-plan` documents each. `zero.repeat` marks an op's second run.
-constexpr llvm::StringLiteral kRefetchAttr = "zero.refetch", kReleadAttr = "zero.relead",
-                              kRecomputeAttr = "zero.recompute", kRepeatAttr = "zero.repeat",
-                              kChosenAttr = "zero.chosen", kPlanAttr = "zero.plan";
+/// The fields of `zero.hardware`, besides `kRateFields`.
+constexpr llvm::StringLiteral kRanksPerNodeField = "ranks_per_node", kTargetField = "target";
+
+/// The room that elements of any type take, quantised or not.
+int64_t bytesFor(mlir::Type elementType, int64_t elements);
 
 inline FlatType flatTypeOf(mlir::Value value) { return llvm::cast<FlatType>(value.getType()); }
 

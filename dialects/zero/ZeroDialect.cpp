@@ -1,4 +1,8 @@
+// Registers the `zero` dialect, verifies its attributes, and gives its ops' small methods.
+
+#include "dialects/graph/Backward.h"
 #include "dialects/zero/Zero.h"
+#include "runtime/formats/Rates.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -9,12 +13,16 @@ using namespace zerocc::zero;
 
 #include "dialects/zero/ZeroDialect.cpp.inc"
 #include "dialects/zero/ZeroEnums.cpp.inc"
+#include "dialects/zero/ZeroInterfaces.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/zero/ZeroAttrs.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/zero/ZeroTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "dialects/zero/ZeroOps.cpp.inc"
 
 void ZeroDialect::initialize() {
+  addAttributes<AxesAttr, PlanAttr, ReasonAttr>();
   addTypes<
 #define GET_TYPEDEF_LIST
 #include "dialects/zero/ZeroTypes.cpp.inc"
@@ -25,97 +33,49 @@ void ZeroDialect::initialize() {
       >();
 }
 
-Type FlatType::parse(AsmParser &parser) {
-  SMLoc start = parser.getCurrentLocation();
-  int64_t elements = 0;
-  Type elementType;
-  if (parser.parseLess() || parser.parseInteger(elements) || parser.parseKeyword("x") ||
-      parser.parseType(elementType))
-    return {};
-  SmallVector<int64_t> mesh;
-  SmallVector<Layout> layouts;
-  Place place = Place::Device;
-  while (place == Place::Device && succeeded(parser.parseOptionalComma())) {
-    if (StringRef word; succeeded(parser.parseOptionalKeyword(&word, {"host", "disk"}))) {
-      place = *symbolizePlace(word);
-      continue;
-    }
-    if (parser.parseInteger(mesh.emplace_back()))
-      return {};
-    FailureOr<Layout> layout = FieldParser<Layout>::parse(parser);
-    if (failed(layout))
-      return {};
-    layouts.push_back(*layout);
+static bool describesHardware(NamedAttribute field) {
+  if (field.getName() == kRanksPerNodeField)
+    return isa<IntegerAttr>(field.getValue());
+  if (field.getName() == kTargetField) {
+    auto target = dyn_cast<StringAttr>(field.getValue());
+    return target && (target == "cpu" || target == "cuda");
   }
-  if (parser.parseGreater())
-    return {};
-  return parser.getChecked<FlatType>(start, parser.getContext(), elements, elementType,
-                                     ArrayRef(mesh), ArrayRef(layouts), place);
+
+  auto isNamed = [&](RateField rate) { return field.getName() == StringRef(rate.name); };
+  return llvm::any_of(kRateFields, isNamed) && isa<FloatAttr>(field.getValue());
 }
 
-void FlatType::print(AsmPrinter &printer) const {
-  printer << '<' << getElements() << " x " << getElementType();
-  for (auto [size, layout] : llvm::zip_equal(getMesh(), getLayouts()))
-    printer << ", " << size << ' ' << stringifyLayout(layout);
-  if (getPlace() != Place::Device)
-    printer << ", " << stringifyPlace(getPlace());
-  printer << '>';
+LogicalResult ZeroDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  bool isRead = isa<graph::ReadOp>(op), isModule = isa<ModuleOp>(op);
+  bool isInFunction = op->getParentOfType<func::FuncOp>() != nullptr;
+  auto fields = dyn_cast<DictionaryAttr>(attribute.getValue());
+  bool isHardware = isModule && fields && llvm::all_of(fields, describesHardware);
+
+  return AttributeVerifier(op, attribute)
+      .allow(kFetchAttr, isRead, "a count on a read")
+      .allow(kLeadAttr, isRead || isa<FetchOp, AllGatherOp>(op), "a count on a read or a gather")
+      .allow(kRepeatFetchAttr, isRead, "a count on a read")
+      .allow(kRepeatLeadAttr, isRead, "a count on a read")
+      .allow(kRecomputeAttr, isInFunction, "a count on an op in a function")
+      .allow(kRepeatAttr, isInFunction, "a mark on an op in a function")
+      .allow(kChosenAttr, isa<func::FuncOp>(op), "a mark on a function")
+      .allow(kPlanAttr, isModule, "a #zero.plan on a module")
+      .allow(kHardwareAttr, isHardware, "known rates, 'ranks_per_node' and 'target' on a module")
+      .verify();
 }
 
-LogicalResult FlatType::verify(function_ref<InFlightDiagnostic()> emitError, int64_t elements, Type,
-                               ArrayRef<int64_t> mesh, ArrayRef<Layout> layouts, Place) {
-  if (mesh.empty() || llvm::any_of(mesh, [](int64_t size) { return size < 1; }))
-    return emitError() << "a mesh needs an axis, and each axis a rank";
-  int64_t shards = 1;
-  for (auto [size, layout] : llvm::zip_equal(mesh, layouts))
-    shards *= layout == Layout::Sharded || layout == Layout::Pieces ? size : 1;
-  if (elements < 1 || elements % shards != 0)
-    return emitError() << elements << " elements do not divide among " << shards << " shards";
-  return success();
+/// Each rank's loss is a term of the whole, so a collective's derivative is its transpose.
+static CollectiveKind transposeOf(CollectiveKind kind) {
+  if (kind == CollectiveKind::AllGather)
+    return CollectiveKind::ReduceScatter;
+  return kind == CollectiveKind::ReduceScatter ? CollectiveKind::AllGather : kind;
 }
 
-int64_t FlatType::count(Layout layout) const { return group(layout).size; }
-
-FlatType FlatType::with(Type elementType) const {
-  return get(getContext(), getElements(), elementType, getMesh(), getLayouts(), getPlace());
-}
-
-FlatType FlatType::on(Place place) const {
-  return get(getContext(), getElements(), getElementType(), getMesh(), getLayouts(), place);
-}
-
-FlatType FlatType::replace(Layout from, Layout to) const {
-  return replaceWithin(llvm::product_of(getMesh()), from, to);
-}
-
-FlatType FlatType::replaceWithin(int64_t ranks, Layout from, Layout to) const {
-  SmallVector<Layout> layouts(getLayouts());
-  int64_t spanned = 1;
-  for (auto [size, layout] : llvm::zip_equal(llvm::reverse(getMesh()), llvm::reverse(layouts))) {
-    spanned *= size;
-    if (spanned <= ranks && layout == from)
-      layout = to;
-  }
-  return get(getContext(), getElements(), getElementType(), getMesh(), layouts, getPlace());
-}
-
-static RankGroup groupAlong(ArrayRef<int64_t> mesh, function_ref<bool(size_t)> isChosen) {
-  RankGroup group;
-  for (auto [axis, size] : llvm::enumerate(mesh))
-    if (isChosen(axis))
-      group = {1, group.size * size};
-    else if (group.size > 1)
-      group.stride *= size;
-  return group;
-}
-
-RankGroup FlatType::group(Layout layout) const {
-  return groupAlong(getMesh(), [&](size_t axis) { return getLayouts()[axis] == layout; });
-}
-
-RankGroup FlatType::groupChangedIn(FlatType other) const {
-  return groupAlong(getMesh(),
-                    [&](size_t axis) { return getLayouts()[axis] != other.getLayouts()[axis]; });
+void CommunicateOp::differentiate(graph::Backward &b) {
+  b.contribute(getSource(), [&] {
+    return CommunicateOp::create(b, getSource().getType(), transposeOf(getKind()),
+                                 b.cotangent(getResult()), getAxis(), getRanks());
+  });
 }
 
 SmallVector<graph::ParameterOp> BucketOp::lookupParameters(SymbolTable &symbols) {

@@ -1,6 +1,9 @@
+// The `zero` dialect's ops.
+
 #ifndef ZEROCC_DIALECTS_ZERO_ZEROOPS_TD
 #define ZEROCC_DIALECTS_ZERO_ZEROOPS_TD
 
+include "dialects/graph/GraphBase.td"
 include "dialects/zero/ZeroBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -15,9 +18,9 @@ defvar Signature = " attr-dict `:` functional-type(operands, results)";
 
 def Zero_MeshOp : Zero_Op<"mesh", [HasParent<"::mlir::ModuleOp">]> {
   let summary = "The ranks, and the ZeRO stage planned for them";
-  let arguments = (ins ConfinedAttr<DenseI64ArrayAttr, [DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>:$sizes,
+  let arguments = (ins Zero_Axes:$axes,
                        ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<3>]>:$stage);
-  let assemblyFormat = "$sizes `stage` $stage attr-dict";
+  let assemblyFormat = "$axes `stage` $stage attr-dict";
 }
 
 def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
@@ -31,10 +34,13 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
     |---|---|
     | `shard_group` | that groups of this many ranks each hold all the shards (MiCS) |
     | `secondary_group` | that later gathers stay within groups of this many ranks (hpZ) |
-    | `quantized_weights`, `quantized_storage` | that it is gathered in `i8`, and also stored so |
-    | `quantized_gradients` | that it is reduced in `i4` |
+    | `quantized_weights` | the `!zero.blocks` in which it is gathered |
+    | `quantized_storage` | that its frozen weights are stored in those too |
+    | `quantized_gradients` | the `!zero.blocks` in which it is reduced |
+    | `quantized_moments` | the `!zero.blocks` in which its moments are stored |
     | `state_place`, `weights_place` | where the master and moments lie, and the weights |
     | `host_update` | that the host updates it |
+    | `update_overlap` | how many later updates start before its offloaded update is awaited |
 
     Constraints:
     - C1: it names parameters of its element type, all frozen or none, with an offset for each.
@@ -42,15 +48,20 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
     - C3: `type` is replicated, and divides into whole blocks of 256 on every rank.
     - C4: only a sharded bucket can drop its whole weights.
     - C5: each group spans the last axes of the mesh, and the secondary lies within the other.
+    - C6: `quantized_storage` needs `quantized_weights` and frozen parameters.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Zero_Flat>:$type,
                        FlatSymbolRefArrayAttr:$parameters, DenseI64ArrayAttr:$offsets,
                        Zero_Residency:$residency, UnitAttr:$sharded, UnitAttr:$deferred,
                        UnitAttr:$muon, OptionalAttr<I64Attr>:$shard_group,
-                       OptionalAttr<I64Attr>:$secondary_group, UnitAttr:$quantized_weights,
-                       UnitAttr:$quantized_storage, UnitAttr:$quantized_gradients,
+                       OptionalAttr<I64Attr>:$secondary_group,
+                       OptionalAttr<TypeAttrOf<Zero_Blocks>>:$quantized_weights,
+                       UnitAttr:$quantized_storage,
+                       OptionalAttr<TypeAttrOf<Zero_Blocks>>:$quantized_gradients,
+                       OptionalAttr<TypeAttrOf<Zero_Blocks>>:$quantized_moments,
                        OptionalAttr<Zero_Place>:$state_place,
-                       OptionalAttr<Zero_Place>:$weights_place, UnitAttr:$host_update);
+                       OptionalAttr<Zero_Place>:$weights_place, UnitAttr:$host_update,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$update_overlap);
   let assemblyFormat = [{
     $sym_name $parameters `at` $offsets `keep` $residency (`state` $state_place^)?
     (`weights` $weights_place^)? attr-dict `:` $type
@@ -114,6 +125,18 @@ def Zero_ContributeOp : Zero_Op<"contribute", [UsesSymbol]> {
   let assemblyFormat = "$bucket `,` $gradient attr-dict `:` qualified(type($gradient))";
 }
 
+def Zero_AwaitGradientOp : Zero_Op<"await_gradient", [UsesSymbol]> {
+  let summary = "Waits until the micro-batch's gradient of a bucket has been reduced";
+  let description = [{
+    It stands for a `zero.await` of a value that `zero-partition` has yet to make.
+
+    Constraints:
+    - C1: it names a bucket that is trained.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$bucket);
+  let assemblyFormat = "$bucket attr-dict";
+}
+
 //===--- State ---===//
 
 def Zero_StateOp : Zero_Op<"state", [Symbol, UsesSymbol]> {
@@ -168,7 +191,8 @@ def Zero_SaveOp : Zero_Op<"save", [UsesSymbol]> {
 
 //===--- Collectives ---===//
 
-class Zero_CollectiveOp<string mnemonic, string from, string to> : Zero_Op<mnemonic> {
+class Zero_RelayoutOp<string mnemonic, string from, string to, list<Trait> traits = []>
+    : Zero_Op<mnemonic, traits> {
   let description = [{
     It runs over the mesh axes whose layout changes. `bucket` is for reports.
 
@@ -181,6 +205,14 @@ class Zero_CollectiveOp<string mnemonic, string from, string to> : Zero_Op<mnemo
     $source (`of` $bucket^)? attr-dict `:` qualified(type($source)) `->` qualified(type($result))
   }];
   let hasVerifier = 1;
+}
+
+class Zero_CollectiveOp<string mnemonic, string from, string to>
+    : Zero_RelayoutOp<mnemonic, from, to, [Zero_Collective]> {
+  let extraClassDeclaration = [{
+    CollectiveKind getKind() { return *symbolizeCollectiveKind("}] # mnemonic # [{"); }
+    RankGroup getGroup(AxesAttr) { return getSource().getType().groupChangedIn(getType()); }
+  }];
 }
 
 def Zero_AllGatherOp : Zero_CollectiveOp<"all_gather", "sharded", "replicated"> {
@@ -196,8 +228,47 @@ def Zero_AllToAllOp : Zero_CollectiveOp<"all_to_all", "partial", "pieces"> {
   let summary = "Sends each term to its shard's owner, who can then add them in a fixed order";
 }
 
-def Zero_ShardOp : Zero_CollectiveOp<"shard", "replicated", "sharded"> {
+def Zero_ShardOp : Zero_RelayoutOp<"shard", "replicated", "sharded"> {
   let summary = "Copies out this rank's part, with no communication";
+}
+
+def Zero_CommunicateOp : Zero_Op<"communicate", [Pure, Zero_Collective,
+    SameOperandsAndResultElementType, DeclareOpInterfaceMethods<Graph_Differentiable>]> {
+  let summary = "A collective on an activation, over a named axis of the mesh";
+  let description = [{
+    The ranks' parts lie along the tensor's first axis, in rank order. An `all_gather` joins them, a
+    `reduce_scatter` leaves each rank the sum of its own, and an `all_to_all` sends each to its rank.
+    `zero-plan` gives the mesh the axes that these ops name.
+
+    ```mlir
+    %heads = zero.communicate all_to_all %rows over sequence 2 : tensor<2x64xf32> -> tensor<2x64xf32>
+    ```
+
+    Constraints:
+    - C1: the axis is `expert` or `sequence`.
+    - C2: the shapes fit the kind and the number of ranks.
+  }];
+  let arguments = (ins Zero_CollectiveKind:$kind, Graph_Floats:$source, Zero_AxisKind:$axis,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$ranks);
+  let results = (outs Graph_Floats:$result);
+  let assemblyFormat = [{
+    $kind $source `over` $axis $ranks attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    RankGroup getGroup(AxesAttr mesh) { return mesh.groupAlong(getAxis()); }
+  }];
+}
+
+def Zero_AwaitOp : Zero_Op<"await", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Makes compute wait here for the transfers that produce or store a value";
+  let description = [{
+    Without it, compute waits only when it needs the value. Waiting sooner frees the buffers that
+    the transfers pass through.
+  }];
+  let arguments = (ins Zero_Flat:$value);
+  let results = (outs Zero_Flat:$result);
+  let assemblyFormat = "$value attr-dict `:` qualified(type($value))";
 }
 
 def Zero_MoveOp : Zero_Op<"move", [Pure]> {
@@ -306,7 +377,7 @@ def Zero_UpdateOp : Zero_Op<"update"> {
 
     Constraints:
     - C1: the gradient is reduced.
-    - C2: the state is float32, and has as many buffers as the algorithm needs.
+    - C2: it has as many buffers of state as the algorithm needs, in float32 or, for a moment, blocks.
     - C3: state and results are laid out like the gradient, and the results start with the state.
   }];
   let arguments = (ins Zero_Algorithm:$algorithm, Zero_Flat:$gradient, Variadic<Zero_Flat>:$state,

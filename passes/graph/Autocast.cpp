@@ -2,6 +2,7 @@
 // so that what is stored stays in the training type.
 
 #include "dialects/graph/TensorBuilder.h"
+#include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 
@@ -189,14 +190,14 @@ struct WidenInCall : OpInterfaceRewritePattern<LibraryCall> {
   }
 };
 
-struct Autocast : zerocc::impl::GraphAutocastBase<Autocast> {
-  using Base::Base;
+struct Autocast : ConfiguredPass<zerocc::impl::GraphAutocastBase<Autocast>> {
+  explicit Autocast(const StepOptions &options = {})
+      : ConfiguredPass(options, {"type", "gradient-type"}) {}
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    Type training = parseFloatType(module, type), wire = parseFloatType(module, gradientType);
-    if (!training || !wire)
-      return signalPassFailure();
+    Type training = floatTypeOf(options.type, &getContext());
+    Type wire = floatTypeOf(options.wireType, &getContext());
 
     DenseSet<Operation *> gradientTerms;
     module.walk([&](GradientOp op) { findGradientTerms(op.getValue(), gradientTerms); });
@@ -227,3 +228,7 @@ struct Autocast : zerocc::impl::GraphAutocastBase<Autocast> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> zerocc::createGraphAutocast(const StepOptions &options) {
+  return std::make_unique<Autocast>(options);
+}

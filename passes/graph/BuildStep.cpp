@@ -1,5 +1,6 @@
 // Builds the entry points of a step and of an evaluation, by inlining a micro-batch's function.
 
+#include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 
@@ -46,8 +47,8 @@ static void inlineMicroBatches(ImplicitLocOpBuilder &b, func::FuncOp function, i
 
 namespace {
 
-struct BuildStep : zerocc::impl::GraphBuildStepBase<BuildStep> {
-  using Base::Base;
+struct BuildStep : ConfiguredPass<zerocc::impl::GraphBuildStepBase<BuildStep>> {
+  explicit BuildStep(const StepOptions &options = {}) : ConfiguredPass(options, {"accumulation"}) {}
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -55,7 +56,7 @@ struct BuildStep : zerocc::impl::GraphBuildStepBase<BuildStep> {
     if (!train)
       return signalPassFailure();
     ImplicitLocOpBuilder b(module.getLoc(), &getContext());
-    int64_t count = accumulation;
+    int64_t count = options.accumulation;
 
     kAccumulationAttr.set(addEntry(b, module, zero::kStepEntry), count);
     Value seed = SeedOp::create(b, RankedTensorType::get({1}, b.getF32Type()));
@@ -75,3 +76,7 @@ struct BuildStep : zerocc::impl::GraphBuildStepBase<BuildStep> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> zerocc::createGraphBuildStep(const StepOptions &options) {
+  return std::make_unique<BuildStep>(options);
+}

@@ -1,6 +1,7 @@
 // Fuses a model's head with its cross-entropy, and marks the matrices that Muon may update.
 
 #include "dialects/graph/Loss.h"
+#include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/graph/Head.h"
@@ -68,8 +69,8 @@ static bool isEmbeddingOrHead(Value weights) {
 
 namespace {
 
-struct FuseLoss : zerocc::impl::GraphFuseLossBase<FuseLoss> {
-  using Base::Base;
+struct FuseLoss : ConfiguredPass<zerocc::impl::GraphFuseLossBase<FuseLoss>> {
+  explicit FuseLoss(const StepOptions &options = {}) : ConfiguredPass(options, {"chunk-rows"}) {}
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -78,7 +79,7 @@ struct FuseLoss : zerocc::impl::GraphFuseLossBase<FuseLoss> {
         for (CrossEntropyOp loss : block.getOps<CrossEntropyOp>())
           if (std::optional<Head> head = matchHead(loss);
               head && elementTypeOf(head->product.getLhs()).isF32())
-            fuse(loss, *head, chunkRows);
+            fuse(loss, *head, options.chunkRows);
         eraseDeadOps(block);
       }
 
@@ -94,3 +95,7 @@ struct FuseLoss : zerocc::impl::GraphFuseLossBase<FuseLoss> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> zerocc::createGraphFuseLoss(const StepOptions &options) {
+  return std::make_unique<FuseLoss>(options);
+}

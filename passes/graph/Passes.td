@@ -111,16 +111,9 @@ def GraphLora : GraphPass<"graph-lora"> {
     %y = graph.matmul %down, %b plus %base {alpha = 2.0 : f32, transpose_rhs}
         : (tensor<4x2xf32>, tensor<4x2xf32>, !m) -> !m
     ```
+
+    [Options](options.md): `rank`, `scale`, `dropout`, `targets`, `token-matrices`, `tokens`.
   }];
-  let options = [
-    Option<"rank", "rank", "int64_t", "8", "The adapters' inner width">,
-    Option<"scale", "scale", "double", "2", "The factor of their product">,
-    Option<"dropout", "dropout", "double", "0", "The rate of dropout on their input">,
-    ListOption<"targets", "targets", "std::string", "The names of the weights to adapt">,
-    ListOption<"tokenMatrices", "token-matrices", "std::string",
-               "The names of the embeddings and heads whose tokens are trained">,
-    ListOption<"tokens", "tokens", "int64_t", "The rows of those to train">
-  ];
 }
 
 def GraphFuseLoss : GraphPass<"graph-fuse-loss"> {
@@ -142,10 +135,9 @@ def GraphFuseLoss : GraphPass<"graph-fuse-loss"> {
     // After; other ops now count the targets
     %sum = graph.linear_cross_entropy %x, %w, %targets chunk 256 : !m, !m, tensor<4xi32>
     ```
+
+    [Options](options.md): `chunk-rows`.
   }];
-  let options = [
-    Option<"chunkRows", "chunk-rows", "int64_t", "0", "Rows in a chunk; 0 chooses by the shapes">
-  ];
 }
 
 def GraphVaryLoss : GraphPass<"graph-vary-loss"> {
@@ -252,11 +244,9 @@ def GraphAutocast : GraphPass<"graph-autocast"> {
     %1 = arith.extf %h : !half to !m
     %y = math.exp %1 : !m
     ```
+
+    [Options](options.md): `type`, `gradient-type`.
   }];
-  let options = [
-    Option<"type", "type", "std::string", "\"f32\"", "The training type">,
-    Option<"gradientType", "gradient-type", "std::string", "\"f32\"", "The type gradients travel in">
-  ];
 }
 
 def GraphVerifyPrecision : GraphPass<"graph-verify-precision"> {
@@ -334,8 +324,7 @@ def GraphBuildStep : GraphPass<"graph-build-step"> {
       return
     }
     ```
+
+    [Options](options.md): `accumulation`.
   }];
-  let options = [
-    Option<"accumulation", "accumulation", "int64_t", "1", "Micro-batches a rank in each step">
-  ];
 }

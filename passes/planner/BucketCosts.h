@@ -1,54 +1,44 @@
-// The time and memory of what the passes after `zero-plan` make of one bucket.
+// Prices a bucket under a policy, from the trace of a probe with that policy.
 
 #ifndef ZEROCC_PASSES_PLANNER_BUCKETCOSTS_H
 #define ZEROCC_PASSES_PLANNER_BUCKETCOSTS_H
 
+#include "passes/planner/BucketTrace.h"
 #include "passes/planner/Buckets.h"
+
+#include "mlir/Pass/PassManager.h"
+
+#include <map>
 
 namespace zerocc::planner {
 
-/// Where in the step a micro-batch stands. The only one is both.
-struct Turn {
-  bool first, last;
+/// A trace, and the size to read it at.
+struct BucketCosts {
+  const BucketTrace *trace;
+  int64_t units;
+
+  int64_t bytes(Bytes buffers) const { return buffers.of(units); }
+
+  /// The time of those commands that do not run on the compute stream, one after another.
+  double transferSeconds(const Commands &commands) const;
 };
 
-/// The sizes of the groups of adjacent ranks that collectives run in, each a multiple of the one
-/// before. A mesh axis ends at each.
-std::vector<int64_t> nestedGroups(const Problem &problem);
+/// Runs a probe for each policy that it is asked about, once.
+class BucketPricer {
+public:
+  /// It serves every problem that differs from this one only in its bounds and limits.
+  explicit BucketPricer(const Problem &problem);
 
-/// The ranks among which the bucket's storage is divided.
-int64_t shardRanks(const Problem &problem, const Bucket &bucket, const Treatment &treatment);
-bool gathersQuantized(const Problem &problem, const Bucket &bucket, const Treatment &treatment);
-/// Whether sending the gradient to the offloaded state is quicker than the reverse.
-bool updatesOnHost(const Problem &problem, const Bucket &bucket, const Treatment &treatment);
+  BucketCosts costsOf(const Bucket &bucket, const BucketPolicy &policy);
 
-struct FetchCosts {
-  double seconds = 0;
-  /// What the weights pass through on their way.
-  int64_t inFlight = 0;
+  /// Whether sending the gradient to the offloaded state is quicker than the reverse.
+  bool prefersHostUpdate(const Bucket &bucket, BucketPolicy policy);
+
+private:
+  const Problem &problem;
+  mlir::PassManager passes;
+  std::map<uint64_t, BucketTrace> traces;
 };
-/// `again` is any gather after the step's first.
-FetchCosts fetchCosts(const Problem &problem, const Bucket &bucket, const Treatment &treatment,
-                      bool again);
-int64_t secondaryBytes(const Problem &problem, const Bucket &bucket, const Treatment &treatment);
-
-/// What stays on the device: masters, moments, copies and feedback.
-int64_t stateBytes(const Problem &problem, const Bucket &bucket, const Treatment &treatment);
-
-/// What becomes of one micro-batch's packed gradient.
-struct GradientCosts {
-  double computeSeconds = 0, linkSeconds = 0;
-  /// The running total before and after it, and what else is held until the transfer is awaited.
-  int64_t totalBefore = 0, totalAfter = 0, inFlight = 0;
-};
-GradientCosts gradientCosts(const Problem &problem, const Bucket &bucket,
-                            const Treatment &treatment, Turn turn);
-
-struct UpdateCosts {
-  double normSeconds = 0, computeSeconds = 0, offloadSeconds = 0, linkSeconds = 0;
-  int64_t scratchBytes = 0;
-};
-UpdateCosts updateCosts(const Problem &problem, const Bucket &bucket, const Treatment &treatment);
 
 } // namespace zerocc::planner
 

@@ -1,3 +1,5 @@
+// Finds where a timeline reads each bucket and writes its gradient.
+
 #include "passes/planner/Schedule.h"
 
 namespace zerocc::planner {
@@ -13,6 +15,11 @@ void findGaps(const Problem &problem, const std::vector<int> &bucketOf, BucketUs
     return timeline.runs[position].repeat ? 1 : timeline.at(position).backward ? 2 : 0;
   };
   std::vector<int> lastPass(problem.tensors.size(), -1);
+
+  // A step computes the head in its backward pass. Evaluation must not keep a tied embedding until
+  // then unless the step does, or it would need more memory.
+  bool isEvaluation = timeline.size() > 0 && !timeline.isBackward(timeline.size() - 1);
+
   int64_t read = 0;
   for (int position = 0; position < timeline.size(); ++position) {
     int pass = passOf(position);
@@ -24,8 +31,9 @@ void findGaps(const Problem &problem, const std::vector<int> &bucketOf, BucketUs
       } else if (before != position) {
         bool continuesVisit = passOf(before) == pass && lastPass[tensor] != pass;
         int64_t distance = continuesVisit ? 0 : read - readAtLastUse[bucket];
-        uses.gaps.push_back({bucket, before, position, distance,
-                             timeline.isBackward(position) && !timeline.isBackward(before)});
+        bool crosses = isEvaluation ? distance > 0
+                                    : timeline.isBackward(position) && !timeline.isBackward(before);
+        uses.gaps.push_back({bucket, before, position, distance, crosses});
         uses.longestReuse[bucket] = std::max(uses.longestReuse[bucket], distance);
       }
       if (uses.buckets[bucket].leanest.residency == Residency::Fetch)

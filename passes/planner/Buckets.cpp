@@ -1,3 +1,5 @@
+// Cuts the tensors into buckets, within the bounds of the config.
+
 #include "passes/planner/Buckets.h"
 
 #include "kernels/Layout.h"
@@ -39,9 +41,9 @@ Usage findUsage(const Problem &problem) {
   for (int tensor : problem.readOrder)
     read(tensor, /*backward=*/false);
   if (problem.readOrder.empty())
-    for (const Step &step : (problem.infer.steps.empty() ? problem.train[0] : problem.infer).steps)
-      for (int tensor : step.reads)
-        read(tensor, step.backward);
+    for (const Op &op : (problem.infer.ops.empty() ? problem.train[0] : problem.infer).ops)
+      for (int tensor : op.reads)
+        read(tensor, op.backward);
   for (int tensor = 0; tensor < std::ssize(problem.tensors); ++tensor)
     if (seenAfter[tensor] == 0)
       usage.order.push_back(tensor);
@@ -49,7 +51,7 @@ Usage findUsage(const Problem &problem) {
 }
 
 int64_t capacityOf(const Bucket &bucket, const Problem &problem) {
-  const Bounds &bounds = problem.bounds;
+  const SizeBounds &bounds = problem.options.bounds;
   int64_t capacity = kUnbounded;
   if (bucket.kind != TensorKind::Frozen)
     capacity = bounds.reduceBucket.value_or(kUnbounded);
@@ -70,23 +72,46 @@ Bucket emptyBucket(const Problem &problem, int stage, TensorKind kind, bool pers
   return {.kind = kind,
           .leanest = {.residency = gathered ? Residency::Fetch : Residency::Always,
                       .sharded = frozen ? gathered : stage >= 1,
-                      .deferred = !frozen && stage <= 1 && !problem.reproducible}};
+                      .deferred = !frozen && stage <= 1 && !problem.options.addsInFixedOrder()}};
 }
 
 } // namespace
 
+int64_t bucketUnit(const Problem &problem) {
+  return problem.options.worldSize * kernels::kBlockElements;
+}
+
+int64_t shardGroup(const Problem &problem) {
+  return problem.options.extensions.shardGroup.value_or(problem.options.worldSize);
+}
+
+std::optional<int64_t> secondaryGroup(const Problem &problem) {
+  int64_t ranks = problem.options.extensions.secondaryGroup.value_or(problem.costs.ranksPerNode);
+  int64_t shards = shardGroup(problem);
+  if (ranks <= 1 || ranks >= shards || shards % ranks != 0)
+    return std::nullopt;
+  return ranks;
+}
+
+bool hasOwnCopies(const Problem &problem) {
+  const Extensions &extensions = problem.options.extensions;
+  return problem.options.worldSize == 1 && extensions.parameters == Offload::None &&
+         !extensions.quantizedFrozen;
+}
+
 std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize size) {
   Usage usage = findUsage(problem);
-  int64_t granule = problem.worldSize * kernels::kBlockElements;
-  int64_t persistenceLeft = problem.bounds.modelPersistence.value_or(kUnbounded);
+  int64_t unit = bucketUnit(problem);
+  int64_t persistenceLeft = problem.options.bounds.modelPersistence.value_or(kUnbounded);
 
   std::vector<Bucket> buckets;
   std::map<std::pair<TensorKind, Residency>, size_t> open;
   for (int index : usage.order) {
     const Tensor &tensor = problem.tensors[index];
-    bool persistent = tensor.elements <=
-                      std::min(problem.bounds.parameterPersistence.value_or(kDefaultPersistence),
-                               persistenceLeft);
+    bool persistent =
+        tensor.elements <=
+        std::min(problem.options.bounds.parameterPersistence.value_or(kDefaultPersistence),
+                 persistenceLeft);
     persistenceLeft -= persistent ? tensor.elements : 0;
     Bucket fresh = emptyBucket(problem, stage, tensor.kind, persistent);
     bool alone = usage.scattered[index] && fresh.leanest.residency == Residency::Fetch;
@@ -99,8 +124,8 @@ std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize si
       constexpr int64_t kRampBuckets = 3;
       int64_t halvings =
           size.ramps ? std::max<int64_t>(0, kRampBuckets - (&bucket - buckets.data())) : 0;
-      return roundUp(endOf(bucket) + tensor.elements, granule) <=
-             std::min(capacityOf(bucket, problem), roundUp(size.elements >> halvings, granule));
+      return roundUp(endOf(bucket) + tensor.elements, unit) <=
+             std::min(capacityOf(bucket, problem), roundUp(size.elements >> halvings, unit));
     };
     size_t chosen = buckets.size();
     if (!alone) {
@@ -116,7 +141,7 @@ std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize si
     Bucket &bucket = buckets[chosen];
     bucket.offsets.push_back(bucket.tensors.empty() ? 0 : endOf(bucket));
     bucket.tensors.push_back(index);
-    bucket.elements = roundUp(endOf(bucket), granule);
+    bucket.elements = roundUp(endOf(bucket), unit);
   }
   return buckets;
 }

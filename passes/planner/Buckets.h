@@ -1,3 +1,5 @@
+// Cuts the tensors into buckets, and names what the planner decides for each.
+
 #ifndef ZEROCC_PASSES_PLANNER_BUCKETS_H
 #define ZEROCC_PASSES_PLANNER_BUCKETS_H
 
@@ -5,35 +7,47 @@
 
 namespace zerocc::planner {
 
-/// How long a bucket's whole weights are kept.
-enum class Residency { Fetch, Step, Always };
+using zero::Place;
+using zero::Residency;
 
-/// What the planner decides for each bucket.
-struct Treatment {
+/// What the planner decides for each bucket. `zero.bucket` describes most of it.
+struct BucketPolicy {
   Residency residency = Residency::Always;
   bool sharded = false, deferred = false;
   /// Under Residency::Fetch: whether one gather serves both the forward and the backward pass.
   bool keptForBackward = false;
   /// Whether gathers after a step's first stay within the secondary group.
   bool secondary = false;
+
   Place state = Place::Device, weights = Place::Device;
+  bool hostUpdate = false;
+
+  bool isOffloaded() const { return state != Place::Device || weights != Place::Device; }
 };
 
 struct Bucket {
   std::vector<int> tensors;
   std::vector<int64_t> offsets;
+  /// With padding: a multiple of `bucketUnit`.
   int64_t elements = 0;
+  /// Those of tensors that the chosen program accumulates in place, and of the other tensors.
+  int64_t inPlaceElements = 0, otherElements = 0;
   TensorKind kind = TensorKind::Elementwise;
   /// What its stage does with it when there is no memory to spare.
-  Treatment leanest;
+  BucketPolicy leanest;
 };
 
+/// A block for each rank: the least by which a bucket can grow.
+int64_t bucketUnit(const Problem &problem);
+
+/// The ranks that hold all the shards between them.
+int64_t shardGroup(const Problem &problem);
+
+/// The ranks of an hpZ group, if hpZ is possible. Unless the config says otherwise, it is a node.
+std::optional<int64_t> secondaryGroup(const Problem &problem);
+
 /// Whether weights are stored as they are used, whatever the stage: one rank has nothing to gather.
-inline bool hasOwnCopies(const Problem &problem) {
-  const Extensions &extensions = problem.extensions;
-  return problem.worldSize == 1 && extensions.weights.place == Place::Device &&
-         !extensions.quantizedFrozen;
-}
+bool hasOwnCopies(const Problem &problem);
 
 struct BucketSize {
   int64_t elements;

@@ -1,3 +1,5 @@
+// The time, traffic and memory of a whole step under a schedule, without building the step.
+
 #ifndef ZEROCC_PASSES_PLANNER_ESTIMATE_H
 #define ZEROCC_PASSES_PLANNER_ESTIMATE_H
 
@@ -13,9 +15,45 @@ struct Estimate {
   bool operator==(const Estimate &) const = default;
 };
 
-/// Simulates a whole step without building it: the first, a steady and the last micro-batch, and
-/// the update. It leaves out Muon's iteration, which no decision changes.
-Estimate estimate(const Problem &problem, const BucketUses &uses, const Schedule &schedule);
+struct StepTime {
+  double seconds = 0;
+  /// A rank's collectives, and the bytes that it sends in them.
+  int64_t collectives = 0, sentBytes = 0;
+};
+
+/// It leaves out Muon's rounds, which no decision changes.
+StepTime estimateTime(const Problem &problem, const BucketUses &uses, const Schedule &schedule);
+
+/// Placement can need more than this, since buffers leave gaps between them.
+int64_t estimateMemory(const Problem &problem, const BucketUses &uses, const Schedule &schedule);
+
+/// A step has a first micro-batch, steady ones and a last, or as many of these kinds as it can.
+struct MicroBatch {
+  /// Its place in `BucketTrace::reductions`.
+  size_t kind;
+  bool isFirst, isLast;
+  /// How many of this kind the step runs.
+  int64_t count;
+};
+
+inline std::vector<MicroBatch> microBatchesOf(int64_t accumulation) {
+  std::vector<MicroBatch> kinds{{0, /*isFirst=*/true, /*isLast=*/accumulation == 1, 1}};
+  if (accumulation > 2)
+    kinds.push_back({1, /*isFirst=*/false, /*isLast=*/false, accumulation - 2});
+  if (accumulation > 1)
+    kinds.push_back({kinds.size(), /*isFirst=*/false, /*isLast=*/true, 1});
+  return kinds;
+}
+
+/// What a micro-batch does for one of the schedule's fetches.
+inline const GatherTrace &gatherFor(const Schedule &schedule, const Fetch &fetch,
+                                    MicroBatch microBatch) {
+  const BucketTrace &trace = *schedule.costs[fetch.bucket].trace;
+  return microBatch.isFirst && !fetch.again ? trace.firstGather : trace.laterGather;
+}
+
+/// Muon updates each of its buckets twice: before its rounds, and after them.
+constexpr size_t kUpdateHalves = 2;
 
 } // namespace zerocc::planner
 

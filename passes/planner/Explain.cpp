@@ -1,6 +1,7 @@
+// Words the planner's reasons, and finds the bounds of a config that cost time.
+
 #include "passes/planner/Explain.h"
 
-#include "passes/planner/BucketCosts.h"
 #include "runtime/base/Format.h"
 
 #include <fmt/format.h>
@@ -12,41 +13,43 @@ namespace {
 
 class Explainer {
 public:
-  Explainer(Space &space, const Choice &choice)
-      : space(space), problem(space.getProblem()), choice(choice), uses(space.usesOf(choice.point)),
-        schedule(space.scheduleOf(choice.point)) {}
+  Explainer(SearchSpace &space, const Choice &choice)
+      : space(space), problem(space.getProblem()), choice(choice),
+        uses(space.usesOf(choice.settings)), schedule(space.scheduleOf(choice.settings)) {}
 
   std::vector<Explanation> run() {
-    add("stage", std::to_string(choice.point.stage), compareStages());
+    add("stage", std::to_string(choice.settings.stage), compareStages());
     add("buckets", describeBuckets(),
         compare({{"the smallest", moved(Size, 0)},
                  {"the largest", moved(Size, range(Size).highest - 1)},
                  {"one a layer", moved(Size, range(Size).highest)}}));
     addLevel("gathers", Gathers, describeGathers(), "no prefetch", "the deepest prefetch");
-    addLevel("kept for backward", Keep, share([](const Treatment &t) {
+    addLevel("kept for backward", Keep, share([](const BucketPolicy &t) {
                return t.keptForBackward || t.residency != Residency::Fetch;
              }));
     addLevel("kept between micro-batches", Resident,
-             share([](const Treatment &t) { return t.residency != Residency::Fetch; }));
-    addLevel("reduced once a step", Defer, share([](const Treatment &t) { return t.deferred; }));
+             share([](const BucketPolicy &t) { return t.residency != Residency::Fetch; }));
+    addLevel("reduced once a step", Defer, share([](const BucketPolicy &t) { return t.deferred; }));
     addLevel("gathered again within a group (hpZ)", Secondary,
-             share([](const Treatment &t) { return t.secondary; }));
+             share([](const BucketPolicy &t) { return t.secondary; }));
     addLevel("optimizer state offloaded", OffloadState, describeOffload());
     addLevel("weights offloaded", OffloadWeights,
-             share([](const Treatment &t) { return t.weights != Place::Device; }));
+             share([](const BucketPolicy &t) { return t.weights != Place::Device; }));
+    addLevel("offloaded updates", Updates, fmt::format("{} at once", schedule.updateOverlap + 1),
+             "one at once", "three at once");
     addLevel("reductions", Reductions, describeReductions(), "no overlap", "the longest overlap");
     add("recomputation", describeRecomputation(),
-        problem.recompute ? "--gradient_checkpointing fixes it"
-                          : compareEnds(Recompute, "none", "all"));
+        problem.options.recompute ? "--gradient_checkpointing fixes it"
+                                  : compareEnds(Recompute, "none", "all"));
     explainVariant();
     return std::move(explanations);
   }
 
 private:
-  using Alternatives = std::vector<std::pair<std::string, Point>>;
+  using Alternatives = std::vector<std::pair<std::string, Settings>>;
 
-  Range range(Knob knob) const { return space.rangeOf(choice.point.stage, knob); }
-  Point moved(Knob knob, int value) const { return choice.point.with(knob, value); }
+  Range range(Knob knob) const { return space.rangeOf(choice.settings.stage, knob); }
+  Settings moved(Knob knob, int value) const { return choice.settings.with(knob, value); }
 
   void add(std::string subject, std::string chosen, std::string reason) {
     explanations.push_back({std::move(subject), std::move(chosen), std::move(reason)});
@@ -63,7 +66,7 @@ private:
 
   std::string against(const std::string &name, Estimate other) const {
     int64_t extra = other.bytes - choice.estimate.bytes;
-    bool overflows = other.bytes > problem.memoryLimit.value_or(other.bytes);
+    bool overflows = other.bytes > problem.options.memoryLimit;
     return fmt::format("{}: {:+.1f}% time, {}{}{}", name,
                        100 * (other.seconds / choice.estimate.seconds - 1), extra < 0 ? '-' : '+',
                        formatBytes(std::abs(extra)), overflows ? ", which does not fit" : "");
@@ -71,8 +74,8 @@ private:
 
   std::string compare(const Alternatives &alternatives) {
     std::vector<std::string> parts;
-    for (const auto &[name, point] : alternatives)
-      if (Estimate other = space.estimateOf(point); other != choice.estimate)
+    for (const auto &[name, settings] : alternatives)
+      if (Estimate other = space.estimateOf(settings); other != choice.estimate)
         parts.push_back(against(name, other));
     return parts.empty() ? "the bounds and shapes leave no other choice"
                          : fmt::format("{}", fmt::join(parts, "; "));
@@ -84,11 +87,11 @@ private:
   }
 
   std::string compareStages() const {
-    if (problem.stage)
+    if (problem.options.stage)
       return "the config fixes it";
     std::vector<std::string> parts;
     for (int stage = 0; stage <= 3; ++stage)
-      if (stage != choice.point.stage)
+      if (stage != choice.settings.stage)
         parts.push_back(
             against(fmt::format("stage {}", stage), searchStage(space, stage).estimate));
     return fmt::format("{}", fmt::join(parts, "; "));
@@ -100,8 +103,8 @@ private:
       others.emplace_back(problem.train[variant].description, moved(Variant, variant));
     if (const std::string &chosen = uses.timeline.program.description; !chosen.empty())
       add("loss", chosen,
-          problem.reproducible ? "under --reproducible it depends on the shapes alone"
-                               : compare(others));
+          problem.options.reproducible ? "under --reproducible it depends on the shapes alone"
+                                       : compare(others));
   }
 
   template <typename Predicate>
@@ -109,7 +112,7 @@ private:
     int64_t chosen = 0, total = 0;
     for (size_t i = 0; i < uses.buckets.size(); ++i) {
       total += uses.buckets[i].elements;
-      chosen += holds(schedule.treatments[i]) ? uses.buckets[i].elements : 0;
+      chosen += holds(schedule.policies[i]) ? uses.buckets[i].elements : 0;
     }
     return fmt::format("{:.0f}% of the weights", 100.0 * chosen / total);
   }
@@ -118,19 +121,17 @@ private:
     std::vector<int64_t> bytes;
     bytes.reserve(uses.buckets.size());
     for (const Bucket &bucket : uses.buckets)
-      bytes.push_back(bucket.elements * problem.widths.training);
+      bytes.push_back(bucket.elements * problem.weightType.getIntOrFloatBitWidth() / 8);
     std::ranges::sort(bytes);
     return fmt::format("{}, typically {} and at most {}", bytes.size(),
                        formatBytes(bytes[bytes.size() / 2]), formatBytes(bytes.back()));
   }
 
   std::string describeOffload() const {
-    int onHost = 0;
-    for (size_t i = 0; i < uses.buckets.size(); ++i)
-      onHost += updatesOnHost(problem, uses.buckets[i], schedule.treatments[i]);
+    auto onHost = std::ranges::count(schedule.policies, true, &BucketPolicy::hostUpdate);
     return fmt::format("{}; the host updates {} of the {} buckets, and the device the rest",
-                       share([](const Treatment &t) { return t.state != Place::Device; }), onHost,
-                       uses.buckets.size());
+                       share([](const BucketPolicy &t) { return t.state != Place::Device; }),
+                       onHost, uses.buckets.size());
   }
 
   std::string describeGathers() const {
@@ -164,7 +165,7 @@ private:
                                       100 * seconds / timeline.idealStart.back());
   }
 
-  Space &space;
+  SearchSpace &space;
   const Problem &problem;
   const Choice &choice;
   const BucketUses &uses;
@@ -174,54 +175,56 @@ private:
 
 struct BoundKey {
   const char *name;
-  std::optional<int64_t> Bounds::*bound;
+  std::optional<int64_t> SizeBounds::*bound;
 };
 
 constexpr BoundKey kBoundKeys[] = {
-    {"reduce_bucket_size", &Bounds::reduceBucket},
-    {"allgather_bucket_size", &Bounds::allGatherBucket},
-    {"stage3_prefetch_bucket_size", &Bounds::prefetch},
-    {"stage3_max_live_parameters", &Bounds::maxLive},
-    {"stage3_max_reuse_distance", &Bounds::maxReuseDistance},
-    {"stage3_param_persistence_threshold", &Bounds::parameterPersistence},
-    {"stage3_model_persistence_threshold", &Bounds::modelPersistence},
+    {"reduce_bucket_size", &SizeBounds::reduceBucket},
+    {"allgather_bucket_size", &SizeBounds::allGatherBucket},
+    {"stage3_prefetch_bucket_size", &SizeBounds::prefetch},
+    {"stage3_max_live_parameters", &SizeBounds::maxLive},
+    {"stage3_max_reuse_distance", &SizeBounds::maxReuseDistance},
+    {"stage3_param_persistence_threshold", &SizeBounds::parameterPersistence},
+    {"stage3_model_persistence_threshold", &SizeBounds::modelPersistence},
 };
 
 } // namespace
 
-std::vector<Explanation> explain(Space &space, const Choice &choice) {
+std::vector<Explanation> explain(SearchSpace &space, const Choice &choice) {
   return Explainer(space, choice).run();
 }
 
-std::optional<std::string> findCostlyBounds(const Problem &problem, const Choice &choice) {
+std::optional<std::string> findCostlyBounds(const SearchSpace &bounded, const Choice &choice) {
+  const Problem &problem = bounded.getProblem();
   constexpr double kCostly = 0.02;
   std::vector<BoundKey> given;
-  std::ranges::copy_if(kBoundKeys, std::back_inserter(given),
-                       [&](BoundKey key) { return (problem.bounds.*key.bound).has_value(); });
+  std::ranges::copy_if(kBoundKeys, std::back_inserter(given), [&](BoundKey key) {
+    return (problem.options.bounds.*key.bound).has_value();
+  });
   if (given.empty())
     return {};
 
-  Problem relaxed = problem;
-  relaxed.bounds = {};
-  Space freeSpace(relaxed);
+  Problem unbounded = problem;
+  unbounded.options.bounds = {};
+  SearchSpace freeSpace(unbounded, bounded);
   Choice best = search(freeSpace);
   auto gainOver = [&](double seconds) { return 1 - seconds / choice.estimate.seconds; };
   if (gainOver(best.estimate.seconds) <= kCostly ||
-      best.estimate.bytes > problem.memoryLimit.value_or(best.estimate.bytes))
+      best.estimate.bytes > problem.options.memoryLimit)
     return {};
 
   // A bound is to blame if putting it back, alone, spoils the free plan. That finds bounds which
   // hide each other, as the live and reuse bounds do.
   std::vector<std::string> blamed;
   for (BoundKey key : given) {
-    Problem single = relaxed;
-    single.bounds.*key.bound = problem.bounds.*key.bound;
-    Space space(single);
-    auto spoils = [&](Estimate bounded) {
-      return bounded.seconds * (1 - kCostly) > best.estimate.seconds ||
-             bounded.bytes > problem.memoryLimit.value_or(bounded.bytes);
+    Problem single = unbounded;
+    single.options.bounds.*key.bound = problem.options.bounds.*key.bound;
+    SearchSpace space(single, bounded);
+    auto spoils = [&](Estimate estimate) {
+      return estimate.seconds * (1 - kCostly) > best.estimate.seconds ||
+             estimate.bytes > problem.options.memoryLimit;
     };
-    if (spoils(space.estimateOf(best.point)) && spoils(search(space).estimate))
+    if (spoils(space.estimateOf(best.settings)) && spoils(search(space).estimate))
       blamed.push_back(fmt::format("'{}'", key.name));
   }
   if (blamed.empty())

@@ -11,10 +11,10 @@ struct Explanation {
   std::string subject, choice, reason;
 };
 
-std::vector<Explanation> explain(Space &space, const Choice &choice);
+std::vector<Explanation> explain(SearchSpace &space, const Choice &choice);
 
 /// A warning that names the config's bounds which cost over 2% of the step, if any do.
-std::optional<std::string> findCostlyBounds(const Problem &problem, const Choice &choice);
+std::optional<std::string> findCostlyBounds(const SearchSpace &bounded, const Choice &choice);
 
 } // namespace zerocc::planner
 

@@ -1,6 +1,6 @@
-#include "passes/planner/Schedule.h"
+// Decides which reads share a gather, when each gather starts, and when each reduction is awaited.
 
-#include "passes/planner/BucketCosts.h"
+#include "passes/planner/Schedule.h"
 
 #include <limits>
 
@@ -41,46 +41,54 @@ private:
 
 class Scheduler {
 public:
-  Scheduler(const Problem &problem, const BucketUses &uses, std::vector<Treatment> treatments)
+  Scheduler(const Problem &problem, const BucketUses &uses, std::vector<BucketPolicy> policies)
       : problem(problem), uses(uses), timeline(uses.timeline), kept(uses.gaps.size()),
-        live(timeline.size(), problem.bounds.maxLive) {
-    schedule.treatments = std::move(treatments);
+        live(timeline.size(), problem.options.bounds.maxLive) {
+    schedule.policies = std::move(policies);
     for (const Bucket &bucket : uses.buckets)
       typicalElements += bucket.elements / std::ssize(uses.buckets);
   }
 
-  Schedule run(Overlap overlap) && {
+  Schedule run(BucketPricer &pricer, Overlap overlap) && {
     for (const Gap &gap : uses.gaps)
-      if (Treatment &asked = treatment(gap.bucket);
+      if (BucketPolicy &asked = policyOf(gap.bucket);
           asked.residency == Residency::Step && !mayKeepForStep(gap.bucket)) {
         asked.residency = Residency::Fetch;
         asked.keptForBackward = true;
       }
     keepWhatIsAsked();
     makeFetches();
+
+    // The policies are settled now, and the rest depends on what they cost.
+    for (auto [bucket, policy] : llvm::zip_equal(uses.buckets, schedule.policies)) {
+      policy.hostUpdate = pricer.prefersHostUpdate(bucket, policy);
+      schedule.costs.push_back(pricer.costsOf(bucket, policy));
+    }
+
+    schedule.updateOverlap = overlap.updates;
     startGathers(overlap.gathers);
     awaitReductions(overlap.reductions);
     return std::move(schedule);
   }
 
 private:
-  Treatment &treatment(int bucket) { return schedule.treatments[bucket]; }
+  BucketPolicy &policyOf(int bucket) { return schedule.policies[bucket]; }
   int64_t elementsOf(int bucket) const { return uses.buckets[bucket].elements; }
   bool withinReuse(int64_t distance) const {
-    return distance <= problem.bounds.maxReuseDistance.value_or(distance);
+    return distance <= problem.options.bounds.maxReuseDistance.value_or(distance);
   }
   bool mayKeepForStep(int bucket) const { return withinReuse(uses.longestReuse[bucket]); }
 
   void keepWhatIsAsked() {
     for (const Gap &gap : uses.gaps)
-      if (treatment(gap.bucket).residency != Residency::Always)
+      if (policyOf(gap.bucket).residency != Residency::Always)
         live.take(gap.after, gap.after + 1, elementsOf(gap.bucket));
     // What is kept for long must leave room under the bound for a gather on its way.
     int64_t headroom = typicalElements;
     keepGaps([](const Gap &gap) { return !gap.crossesToBackward || gap.reuseDistance == 0; }, 0);
     keepGaps(
         [&](const Gap &gap) {
-          const Treatment &asked = treatment(gap.bucket);
+          const BucketPolicy &asked = policyOf(gap.bucket);
           return asked.keptForBackward || asked.residency == Residency::Step;
         },
         headroom);
@@ -91,14 +99,14 @@ private:
       const Gap &gap = uses.gaps[i];
       last[gap.bucket] = gap.after;
       if (gap.crossesToBackward)
-        treatment(gap.bucket).keptForBackward = kept[i];
+        policyOf(gap.bucket).keptForBackward = kept[i];
       if (gap.before < 0)
         first[gap.bucket] = gap.after;
-      if (gap.before >= 0 && !kept[i] && treatment(gap.bucket).residency == Residency::Step)
-        treatment(gap.bucket).residency = Residency::Fetch;
+      if (gap.before >= 0 && !kept[i] && policyOf(gap.bucket).residency == Residency::Step)
+        policyOf(gap.bucket).residency = Residency::Fetch;
     }
     for (int bucket = 0; bucket < std::ssize(uses.buckets); ++bucket) {
-      if (treatment(bucket).residency != Residency::Step)
+      if (policyOf(bucket).residency != Residency::Step)
         continue;
       int64_t elements = elementsOf(bucket);
       if (live.allows(0, first[bucket], elements + headroom) &&
@@ -106,7 +114,7 @@ private:
         live.take(0, first[bucket], elements);
         live.take(last[bucket] + 1, timeline.size(), elements);
       } else {
-        treatment(bucket).residency = Residency::Fetch;
+        policyOf(bucket).residency = Residency::Fetch;
       }
     }
   }
@@ -115,7 +123,7 @@ private:
   void keepGaps(Predicate wanted, int64_t headroom) {
     for (size_t i = 0; i < uses.gaps.size(); ++i) {
       const Gap &gap = uses.gaps[i];
-      if (kept[i] || gap.before < 0 || treatment(gap.bucket).residency == Residency::Always ||
+      if (kept[i] || gap.before < 0 || policyOf(gap.bucket).residency == Residency::Always ||
           !wanted(gap) || !withinReuse(gap.reuseDistance) ||
           !live.allows(gap.before + 1, gap.after, elementsOf(gap.bucket) + headroom))
         continue;
@@ -128,7 +136,7 @@ private:
     std::vector<size_t> current(uses.buckets.size());
     for (size_t i = 0; i < uses.gaps.size(); ++i) {
       const Gap &gap = uses.gaps[i];
-      if (treatment(gap.bucket).residency == Residency::Always)
+      if (policyOf(gap.bucket).residency == Residency::Always)
         continue;
       if (!kept[i]) {
         current[gap.bucket] = schedule.fetches.size();
@@ -148,19 +156,28 @@ private:
     return std::max<int>(0, later - timeline.idealStart.begin() - 1);
   }
 
+  double gatherSeconds(const Fetch &fetch) const {
+    const BucketCosts &costs = schedule.costs[fetch.bucket];
+    return costs.transferSeconds(
+        (fetch.again ? costs.trace->laterGather : costs.trace->firstGather).commands);
+  }
+
+  double reductionSeconds(int bucket) const {
+    const BucketCosts &costs = schedule.costs[bucket];
+    return costs.transferSeconds(costs.trace->reductions.back().commands);
+  }
+
   void startGathers(int level) {
     std::vector<Fetch> &fetches = schedule.fetches;
     std::vector<int> latest(fetches.size(), 0);
     double deadline = std::numeric_limits<double>::infinity();
     for (size_t i = fetches.size(); i-- > 0 && level >= 2;) {
       deadline = std::min(deadline, timeline.idealStart[fetches[i].first]) -
-                 kSlack * fetchCosts(problem, uses.buckets[fetches[i].bucket],
-                                     treatment(fetches[i].bucket), fetches[i].again)
-                              .seconds;
+                 kSlack * gatherSeconds(fetches[i]);
       latest[i] = positionAt(deadline);
     }
 
-    Budget ahead(timeline.size(), problem.bounds.prefetch);
+    Budget ahead(timeline.size(), problem.options.bounds.prefetch);
     int64_t waiting = 0;
     // The fetches from `oldest` up to the one being placed are on their way together.
     size_t oldest = 0;
@@ -173,8 +190,8 @@ private:
       int earliest =
           std::max({level == 0 ? fetch.first : fetch.start, latest[i],
                     i > 0 ? fetches[i - 1].start : 0, oldest > 0 ? fetches[oldest - 1].first : 0});
-      bool counted = treatment(fetch.bucket).residency == Residency::Step;
-      fetch.start = problem.bounds.maxLive || problem.bounds.prefetch
+      bool counted = policyOf(fetch.bucket).residency == Residency::Step;
+      fetch.start = problem.options.bounds.maxLive || problem.options.bounds.prefetch
                         ? fetch.first
                         : std::min(earliest, fetch.first);
       while (fetch.start > earliest && ahead.allows(fetch.start - 1, fetch.start, elements) &&
@@ -200,11 +217,14 @@ private:
         behind += elementsOf(order[newest]);
       int awaited = newest < order.size() ? uses.gradientEnd[order[newest]] : timeline.size() - 1;
       linkFree =
-          std::max(linkFree, timeline.idealStart[ready + 1]) +
-          kSlack * gradientCosts(problem, uses.buckets[bucket], treatment(bucket), {true, true})
-                       .linkSeconds;
+          std::max(linkFree, timeline.idealStart[ready + 1]) + kSlack * reductionSeconds(bucket);
       if (level != 1)
         awaited = level == 0 ? ready : std::clamp(positionAt(linkFree), ready, awaited);
+
+      // `zero.await_gradient` is placed before any op is repeated, so it cannot stand among
+      // repeats.
+      while (timeline.runs[awaited].repeat)
+        ++awaited;
       schedule.reductions.push_back({bucket, ready, awaited});
     }
   }
@@ -220,9 +240,9 @@ private:
 
 } // namespace
 
-Schedule makeSchedule(const Problem &problem, const BucketUses &uses,
-                      std::vector<Treatment> treatments, Overlap overlap) {
-  return Scheduler(problem, uses, std::move(treatments)).run(overlap);
+Schedule makeSchedule(const Problem &problem, BucketPricer &pricer, const BucketUses &uses,
+                      std::vector<BucketPolicy> policies, Overlap overlap) {
+  return Scheduler(problem, uses, std::move(policies)).run(pricer, overlap);
 }
 
 } // namespace zerocc::planner

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_PASSES_PLANNER_SCHEDULE_H
 #define ZEROCC_PASSES_PLANNER_SCHEDULE_H
 
-#include "passes/planner/Buckets.h"
+#include "passes/planner/BucketCosts.h"
 #include "passes/planner/Timeline.h"
 
 namespace zerocc::planner {
@@ -54,18 +54,25 @@ struct Reduction {
 struct Overlap {
   static constexpr int kLevels = 8;
   int gathers = 1, reductions = 1;
+
+  /// How many later offloaded updates start before one is awaited. With two, a bucket is copied in,
+  /// one is updated and one is copied out, all at once.
+  static constexpr int kMostUpdates = 2;
+  int updates = 0;
 };
 
 struct Schedule {
   /// What was asked for, less what the bounds forbid.
-  std::vector<Treatment> treatments;
+  std::vector<BucketPolicy> policies;
+  std::vector<BucketCosts> costs;
   /// In order of `first`, and so of `start`. A bucket that is always whole has none.
   std::vector<Fetch> fetches;
   std::vector<Reduction> reductions;
+  int updateOverlap = 0;
 };
 
-Schedule makeSchedule(const Problem &problem, const BucketUses &uses,
-                      std::vector<Treatment> treatments, Overlap overlap);
+Schedule makeSchedule(const Problem &problem, BucketPricer &pricer, const BucketUses &uses,
+                      std::vector<BucketPolicy> policies, Overlap overlap);
 
 } // namespace zerocc::planner
 

@@ -1,6 +1,7 @@
+// Walks the frontier of time against memory.
+
 #include "passes/planner/Search.h"
 
-#include <limits>
 #include <set>
 #include <utility>
 
@@ -10,22 +11,22 @@ namespace {
 /// A plan's neighbours are tried only if it is this much faster than every smaller plan whose were.
 constexpr double kWorthwhile = 1.001;
 
-using Ranked = std::tuple<int64_t, double, Point>;
+using Ranked = std::tuple<int64_t, double, Settings>;
 
 class Walk {
 public:
   /// No plan offloads more than `mostOffloaded`, which is itself one of them.
-  Walk(Space &space, int stage, std::optional<Point> mostOffloaded)
+  Walk(SearchSpace &space, int stage, std::optional<Settings> mostOffloaded)
       : space(space), stage(stage), mostOffloaded(mostOffloaded) {}
 
   /// Every plan that it met, smallest first.
   std::set<Ranked> run(int64_t limit) && {
     seed();
     while (!pending.empty() && std::get<0>(*pending.begin()) <= limit) {
-      auto [bytes, seconds, point] = pending.extract(pending.begin()).value();
+      auto [bytes, seconds, settings] = pending.extract(pending.begin()).value();
       if (advancesFrontier(bytes, seconds))
         for (int knob = 0; knob < KnobCount; ++knob)
-          tryNeighbours(point, static_cast<Knob>(knob));
+          tryNeighbours(settings, static_cast<Knob>(knob));
     }
     return std::move(met);
   }
@@ -44,26 +45,27 @@ private:
       visit(*mostOffloaded);
     for (bool recompute : {false, true})
       visit(space.fixedPolicy(stage, recompute));
-    std::set<Point> corners{Point{stage}};
+    std::set<Settings> corners{Settings{stage}};
     for (Knob knob : {Variant, Size, Recompute, Keep, Resident, Defer, Secondary, OffloadState,
                       OffloadWeights}) {
       Range range = rangeOf(knob);
       int step = knob == Variant || knob == Size ? 1 : std::max(1, range.highest - range.lowest);
-      for (const Point &corner : std::exchange(corners, {}))
+      for (const Settings &corner : std::exchange(corners, {}))
         for (int value = range.lowest; value <= range.highest; value += step)
           corners.insert(corner.with(knob, value));
     }
     // In a shallow model, recomputing everything at once is not the least memory.
-    Point leanest = *corners.begin();
-    for (const Point &corner : corners)
+    Settings leanest = *corners.begin();
+    for (const Settings &corner : corners)
       if (space.estimateOf(corner).bytes < space.estimateOf(leanest).bytes)
         leanest = corner;
     for (Range range = rangeOf(Recompute); range.lowest <= range.highest; ++range.lowest)
       visit(leanest.with(Recompute, range.lowest));
-    for (const Point &corner : corners)
+    for (const Settings &corner : corners)
       for (int overlap : {0, 3})
         visit(corner.with(Gathers, std::min(overlap, rangeOf(Gathers).highest))
-                  .with(Reductions, std::min(overlap, rangeOf(Reductions).highest)));
+                  .with(Reductions, std::min(overlap, rangeOf(Reductions).highest))
+                  .with(Updates, std::min(overlap, rangeOf(Updates).highest)));
   }
 
   bool advancesFrontier(int64_t bytes, double seconds) {
@@ -76,15 +78,15 @@ private:
     return true;
   }
 
-  void tryNeighbours(const Point &point, Knob knob) {
+  void tryNeighbours(const Settings &settings, Knob knob) {
     Range range = rangeOf(knob);
-    Estimate here = space.estimateOf(point);
+    Estimate here = space.estimateOf(settings);
     // Strides double, to cross stretches in which a knob changes little or nothing.
     for (int direction : {-1, 1})
-      for (int stride = 1, value = point.knobs[knob];
+      for (int stride = 1, value = settings.knobs[knob];
            value != (direction < 0 ? range.lowest : range.highest); stride *= 2) {
-        value = std::clamp(point.knobs[knob] + direction * stride, range.lowest, range.highest);
-        Estimate there = visit(point.with(knob, value));
+        value = std::clamp(settings.knobs[knob] + direction * stride, range.lowest, range.highest);
+        Estimate there = visit(settings.with(knob, value));
         bool gainsTooLittle =
             there.seconds < here.seconds && here.seconds <= there.seconds * kWorthwhile;
         if (stride > 1 && there != here && !gainsTooLittle)
@@ -92,94 +94,91 @@ private:
       }
   }
 
-  Estimate visit(const Point &point) {
-    Estimate estimate = space.estimateOf(point);
-    if (met.emplace(estimate.bytes, estimate.seconds, point).second)
-      pending.emplace(estimate.bytes, estimate.seconds, point);
+  Estimate visit(const Settings &settings) {
+    Estimate estimate = space.estimateOf(settings);
+    if (met.emplace(estimate.bytes, estimate.seconds, settings).second)
+      pending.emplace(estimate.bytes, estimate.seconds, settings);
     return estimate;
   }
 
-  Space &space;
+  SearchSpace &space;
   int stage;
-  std::optional<Point> mostOffloaded;
+  std::optional<Settings> mostOffloaded;
   std::set<Ranked> met, pending;
   /// The time of the plans whose neighbours were tried, by their bytes; it only falls.
   std::map<int64_t, double> frontier;
 };
 
-int64_t limitOf(const Problem &problem) {
-  return problem.memoryLimit.value_or(std::numeric_limits<int64_t>::max());
-}
-
-Choice searchStages(Space &space, int lowest, int highest,
-                    std::optional<Point> mostOffloaded = {}) {
+Choice searchStages(SearchSpace &space, int lowest, int highest,
+                    std::optional<Settings> mostOffloaded = {}) {
   const Problem &problem = space.getProblem();
   std::set<Ranked> plans;
   for (int stage = lowest; stage <= highest; ++stage)
-    plans.merge(Walk(space, stage, mostOffloaded).run(limitOf(problem)));
+    plans.merge(Walk(space, stage, mostOffloaded).run(problem.options.memoryLimit));
 
   double fastest = std::get<1>(*plans.begin());
-  for (auto [bytes, seconds, point] : plans)
-    if (bytes <= limitOf(problem))
+  for (auto [bytes, seconds, settings] : plans)
+    if (bytes <= problem.options.memoryLimit)
       fastest = std::min(fastest, seconds);
-  auto [bytes, seconds, point] = *std::ranges::find_if(
+  auto [bytes, seconds, settings] = *std::ranges::find_if(
       plans, [&](const Ranked &plan) { return std::get<1>(plan) <= fastest * kTimeTolerance; });
-  return {point, {seconds, bytes}, fastest};
+  return {settings, {seconds, bytes}, fastest};
 }
 
 /// Offloads more and more of a plan, the optimizer's state first, until it fits or all is gone.
-Point offloadUntilItFits(Space &space, Point point) {
+Settings offloadUntilItFits(SearchSpace &space, Settings settings) {
   for (Knob knob : {OffloadState, OffloadWeights})
-    while (space.estimateOf(point).bytes > limitOf(space.getProblem()) &&
-           point.knobs[knob] < space.rangeOf(point.stage, knob).highest)
-      ++point.knobs[knob];
-  return point;
+    while (space.estimateOf(settings).bytes > space.getProblem().options.memoryLimit &&
+           settings.knobs[knob] < space.rangeOf(settings.stage, knob).highest)
+      ++settings.knobs[knob];
+  return settings;
 }
 
 } // namespace
 
-Choice search(Space &space) {
-  std::optional<int> stage = space.getProblem().stage;
+Choice search(SearchSpace &space) {
+  std::optional<int> stage = space.getProblem().options.stage;
   Choice choice = searchStages(space, stage.value_or(0), stage.value_or(3));
-  if (choice.estimate.bytes > limitOf(space.getProblem()) && space.allowOffload())
+  if (choice.estimate.bytes > space.getProblem().options.memoryLimit && space.allowOffload())
     return searchStages(space, stage.value_or(0), stage.value_or(3),
-                        offloadUntilItFits(space, choice.point));
+                        offloadUntilItFits(space, choice.settings));
   return choice;
 }
 
-Choice searchStage(Space &space, int stage) { return searchStages(space, stage, stage); }
+Choice searchStage(SearchSpace &space, int stage) { return searchStages(space, stage, stage); }
 
-Choice follow(Space &space, const Point &longest) {
+Choice follow(SearchSpace &space, const Settings &longest) {
   auto rangeOf = [&](Knob knob) { return space.rangeOf(longest.stage, knob); };
   auto overlapping = [&](int gathers, int reductions) {
     return longest.with(Gathers, std::min(gathers, rangeOf(Gathers).highest))
         .with(Reductions, std::min(reductions, rangeOf(Reductions).highest));
   };
-  std::set<Point> overlaps{overlapping(longest.knobs[Gathers], longest.knobs[Reductions])};
+  std::set<Settings> overlaps{overlapping(longest.knobs[Gathers], longest.knobs[Reductions])};
   for (int level = 0; level < Overlap::kLevels; ++level)
     overlaps.insert(overlapping(level, level));
 
-  std::set<std::tuple<int64_t, double, int64_t, Point>> plans;
-  for (const Point &overlap : overlaps)
+  std::set<std::tuple<int64_t, double, int64_t, Settings>> plans;
+  for (const Settings &overlap : overlaps)
     for (int variant = 0; variant <= rangeOf(Variant).highest; ++variant)
       for (Range levels = rangeOf(Recompute); levels.lowest <= levels.highest; ++levels.lowest) {
-        Point point = overlap.with(Variant, variant).with(Recompute, levels.lowest);
-        Estimate estimate = space.estimateOf(point);
-        int64_t excess = std::max<int64_t>(0, estimate.bytes - limitOf(space.getProblem()));
-        plans.emplace(excess, estimate.seconds, estimate.bytes, point);
+        Settings settings = overlap.with(Variant, variant).with(Recompute, levels.lowest);
+        Estimate estimate = space.estimateOf(settings);
+        int64_t excess =
+            std::max<int64_t>(0, estimate.bytes - space.getProblem().options.memoryLimit);
+        plans.emplace(excess, estimate.seconds, estimate.bytes, settings);
         if (excess == 0)
           break;
       }
-  auto [excess, seconds, bytes, point] = *plans.begin();
-  return {point, {seconds, bytes}, seconds};
+  auto [excess, seconds, bytes, settings] = *plans.begin();
+  return {settings, {seconds, bytes}, seconds};
 }
 
-Choice chooseFixedPolicy(Space &space) {
-  int stage = space.getProblem().stage.value_or(3);
-  Point point = space.fixedPolicy(stage, false);
-  if (space.estimateOf(point).bytes > limitOf(space.getProblem()))
-    point = space.fixedPolicy(stage, true);
-  return {point, space.estimateOf(point), space.estimateOf(point).seconds};
+Choice chooseFixedPolicy(SearchSpace &space) {
+  int stage = space.getProblem().options.stage.value_or(3);
+  Settings settings = space.fixedPolicy(stage, false);
+  if (space.estimateOf(settings).bytes > space.getProblem().options.memoryLimit)
+    settings = space.fixedPolicy(stage, true);
+  return {settings, space.estimateOf(settings), space.estimateOf(settings).seconds};
 }
 
 } // namespace zerocc::planner

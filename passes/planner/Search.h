@@ -1,7 +1,9 @@
+// Finds the settings of the fastest plan that fits.
+
 #ifndef ZEROCC_PASSES_PLANNER_SEARCH_H
 #define ZEROCC_PASSES_PLANNER_SEARCH_H
 
-#include "passes/planner/Space.h"
+#include "passes/planner/SearchSpace.h"
 
 namespace zerocc::planner {
 
@@ -9,7 +11,7 @@ namespace zerocc::planner {
 constexpr double kTimeTolerance = 1.01;
 
 struct Choice {
-  Point point;
+  Settings settings;
   Estimate estimate;
   /// The time of the fastest plan that fits.
   double fastest = 0;
@@ -21,18 +23,18 @@ struct Choice {
 /// and stops at the limit. A larger limit repeats the same walk and goes on, so more memory never
 /// gives a slower plan. The exception is what may be offloaded only if needed: no more of that goes
 /// than the smallest plan must shed to fit, even if shedding more would be faster.
-Choice search(Space &space);
+Choice search(SearchSpace &space);
 
 /// The same within one stage.
-Choice searchStage(Space &space, int stage);
+Choice searchStage(SearchSpace &space, int stage);
 
 /// For the same model with shorter rows: keeps each choice of `longest` that shapes the buckets and
 /// what they hold, and takes the fastest way to compute a micro-batch that fits, or else the
 /// smallest.
-Choice follow(Space &space, const Point &longest);
+Choice follow(SearchSpace &space, const Settings &longest);
 
 /// The fixed policy, with recomputation only if it does not fit without.
-Choice chooseFixedPolicy(Space &space);
+Choice chooseFixedPolicy(SearchSpace &space);
 
 } // namespace zerocc::planner
 

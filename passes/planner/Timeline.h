@@ -1,4 +1,5 @@
 // A micro-batch in the order in which it runs, once some activations are dropped and recomputed.
+// An op's place in that order is its position; a recomputed op has two.
 
 #ifndef ZEROCC_PASSES_PLANNER_TIMELINE_H
 #define ZEROCC_PASSES_PLANNER_TIMELINE_H
@@ -7,46 +8,56 @@
 
 namespace zerocc::planner {
 
-/// Ever larger sets of forward steps whose results the backward pass computes again, from none to
-/// all but a checkpoint for each segment. Those that save the most bytes a second come first.
+/// Ever larger sets of forward ops whose results the backward pass computes again, from none to all
+/// but the checkpoints. Those that save the most bytes a second come first.
 std::vector<std::vector<bool>> recomputationLevels(const Program &program);
 
 struct Timeline {
-  /// Each dropped step that the backward pass needs runs again just before it is first needed.
+  /// Each dropped op that the backward pass needs runs again just before it is first needed.
   Timeline(const Program &program, const CostModel &costs, const std::vector<bool> &dropped);
 
   struct Run {
-    int step;
+    int op;
     bool repeat;
   };
 
   int size() const { return std::ssize(runs); }
-  const Step &at(int position) const { return program.steps[runs[position].step]; }
+  const Op &at(int position) const { return program.ops[runs[position].op]; }
   bool isBackward(int position) const { return runs[position].repeat || at(position).backward; }
 
   const Program &program;
-  // Each has an element a position.
+
+  // Each of these has an element a position.
   std::vector<Run> runs;
+  /// On the compute stream, so 0 for a collective.
   std::vector<double> seconds;
-  std::vector<int64_t> activationBytes;
+  /// The position that first needs the op's results, or else the last.
+  std::vector<int> firstUse;
+  /// What is alive while the op runs, and once it has run.
+  std::vector<int64_t> activationBytes, activationBytesAfter;
+
   /// When each run would start if nothing waited, and then the end.
   std::vector<double> idealStart;
+
+private:
+  void findFirstUses();
+  void measureActivations();
 };
 
-/// Bytes held over ranges of positions.
-class Profile {
+/// Adds up bytes that are held over ranges of time.
+class MemoryProfile {
 public:
-  explicit Profile(int positions) : changes(positions + 1) {}
+  explicit MemoryProfile(int length) : changes(length + 1) {}
 
   /// `first` to `last`, both included.
   void hold(int first, int last, int64_t bytes) {
-    last = std::min<int>(last, changes.size() - 2);
     if (first > last)
       return;
     changes[first] += bytes;
     changes[last + 1] -= bytes;
   }
 
+  /// What is held at each time.
   std::vector<int64_t> totals() &&;
 
 private:

@@ -1,3 +1,5 @@
+// `sched-accumulate`: lets library calls add their gradients straight to a float32 total.
+
 #include "dialects/graph/LibraryCall.h"
 #include "dialects/sched/Access.h"
 #include "passes/Passes.h"
@@ -78,6 +80,8 @@ static void accumulateInProducts(SumOp sum, const Accesses &accesses) {
   std::map<int64_t, sched::CallOp> products = findProducts(sum, accesses);
   if (products.empty())
     return;
+
+  // The total is now written earlier than it was declared.
   Value total = sum.getOut();
   if (Operation *buffer = total.getDefiningOp(); buffer->getBlock() == sum->getBlock())
     buffer->moveBefore(&sum->getBlock()->front());
@@ -87,6 +91,8 @@ static void accumulateInProducts(SumOp sum, const Accesses &accesses) {
     return ViewOp::create(b, MemRefType::get(shape, elementTypeIn(buffer)), buffer,
                           first * widthOf(buffer));
   };
+
+  // What lies between the products is still added by sums.
   int64_t done = 0;
   auto sumUpTo = [&](int64_t end) {
     if (end == done)
@@ -95,6 +101,7 @@ static void accumulateInProducts(SumOp sum, const Accesses &accesses) {
     Value out = part(total, done, end - done);
     SumOp::create(b, part(sum.getPieces(), done, end - done), out, sum.getAddend() ? out : Value());
   };
+
   for (auto [first, call] : products) {
     sumUpTo(first);
     b.setInsertionPoint(call);

@@ -1,3 +1,5 @@
+// `sched-lower`: turns values into buffers and ops into commands.
+
 #include "dialects/sched/Access.h"
 #include "kernels/Layout.h"
 #include "passes/Passes.h"
@@ -13,12 +15,15 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::sched;
 
-EntryLowering::EntryLowering(func::FuncOp entry, Block &target, Globals &globals, int64_t worldSize)
-    : b(ImplicitLocOpBuilder::atBlockEnd(entry.getLoc(), &target)), globals(globals),
-      storage(entry, target, b, globals), worldSize(worldSize),
+EntryLowering::EntryLowering(func::FuncOp entry, Block &target, Globals &globals,
+                             zero::AxesAttr mesh)
+    : b(ImplicitLocOpBuilder::atBlockEnd(entry.getLoc(), &target)), globals(globals), mesh(mesh),
+      storage(entry, mesh, target, b, globals), worldSize(mesh.getRanks()),
       accumulation(accumulationOf(entry)) {
   if (graph::kAccumulationAttr.isOn(entry))
     beginStep();
+
+  // Error feedback starts at zero, and no file holds it.
   if (entry.getName() == zero::kInitEntry)
     for (GlobalOp global : entry->getParentOfType<ModuleOp>().getOps<GlobalOp>())
       if (global.getDerived() && global.getContents() == Contents::Moments)
@@ -28,7 +33,14 @@ EntryLowering::EntryLowering(func::FuncOp entry, Block &target, Globals &globals
 LogicalResult EntryLowering::lower(Block &block) {
   for (Operation &op : block.without_terminator()) {
     b.setLoc(op.getLoc());
-    if (Value same = aliasedOperand(&op)) {
+    if (auto await = dyn_cast<zero::AwaitOp>(op))
+      AwaitOp::create(b, storage.of(await.getValue()));
+
+    if (auto communicate = dyn_cast<zero::CommunicateOp>(op);
+        communicate && std::cmp_not_equal(communicate.getRanks(), communicate.getGroup(mesh).size))
+      return op.emitOpError("needs a mesh whose axis has as many ranks");
+
+    if (Value same = aliasedOperand(&op, mesh)) {
       Value result = op.getResult(0);
       storage.bind(result, storage.view(storage.of(same), 0, bufferTypeOf(result.getType())));
     } else if (!partOffsets(&op).empty()) {
@@ -39,13 +51,6 @@ LogicalResult EntryLowering::lower(Block &block) {
     } else if (failed(lowerGraphOp(&op)) && failed(lowerZeroOp(&op))) {
       return op.emitOpError("cannot be scheduled: no pass has turned it into a kernel or a call");
     }
-
-    if (Attribute lag = op.getDiscardableAttr(zero::kLagAttr)) {
-      auto emitted = llvm::reverse(*b.getInsertionBlock());
-      if (auto last = llvm::find_if(emitted, [](Operation &each) { return isCommand(&each); });
-          last != emitted.end())
-        last->setDiscardableAttr(zero::kLagAttr, lag);
-    }
   }
   return success();
 }
@@ -54,21 +59,26 @@ LogicalResult EntryLowering::lowerLoop(scf::ForOp loop) {
   std::optional<APInt> trips = loop.getStaticTripCount();
   if (!trips || trips->isZero())
     return loop.emitOpError("needs a constant, positive number of trips");
+
+  // A carried value has one buffer before, in and after the loop.
   for (auto [initial, argument, result] :
        llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getResults())) {
     storage.bind(argument, storage.of(initial));
     storage.bind(result, storage.of(initial));
   }
+
   auto repeated = LoopOp::create(b, trips->getZExtValue());
   OpBuilder::InsertionGuard guard(b);
   b.createBlock(&repeated.getRegion());
   if (failed(lower(*loop.getBody())))
     return failure();
+
   for (auto [yielded, result] : llvm::zip_equal(loop.getYieldedValues(), loop.getResults()))
     storage.copyUnlessInPlace(storage.of(yielded), storage.of(result));
   return success();
 }
 
+/// Most parts have been written in place, which leaves only the gaps between them to clear.
 void EntryLowering::lowerParts(Operation *op) {
   Value whole = storage.output(op->getResult(0));
   int64_t end = 0;
@@ -76,6 +86,7 @@ void EntryLowering::lowerParts(Operation *op) {
     if (offset > end)
       ClearOp::create(b, storage.bytes(whole, end, offset - end));
   };
+
   for (auto [offset, part] : llvm::zip_equal(partOffsets(op), op->getOperands())) {
     clearUpTo(offset);
     storage.copyUnlessInPlace(storage.of(part),
@@ -109,18 +120,24 @@ SmallVector<Value> EntryLowering::outputs(ValueRange results) {
   return llvm::map_to_vector(results, [&](Value result) { return storage.output(result); });
 }
 
+static Contents contentsOf(zero::Role role) {
+  if (role == zero::Role::Master)
+    return Contents::Masters;
+  bool isOptimizerState = role == zero::Role::Moment || role == zero::Role::Feedback;
+  return isOptimizerState ? Contents::Moments : Contents::Weights;
+}
+
 static void lowerState(zero::StateOp state) {
-  zero::FlatType type = state.getType();
   zero::Role role = state.getRole();
-  Contents contents = role == zero::Role::Moment || role == zero::Role::Feedback ? Contents::Moments
-                      : role == zero::Role::Master ? Contents::Masters
-                                                   : Contents::Weights;
+  zero::Place place = state.getType().getPlace();
+  bool isDerived = role == zero::Role::Copy || role == zero::Role::Feedback;
+
   OpBuilder builder(state);
-  GlobalOp::create(builder, state.getLoc(), state.getName(), contents, bufferTypeOf(type), {},
-                   role == zero::Role::Copy || role == zero::Role::Feedback,
-                   type.getPlace() == zero::Place::Host, IntegerAttr(),
-                   type.getPlace() == zero::Place::Disk)
-      ->setDiscardableAttr(kBucketAttr, state.getBucketAttr());
+  auto global = GlobalOp::create(builder, state.getLoc(), state.getName(), contentsOf(role),
+                                 bufferTypeOf(state.getType()), /*data=*/{}, isDerived,
+                                 /*host=*/place == zero::Place::Host, /*offset=*/IntegerAttr(),
+                                 /*disk=*/place == zero::Place::Disk);
+  kBucketAttr.set(global, state.getBucketAttr());
   state.erase();
 }
 
@@ -142,11 +159,13 @@ struct Lower : zerocc::impl::SchedLowerBase<Lower> {
                                   << "be the one function @model";
         return signalPassFailure();
       }
+
+      // Built aside, since lowering reads the old body to the end.
       OwningOpRef<func::FuncOp> lowered = entry.cloneWithoutRegions();
       Block &target = *lowered->addEntryBlock();
-      if (failed(EntryLowering(entry, target, globals, llvm::product_of(mesh.getSizes()))
-                     .lower(entry.front())))
+      if (failed(EntryLowering(entry, target, globals, mesh.getAxes()).lower(entry.front())))
         return signalPassFailure();
+
       entry.front().getTerminator()->moveBefore(&target, target.end());
       entry.getBody().takeBody(lowered->getBody());
       entry.walk([](Block *block) { eraseDeadOps(*block); });

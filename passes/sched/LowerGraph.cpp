@@ -100,7 +100,7 @@ LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
       })
       .Case([&](graph::PhaseOp) { b.clone(*op); })
       .Default([&](Operation *) { lowered = false; });
-  if (lowered && op->hasAttr(zero::kRepeatAttr))
-    b.getInsertionBlock()->back().setDiscardableAttr(zero::kRepeatAttr, b.getUnitAttr());
+  if (lowered && zero::kRepeatAttr.isOn(op))
+    zero::kRepeatAttr.set(&b.getInsertionBlock()->back());
   return success(lowered);
 }

@@ -33,17 +33,19 @@ int64_t ownerOf(Value owned) { return cast<zero::OwnedType>(owned.getType()).get
 
 } // namespace
 
-void EntryLowering::lowerCollective(Operation *op, CollectiveKind kind) {
-  Value source = op->getOperand(0), result = op->getResult(0);
-  RankGroup group = flatTypeOf(source).groupChangedIn(flatTypeOf(result));
-  CollectiveOp::create(b, kind, storage.of(source), storage.output(result),
+void EntryLowering::lowerCollective(zero::Collective op) {
+  RankGroup group = op.getGroup(mesh);
+  CollectiveOp::create(b, op.getKind(), storage.of(op->getOperand(0)),
+                       storage.output(op->getResult(0)),
                        op->getAttrOfType<FlatSymbolRefAttr>("bucket"), group.stride, group.size);
 }
 
 void EntryLowering::lowerUpdate(zero::UpdateOp update) {
+  // The state is updated in place.
   SmallVector<Value> state = inputs(update.getState());
   for (auto [buffer, result] : llvm::zip_first(state, update.getResults()))
     storage.bind(result, buffer);
+
   Value master, copy, undecayed;
   if (update.getAlgorithm() != zero::Algorithm::MuonMomentum)
     master = state.front();
@@ -51,17 +53,20 @@ void EntryLowering::lowerUpdate(zero::UpdateOp update) {
     copy = storage.output(update.getResults().back());
   if (!update.getUndecayed().empty())
     undecayed = storage.get(globals.constant(b.getI64TensorAttr(update.getUndecayed())));
+
+  // The host cannot read the device's records, so it gets copies.
   RankGroup shards = update.getGradient().getType().group(Layout::Sharded);
   bool onHost = update.getGradient().getType().getPlace() == zero::Place::Host;
   auto near = [&](Value buffer) { return onHost && buffer ? copyToHost(buffer) : buffer; };
   Value hyperparameters = near(record(kHyperparameters));
   Value decision = near(storage.of(update.getDecision()));
+
   Operation *command =
       UpdateOp::create(b, update.getAlgorithm(), storage.of(update.getGradient()), hyperparameters,
                        decision, master, ValueRange(state).drop_front(master ? 1 : 0), copy,
                        near(undecayed), shards.stride, shards.size);
   if (onHost)
-    command->setDiscardableAttr(kHostAttr, b.getUnitAttr());
+    kHostAttr.set(command);
 }
 
 Value EntryLowering::copyToHost(Value buffer) {
@@ -92,6 +97,8 @@ void EntryLowering::exchange(ArrayRef<Value> sources, ArrayRef<Value> destinatio
                    t.destinationOffset, t.bytes});
       continue;
     }
+
+    // One rank has no peer to exchange with.
     Value source = storage.bytes(sources[t.source], t.sourceOffset, t.bytes);
     CopyOp::create(b, source,
                    storage.bytes(destinations[t.destination], t.destinationOffset, t.bytes));
@@ -106,6 +113,7 @@ void EntryLowering::lowerToOwners(zero::ToOwnersOp op) {
   Value slot = storage.allocate(
       *llvm::max_element(types, [](MemRefType x, MemRefType y) { return bytesOf(x) < bytesOf(y); }),
       Contents::Gradients);
+
   SmallVector<ExchangeOp::Transfer> transfers;
   for (auto [i, source, offset, owned] :
        llvm::enumerate(op.getSources(), op.getOffsets(), op.getTensors())) {
@@ -130,6 +138,7 @@ void EntryLowering::lowerFromOwners(zero::FromOwnersOp op) {
         transfers.push_back({ownerOf(owned), static_cast<int64_t>(i), part.inTensor, rank, target,
                              part.inShard, part.bytes});
   }
+
   exchange(inputs(op.getTensors()), inputs(op.getDestinations()), transfers, op.getParameters());
   for (auto [destination, result] : llvm::zip_equal(op.getDestinations(), op.getResults()))
     storage.bind(result, storage.of(destination));
@@ -143,9 +152,10 @@ LogicalResult EntryLowering::lowerOnOwner(zero::OnOwnerOp op) {
     return failure();
   storage.copyUnlessInPlace(storage.of(op.getBody()->getTerminator()->getOperand(0)), slot);
   storage.bind(op, slot);
+
   for (Operation *added = before->getNextNode(); added; added = added->getNextNode())
     if (isCommand(added))
-      added->setDiscardableAttr(kRankAttr, b.getI64IntegerAttr(ownerOf(op)));
+      kRankAttr.set(added, ownerOf(op));
   return success();
 }
 
@@ -165,10 +175,7 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
         storage.bind(view,
                      storage.view(in(view.getSource()), offset, bufferTypeOf(view.getType())));
       })
-      .Case([&](zero::AllGatherOp) { lowerCollective(op, CollectiveKind::AllGather); })
-      .Case([&](zero::ReduceScatterOp) { lowerCollective(op, CollectiveKind::ReduceScatter); })
-      .Case([&](zero::AllReduceOp) { lowerCollective(op, CollectiveKind::AllReduce); })
-      .Case([&](zero::AllToAllOp) { lowerCollective(op, CollectiveKind::AllToAll); })
+      .Case([&](zero::Collective collective) { lowerCollective(collective); })
       .Case([&](zero::ShardOp shard) {
         RankGroup parts = shard.getSource().getType().groupChangedIn(shard.getType());
         CopyOp::create(b, in(shard.getSource()), storage.output(shard), /*advances=*/false,
@@ -178,7 +185,7 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
         Operation *copy = CopyOp::create(b, in(move.getSource()), storage.output(move));
         if (std::max(move.getSource().getType().getPlace(), move.getType().getPlace()) ==
             zero::Place::Disk)
-          copy->setDiscardableAttr(kHostAttr, b.getUnitAttr());
+          kHostAttr.set(copy);
       })
       .Case([&](zero::QuantizeOp quantize) { lowerQuantize(quantize); })
       .Case([&](zero::SumOp sum) {
@@ -205,8 +212,8 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
       .Case([&](zero::OnOwnerOp onOwner) { lowered = succeeded(lowerOnOwner(onOwner)); })
       .Case([&](zero::SaveOp save) {
         Operation *command = SaveOp::create(b, save.getBucket(), in(save.getWeights()));
-        command->setDiscardableAttr(kRankAttr, b.getI64IntegerAttr(0));
-        command->setDiscardableAttr(kHostAttr, b.getUnitAttr());
+        kRankAttr.set(command, 0);
+        kHostAttr.set(command);
       })
       .Default([&](Operation *) { lowered = false; });
   return success(lowered);

@@ -1,3 +1,5 @@
+// Turns the ops of one entry point into commands.
+
 #ifndef ZEROCC_PASSES_SCHED_LOWERING_H
 #define ZEROCC_PASSES_SCHED_LOWERING_H
 
@@ -9,7 +11,8 @@ namespace zerocc {
 /// the rule for each op.
 class EntryLowering {
 public:
-  EntryLowering(mlir::func::FuncOp entry, mlir::Block &target, Globals &globals, int64_t worldSize);
+  EntryLowering(mlir::func::FuncOp entry, mlir::Block &target, Globals &globals,
+                zero::AxesAttr mesh);
 
   mlir::LogicalResult lower(mlir::Block &block);
 
@@ -22,7 +25,7 @@ private:
   mlir::LogicalResult lowerInput(graph::InputOp input);
   void lowerCall(graph::LibraryCall call);
   void lowerParts(mlir::Operation *op);
-  void lowerCollective(mlir::Operation *op, sched::CollectiveKind kind);
+  void lowerCollective(zero::Collective op);
   void lowerUpdate(zero::UpdateOp update);
   void lowerQuantize(zero::QuantizeOp op);
   void lowerToOwners(zero::ToOwnersOp op);
@@ -43,6 +46,7 @@ private:
 
   mlir::ImplicitLocOpBuilder b;
   Globals &globals;
+  zero::AxesAttr mesh;
   Storage storage;
   int64_t worldSize, accumulation;
   mlir::Value seed, statistics;

@@ -1,6 +1,8 @@
+// Replays an entry point on the arenas' bytes, as a race detector would: each stream has a vector
+// clock, and each range of bytes remembers which commands touched it last.
+
 #include "passes/sched/Replay.h"
 
-#include <array>
 #include <map>
 
 using namespace mlir;
@@ -9,127 +11,147 @@ using namespace zerocc::sched;
 
 namespace {
 
-/// For each stream, how many of its commands are known to be over.
-using Clock = std::array<int64_t, kStreamCount>;
-
 /// The last command of one stream that touched some bytes, and its number in that stream.
 struct Touch {
   Operation *op = nullptr;
   int64_t number = 0;
 };
 
-/// The history of the bytes from its address to the next cell's.
-struct Cell {
+/// What has happened to a range of bytes.
+struct History {
+  /// The buffer that they belong to now.
   Operation *buffer = nullptr;
   bool written = false;
-  std::array<Touch, kStreamCount> writes, reads;
+  PerStream<Touch> writes, reads;
 };
 
+/// The history of an arena. Each entry holds from its address to the next one's.
+class ShadowMemory {
+public:
+  /// The entries that make up these bytes exactly.
+  auto range(int64_t begin, int64_t end) {
+    auto first = splitAt(begin);
+    return llvm::make_second_range(llvm::make_range(first, splitAt(end)));
+  }
+
+private:
+  std::map<int64_t, History>::iterator splitAt(int64_t address) {
+    auto next = histories.upper_bound(address);
+    History before = next == histories.begin() ? History() : std::prev(next)->second;
+    return histories.try_emplace(next, address, before);
+  }
+
+  std::map<int64_t, History> histories;
+};
+
+LogicalResult report(Operation *op, StringRef fault, Operation *other) {
+  InFlightDiagnostic error = op->emitOpError(fault);
+  error.attachNote(other->getLoc()) << "the other is this " << other->getName();
+  return error;
+}
+
 class Replay {
+  auto historiesOf(const Extent &extent) {
+    BufferInfo info(extent.buffer);
+    return arenas[info.place].range(*info.offset + extent.begin, *info.offset + extent.end);
+  }
+
+  auto historiesOf(GlobalOp global) { return historiesOf({global, 0, BufferInfo(global).bytes}); }
+
 public:
   explicit Replay(const Accesses &accesses) : accesses(accesses) {}
 
   LogicalResult run(func::FuncOp entry) {
+    // The host has filled every global but those that `@init` derives.
     bool isInit = entry.getName() == zero::kInitEntry;
     auto globals = entry->getParentOfType<ModuleOp>().getOps<GlobalOp>();
-    for (GlobalOp global : globals)
-      for (auto &[address, cell] : cellsOf(whole(global))) {
-        if (cell.buffer)
-          return report(global, "overlaps another global", cell.buffer);
-        cell = {.buffer = global, .written = !(isInit && global.getDerived())};
+    for (GlobalOp global : globals) {
+      for (History &history : historiesOf(global)) {
+        if (history.buffer)
+          return report(global, "overlaps another global", history.buffer);
+        history = {.buffer = global, .written = !(isInit && global.getDerived())};
       }
+    }
+
     if (failed(run(entry.front())))
       return failure();
+
     for (GlobalOp global : globals)
-      for (auto &[address, cell] : cellsOf(whole(global)))
-        if (!cell.written)
+      for (const History &history : historiesOf(global))
+        if (!history.written)
           return global.emitOpError("is derived, but @init does not write all of it");
     return success();
   }
 
 private:
   LogicalResult run(Block &block) {
-    for (Operation &op : block) {
-      Clock &clock = clocks[streamOf(&op)];
-      if (auto loop = dyn_cast<LoopOp>(op)) {
-        // A second trip sees all that any later one would.
-        if (failed(requireJoined(loop)) || failed(run(*loop.getBody())) ||
-            (loop.getTrips() > 1 && failed(run(*loop.getBody()))))
-          return failure();
-      } else if (isa<RecordOp>(op)) {
-        events[op.getResult(0)] = clock;
-      } else if (isa<WaitOp>(op)) {
-        for (auto [known, reached] : llvm::zip_equal(clock, events.at(op.getOperand(0))))
-          known = std::max(known, reached);
-      } else if (isCommand(&op)) {
-        ++clock[streamOf(&op)];
-        for (const Access &access : accesses.of(&op))
-          if (failed(touch(&op, access)))
+    for (Operation &op : block)
+      if (failed(run(&op)))
+        return failure();
+    return requireAllAwaited(block.getParentOp());
+  }
+
+  LogicalResult run(Operation *op) {
+    Stream stream = streamOf(op);
+    if (auto loop = dyn_cast<LoopOp>(op)) {
+      // A second trip sees all that any later one would.
+      return failure(failed(requireAllAwaited(loop)) || failed(run(*loop.getBody())) ||
+                     (loop.getTrips() > 1 && failed(run(*loop.getBody()))));
+    }
+
+    if (auto record = dyn_cast<RecordOp>(op)) {
+      events[record] = known[stream];
+    } else if (auto wait = dyn_cast<WaitOp>(op)) {
+      known[stream].join(events.at(wait.getEvent()));
+    } else if (isCommand(op)) {
+      ++known[stream][stream];
+      for (const Access &access : accesses.of(op))
+        for (History &history : historiesOf(access.extent))
+          if (failed(touch(op, stream, access, history)))
             return failure();
-      }
-    }
-    return requireJoined(block.getParentOp());
-  }
-
-  LogicalResult requireJoined(Operation *where) {
-    for (int64_t stream = 0; stream < kStreamCount; ++stream)
-      if (clocks[kComputeStream][stream] < clocks[stream][stream])
-        return emitError(where->getLoc()) << "a segment ends while stream " << stream << " is busy";
-    return success();
-  }
-
-  LogicalResult touch(Operation *op, const Access &access) {
-    int64_t stream = streamOf(op);
-    const Clock &clock = clocks[stream];
-    Operation *buffer = access.extent.buffer;
-    for (auto &[address, cell] : cellsOf(access.extent)) {
-      for (int64_t other = 0; other < kStreamCount; ++other) {
-        if (cell.writes[other].number > clock[other])
-          return report(op, "races with a write", cell.writes[other].op);
-        if (access.writes && cell.reads[other].number > clock[other])
-          return report(op, "races with a read", cell.reads[other].op);
-      }
-      if (!access.writes && !cell.written)
-        return op->emitOpError("reads bytes that nothing has written");
-      // A write may take over bytes, but not a global's, nor those of the command's other operands.
-      bool held = isa_and_present<GlobalOp>(cell.buffer) ||
-                  std::max(cell.reads[stream].number, cell.writes[stream].number) == clock[stream];
-      if (cell.buffer != buffer && (!access.writes || held))
-        return report(op, "uses bytes that hold another buffer", cell.buffer);
-      (access.writes ? cell.writes : cell.reads)[stream] = {op, clock[stream]};
-      cell.buffer = buffer;
-      cell.written = true;
     }
     return success();
   }
 
-  static LogicalResult report(Operation *op, StringRef fault, Operation *other) {
-    InFlightDiagnostic error = op->emitOpError(fault);
-    error.attachNote(other->getLoc()) << "the other is this " << other->getName();
-    return error;
+  LogicalResult requireAllAwaited(Operation *where) {
+    for (Stream stream : kStreams)
+      if (known[Stream::Compute][stream] < known[stream][stream])
+        return emitError(where->getLoc())
+               << "a section ends while the stream '" << stringifyStream(stream) << "' is busy";
+    return success();
   }
 
-  static Extent whole(GlobalOp global) { return {global, 0, BufferInfo(global).bytes}; }
+  LogicalResult touch(Operation *op, Stream stream, const Access &access, History &history) {
+    const VectorClock &clock = known[stream];
+    for (Stream other : kStreams) {
+      if (history.writes[other].number > clock[other])
+        return report(op, "races with a write", history.writes[other].op);
+      if (access.writes && history.reads[other].number > clock[other])
+        return report(op, "races with a read", history.reads[other].op);
+    }
 
-  using Cells = std::map<int64_t, Cell>;
+    if (!access.writes && !history.written)
+      return op->emitOpError("reads bytes that nothing has written");
 
-  /// The cells that make up `extent` exactly.
-  llvm::iterator_range<Cells::iterator> cellsOf(const Extent &extent) {
-    BufferInfo info(extent.buffer);
-    Cells &cells = arenas[static_cast<size_t>(info.place)];
-    auto cut = [&](int64_t address) {
-      auto next = cells.upper_bound(address);
-      return cells.try_emplace(next, address,
-                               next == cells.begin() ? Cell() : std::prev(next)->second);
-    };
-    auto begin = cut(*info.offset + extent.begin);
-    return {begin, cut(*info.offset + extent.end)};
+    // A write may take over bytes, but not a global's, nor those of the command's other operands.
+    bool touchedByThisCommand =
+        std::max(history.reads[stream].number, history.writes[stream].number) == clock[stream];
+    bool mayTakeOver =
+        access.writes && !touchedByThisCommand && !isa_and_present<GlobalOp>(history.buffer);
+    if (history.buffer != access.extent.buffer && !mayTakeOver)
+      return report(op, "uses bytes that hold another buffer", history.buffer);
+
+    (access.writes ? history.writes : history.reads)[stream] = {op, clock[stream]};
+    history.buffer = access.extent.buffer;
+    history.written = true;
+    return success();
   }
 
   const Accesses &accesses;
-  std::array<Cells, zero::getMaxEnumValForPlace() + 1> arenas;
-  std::array<Clock, kStreamCount> clocks{};
-  DenseMap<Value, Clock> events;
+  std::map<zero::Place, ShadowMemory> arenas;
+  /// What each stream knows to be over at its present point.
+  PerStream<VectorClock> known;
+  DenseMap<Value, VectorClock> events;
 };
 
 } // namespace

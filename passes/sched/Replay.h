@@ -1,3 +1,5 @@
+// Checks one placed entry point for races, and for reads of bytes that hold something else.
+
 #ifndef ZEROCC_PASSES_SCHED_REPLAY_H
 #define ZEROCC_PASSES_SCHED_REPLAY_H
 

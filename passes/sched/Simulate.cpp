@@ -1,4 +1,5 @@
-#include "dialects/sched/Access.h"
+// `sched-simulate`: predicts when each command of `@step` runs.
+
 #include "passes/Costs.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
@@ -16,129 +17,123 @@ namespace {
 
 /// Sums over a step.
 struct Totals {
-  double seconds = 0, exposed = 0, compute = 0, withinNode = 0, betweenNodes = 0, offload = 0,
-         flops = 0;
+  double seconds = 0, exposed = 0, compute = 0;
+  /// How long each link is busy: the two of the network, and those behind the offload streams.
+  double withinNode = 0, betweenNodes = 0;
+  PerStream<double> offload;
+
+  double modelFlops = 0;
   bool half = false;
+
+  double busiestLink() const {
+    return std::max({withinNode, betweenNodes, offload[Stream::CopiesIn],
+                     offload[Stream::CopiesOut], offload[Stream::Host]});
+  }
+};
+
+struct Interval {
+  double start, end;
 };
 
 class Simulator {
 public:
-  Simulator(ModuleOp module, int64_t worldSize)
-      : symbols(module), accesses(module), costs(costModelOf(module, worldSize)),
-        clocks(costs.rates) {}
+  Simulator(ModuleOp module, const CostModel &costs)
+      : rates(costs.rates), pricer(module, costs), clocks(rates) {}
 
-  Totals run(func::FuncOp step) {
-    run(step.front(), 1);
+  Totals run(func::FuncOp step) && {
+    run(step.front());
     return totals;
   }
 
 private:
-  void run(Block &block, int64_t trips) {
+  void run(Block &block) {
     for (Operation &op : block) {
       if (auto loop = dyn_cast<LoopOp>(op)) {
-        endSegment(trips);
-        run(*loop.getBody(), loop.getTrips());
+        endSection();
+        trips = loop.getTrips();
+        run(*loop.getBody());
+        trips = 1;
       } else if (auto phase = dyn_cast<graph::PhaseOp>(op)) {
         inUpdate = phase.getPhase() == graph::Phase::Update;
-      } else if (isCommand(&op) || isa<RecordOp, WaitOp>(op)) {
-        auto [start, end] = simulate(&op, trips);
-        op.setDiscardableAttr(kTimeAttr, Builder(&op).getDenseF64ArrayAttr({start, end - start}));
+      } else if (isIssued(&op)) {
+        auto [start, end] = simulate(&op);
+        kTimeAttr.set(&op, Builder(&op).getDenseF64ArrayAttr({start, end - start}));
       }
     }
-    endSegment(trips);
+    endSection();
   }
 
-  void endSegment(int64_t trips) {
-    joinRanks(trips);
-    clocks.await(clocks.linkFree);
-    totals.seconds += trips * clocks.now;
-    totals.exposed += trips * clocks.exposed;
-    clocks = planner::Clocks(costs.rates);
+  /// Times count from the start of a trip, at which all streams meet.
+  void endSection() {
+    awaitBusiestRank();
+    clocks.awaitAll();
+
+    totals.seconds += trips * clocks.now();
+    totals.exposed += trips * clocks.exposed();
+    clocks = Clocks(rates);
   }
 
-  /// Ops that single ranks run take as long as the busiest rank does.
-  void joinRanks(int64_t trips) {
+  /// Commands that single ranks run take as long as the busiest rank does.
+  void awaitBusiestRank() {
     double longest = 0;
     for (auto [rank, seconds] : ownWork)
       longest = std::max(longest, seconds);
     ownWork.clear();
+
     clocks.compute(longest);
     totals.compute += trips * longest;
   }
 
-  std::pair<double, double> simulate(Operation *op, int64_t trips) {
-    if (auto rank = op->getAttrOfType<IntegerAttr>(kRankAttr)) {
-      double &busy = ownWork[rank.getInt()], start = clocks.now + busy;
-      busy += costs.seconds(workOf(op, symbols));
-      return {start, clocks.now + busy};
+  Interval simulate(Operation *op) {
+    if (std::optional<int64_t> rank = kRankAttr.get(op)) {
+      double &busy = ownWork[*rank], start = clocks.now() + busy;
+      busy += pricer.costOf(op).seconds;
+      return {start, clocks.now() + busy};
     }
-    joinRanks(trips);
-    bool computes = streamOf(op) == kComputeStream;
-    double start = computes ? clocks.now : std::max(clocks.now, clocks.linkFree);
-    if (isa<RecordOp>(op)) {
-      events[op->getResult(0)] = computes ? clocks.now : clocks.linkFree;
-      return {start, start};
-    }
-    if (isa<WaitOp>(op)) {
-      if (computes)
-        clocks.await(events.at(op->getOperand(0)));
-      return {start, computes ? clocks.now : start};
-    }
-    if (isCommunication(op)) {
-      planner::TransferTime time = transferTime(op);
-      totals.withinNode += trips * time.withinNode;
-      totals.betweenNodes += trips * time.betweenNodes;
-      return {start, clocks.transfer(time.seconds())};
-    }
+    awaitBusiestRank();
 
-    planner::Work work = workOf(op, symbols);
-    if (zero::Place place = accesses.furthestPlace(op); place != zero::Place::Device) {
-      double seconds = isa<CopyOp>(op)
-                           ? costs.moveSeconds(work.bytes / 2, static_cast<planner::Place>(place))
-                           : costs.hostSeconds(work.bytes);
-      totals.offload += trips * seconds;
-      return {start, clocks.transfer(seconds)};
-    }
-    if (!computes)
-      return {start, clocks.transfer(costs.seconds(work))};
-    if (!inUpdate && !op->hasAttr(zero::kRepeatAttr))
-      totals.flops += trips * work.flops;
-    totals.half |= work.half;
-    totals.compute += trips * costs.seconds(work);
-    clocks.compute(costs.seconds(work));
-    return {start, clocks.now};
+    Stream stream = streamOf(op);
+    double start = std::max(clocks.now(), clocks.of(stream));
+    if (auto record = dyn_cast<RecordOp>(op))
+      events[record] = clocks.of(stream);
+    else if (auto wait = dyn_cast<WaitOp>(op))
+      clocks.await(events.at(wait.getEvent()), stream);
+    else if (stream == Stream::Compute)
+      compute(op);
+    else
+      transfer(op, stream);
+    return {start, std::max(start, clocks.of(stream))};
   }
 
-  planner::TransferTime transferTime(Operation *op) const {
-    if (auto collective = dyn_cast<CollectiveOp>(op))
-      return costs.collective(
-          static_cast<planner::Collective>(collective.getKind()),
-          std::max(bytesOf(collective.getSource()), bytesOf(collective.getDestination())),
-          {static_cast<int64_t>(collective.getGroupStride()),
-           static_cast<int64_t>(collective.getGroupSize())});
+  void compute(Operation *op) {
+    CommandCost cost = pricer.costOf(op);
+    clocks.compute(cost.seconds);
 
-    // Links carry as much each way at once: sending ends have even keys, receiving ends odd.
-    DenseMap<int64_t, double> ranks, nodes;
-    double busiestRank = 0, busiestNode = 0;
-    for (const ExchangeOp::Transfer &t : cast<ExchangeOp>(op).decodeTransfers()) {
-      int64_t from = t.sender / costs.ranksPerNode, to = t.receiver / costs.ranksPerNode;
-      if (from != to)
-        for (int64_t end : {2 * from, 2 * to + 1})
-          busiestNode = std::max(busiestNode, nodes[end] += t.bytes);
-      else if (t.sender != t.receiver)
-        for (int64_t end : {2 * t.sender, 2 * t.receiver + 1})
-          busiestRank = std::max(busiestRank, ranks[end] += t.bytes);
-    }
-    return costs.exchange(busiestRank, busiestNode);
+    totals.compute += trips * cost.seconds;
+    totals.half |= cost.work.half;
+    if (!inUpdate && !zero::kRepeatAttr.isOn(op))
+      totals.modelFlops += trips * cost.work.flops;
   }
 
-  SymbolTable symbols;
-  Accesses accesses;
-  planner::CostModel costs;
-  planner::Clocks clocks;
+  void transfer(Operation *op, Stream stream) {
+    CommandCost cost = pricer.costOf(op);
+    clocks.transfer(stream, cost.seconds);
+
+    totals.withinNode += trips * cost.transfer.withinNode;
+    totals.betweenNodes += trips * cost.transfer.betweenNodes;
+    totals.offload[stream] += trips * cost.seconds;
+  }
+
+  const Rates &rates;
+  CommandPricer pricer;
+  Clocks clocks;
   Totals totals;
+
+  /// How often the step runs the present section.
+  int64_t trips = 1;
   bool inUpdate = false;
   DenseMap<Value, double> events;
+  /// The seconds of each rank's own commands since the last one that all ranks ran.
   DenseMap<int64_t, double> ownWork;
 };
 
@@ -149,21 +144,17 @@ struct Simulate : zerocc::impl::SchedSimulateBase<Simulate> {
     func::FuncOp step = requireFunction(module, zero::kStepEntry, "run --graph-build-step first");
     if (!mesh || !step)
       return signalPassFailure();
-    int64_t worldSize = llvm::product_of(mesh.getSizes());
-    Totals totals = Simulator(module, worldSize).run(step);
-    Rates rates = costModelOf(module, worldSize).rates;
+
+    CostModel costs = costModelOf(module, mesh.getAxes().getRanks());
+    Totals totals = Simulator(module, costs).run(step);
 
     Builder b(module);
-    NamedAttrList prediction;
-    for (auto [name, value] :
-         {std::pair("step", totals.seconds),
-          {"exposed", totals.exposed},
-          {"compute", totals.compute},
-          {"link", std::max({totals.withinNode, totals.betweenNodes, totals.offload})},
-          {"flops", totals.flops},
-          {"peak", totals.half ? rates.peakHalf : rates.peakF32}})
-      prediction.set(name, b.getF64FloatAttr(value));
-    module->setAttr(kPredictionAttr, b.getDictionaryAttr(prediction));
+    auto number = [&](double value) { return b.getF64FloatAttr(value); };
+    kPredictionAttr.set(module,
+                        b.getAttr<PredictionAttr>(
+                            number(totals.seconds), number(totals.exposed), number(totals.compute),
+                            number(totals.busiestLink()), number(totals.modelFlops),
+                            number(totals.half ? costs.rates.peakHalf : costs.rates.peakF32)));
   }
 };
 

@@ -1,47 +1,25 @@
-// Where the values of an entry point are kept.
+// Chooses the buffer of each value of an entry point, so that nothing is copied that need not be.
+//
+// A buffer for every value would copy each gradient into its bucket and each new weight into its
+// state: one more pass over the whole model, and room for both copies. So a value that will become
+// part of something else is written there in the first place. That is known only from its users,
+// which come later; so the entry point is read backwards once, before any command is made.
 
 #ifndef ZEROCC_PASSES_SCHED_STORAGE_H
 #define ZEROCC_PASSES_SCHED_STORAGE_H
 
-#include "dialects/sched/Sched.h"
+#include "passes/Aliasing.h"
+#include "passes/sched/Globals.h"
 
 namespace zerocc {
-
-/// What one rank holds of a tensor, a flat buffer or an owned tensor.
-mlir::MemRefType bufferTypeOf(mlir::Type type);
-
-/// The operand of which the result of `op` is just another name, or null.
-mlir::Value aliasedOperand(mlir::Operation *op);
-
-/// The operand that `op` may overwrite with its result, or null.
-mlir::Value reusableOperand(mlir::Operation *op);
-
-/// The byte offset of each operand of a pack or a row concat within its result; else empty.
-llvm::SmallVector<int64_t> partOffsets(mlir::Operation *op);
-
-/// The module's globals, declared as they are first needed.
-class Globals {
-public:
-  explicit Globals(mlir::ModuleOp module) : symbols(module) {}
-
-  sched::GlobalOp lookup(llvm::StringRef name) const {
-    return symbols.lookup<sched::GlobalOp>(name);
-  }
-  sched::GlobalOp declare(llvm::StringRef name, mlir::MemRefType type);
-  sched::GlobalOp constant(mlir::ElementsAttr data);
-
-private:
-  mlir::SymbolTable symbols;
-  llvm::DenseMap<mlir::Attribute, sched::GlobalOp> constants;
-};
 
 class Storage {
 public:
   /// New ops go through `b`, into `target`.
-  Storage(mlir::func::FuncOp entry, mlir::Block &target, mlir::ImplicitLocOpBuilder &b,
-          Globals &globals);
+  Storage(mlir::func::FuncOp entry, zero::AxesAttr mesh, mlir::Block &target,
+          mlir::ImplicitLocOpBuilder &b, Globals &globals);
 
-  /// The buffer that holds a value which has been computed.
+  /// The buffer that holds a value which has been computed; null for an absent operand.
   mlir::Value of(mlir::Value value) const { return value ? buffers.at(value) : mlir::Value(); }
   void bind(mlir::Value value, mlir::Value buffer) { buffers[value] = buffer; }
 
@@ -52,22 +30,26 @@ public:
   mlir::Value get(sched::GlobalOp global);
   mlir::Value view(mlir::Value buffer, int64_t offset, mlir::MemRefType type);
   mlir::Value bytes(mlir::Value buffer, int64_t offset, int64_t count);
+
+  /// For a value that may or may not have been written where it is wanted.
   void copyUnlessInPlace(mlir::Value source, mlir::Value destination);
 
 private:
-  /// Part of another value, or else a whole state.
+  /// Where a value ends up: at an offset within another value, or else as a whole state.
   struct Destination {
     mlir::Value whole;
     int64_t offset = 0;
     llvm::StringRef state = {};
   };
 
-  void findDestinations(mlir::Block &block);
+  void findDestinations(mlir::Block &block, zero::AxesAttr mesh);
+  /// The buffer that a value will have, which its parts may need before it is computed.
   mlir::Value reserve(mlir::Value value);
 
   mlir::Block &target;
   mlir::ImplicitLocOpBuilder &b;
   Globals &globals;
+
   llvm::DenseMap<mlir::Value, Destination> destinations;
   llvm::DenseMap<mlir::Value, mlir::Value> buffers, reserved;
   llvm::DenseMap<mlir::Operation *, mlir::Value> gets;

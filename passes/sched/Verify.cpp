@@ -1,4 +1,8 @@
+// `sched-verify`: proves that a schedule fits, and cannot race or deadlock.
+
 #include "kernels/Layout.h"
+#include "passes/Costs.h"
+#include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/sched/Replay.h"
 #include "runtime/base/Format.h"
@@ -12,65 +16,82 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::sched;
 
-static LogicalResult verifyOp(Operation *op, DenseMap<zero::Place, int64_t> &arenaBytes) {
-  if (streamOf(op) < 0 || streamOf(op) >= kStreamCount)
-    return op->emitOpError("is on a stream that does not exist");
-  if (isCommunication(op) && (op->hasAttr(kRankAttr) || streamOf(op) != kCollectiveStream))
-    return op->emitOpError("must run on every rank and on stream ")
-           << kCollectiveStream << ", or the ranks could deadlock";
+using ArenaBytes = DenseMap<zero::Place, int64_t>;
+
+/// Checks what needs no replay, and finds how far the buffers reach in each arena.
+static LogicalResult verifyOp(Operation *op, ArenaBytes &arenas) {
+  if (isa<AwaitOp>(op))
+    return op->emitOpError("must become a wait for an event; run --sched-streams first");
+  if (isCommunication(op) && (kRankAttr.isOn(op) || streamOf(op) != Stream::Collectives))
+    return op->emitOpError(
+        "must run on every rank and on the stream 'collectives', or the ranks could deadlock");
   if (!isa<AllocOp, GlobalOp>(op))
     return success();
+
   BufferInfo info(op);
   if (!info.offset || *info.offset < 0 || *info.offset % kernels::kBufferAlignment != 0)
     return op->emitOpError("needs an aligned offset in the arena");
-  int64_t &bytes = arenaBytes[info.place];
-  bytes =
-      std::max<int64_t>(bytes, llvm::alignTo(*info.offset + info.bytes, kernels::kBufferAlignment));
+  arenas[info.place] = std::max(arenas[info.place], *info.offset + info.alignedBytes());
   return success();
 }
 
-static void refuse(ModuleOp module, int64_t need, int64_t limit) {
+static LogicalResult verifyHostFits(ModuleOp module, int64_t need, int64_t room) {
+  if (need <= room)
+    return success();
+  return emitError(module.getLoc())
+         << "the offloaded state needs " << formatBytes(need)
+         << " of host memory a rank, and a rank has " << (room == 0 ? "nothing" : formatBytes(room))
+         << " left for it; use more nodes, or give 'offload_optimizer' and 'offload_param' the "
+            "device \"nvme\"";
+}
+
+static LogicalResult verifyDeviceFits(ModuleOp module, int64_t need, int64_t limit) {
+  if (need <= limit)
+    return success();
+
   InFlightDiagnostic error = emitError(module.getLoc())
                              << "the plan needs " << formatBytes(need)
                              << " a rank, and the limit is " << formatBytes(limit);
-  if (auto memory = module->getAttrOfType<DictionaryAttr>(kMemoryAttr))
-    for (NamedAttribute use : memory.getAs<DictionaryAttr>("peak"))
+  if (MemoryAttr memory = kMemoryAttr.get(module))
+    for (NamedAttribute use : memory.getPeak())
       error.attachNote() << "at the peak, " << use.getName().getValue() << " hold "
                          << formatBytes(cast<IntegerAttr>(use.getValue()).getInt());
+  return error;
 }
 
 namespace {
 
-struct Verify : zerocc::impl::SchedVerifyBase<Verify> {
-  using Base::Base;
+struct Verify : ConfiguredPass<zerocc::impl::SchedVerifyBase<Verify>> {
+  explicit Verify(const StepOptions &options = {})
+      : ConfiguredPass(options, {"memory-limit", "host-memory-limit"}) {}
 
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    DenseMap<zero::Place, int64_t> arenaBytes;
-    if (module.walk([&](Operation *op) -> WalkResult { return verifyOp(op, arenaBytes); })
+    if (failed(verify(getOperation())))
+      return signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+
+  LogicalResult verify(ModuleOp module) const {
+    ArenaBytes arenas;
+    if (module.walk([&](Operation *op) -> WalkResult { return verifyOp(op, arenas); })
             .wasInterrupted())
-      return signalPassFailure();
-    int64_t deviceBytes = arenaBytes[zero::Place::Device],
-            hostBytes = arenaBytes[zero::Place::Host];
-    if (hostMemoryLimit > 0 && hostBytes > hostMemoryLimit) {
-      // A limit of 0 means none, so 1 stands for a host that is already full.
-      std::string room = hostMemoryLimit == 1 ? "nothing" : formatBytes(hostMemoryLimit);
-      emitError(module.getLoc()) << "the offloaded state needs " << formatBytes(hostBytes)
-                                 << " of host memory a rank, and a rank has " << room
-                                 << " left for it; use more nodes, or give 'offload_optimizer' and "
-                                    "'offload_param' the device \"nvme\"";
-      return signalPassFailure();
-    }
-    if (memoryLimit > 0 && deviceBytes > memoryLimit) {
-      refuse(module, deviceBytes, memoryLimit);
-      return signalPassFailure();
-    }
+      return failure();
+
+    int64_t device = arenas[zero::Place::Device], host = arenas[zero::Place::Host];
+    if (failed(verifyHostFits(module, host, roomOnHost(module, options.hostMemoryLimit, device))) ||
+        failed(verifyDeviceFits(module, device, options.memoryLimit)))
+      return failure();
+
     Accesses accesses(module);
     for (func::FuncOp entry : module.getOps<func::FuncOp>())
       if (failed(replay(entry, accesses)))
-        return signalPassFailure();
-    markAllAnalysesPreserved();
+        return failure();
+    return success();
   }
 };
 
 } // namespace
+
+std::unique_ptr<Pass> zerocc::createSchedVerify(const StepOptions &options) {
+  return std::make_unique<Verify>(options);
+}

@@ -1,3 +1,5 @@
+// `zero-bucket`: turns reads and gradients of parameters into those of their buckets.
+
 #include "passes/Passes.h"
 
 namespace zerocc {
@@ -41,12 +43,13 @@ public:
 private:
   void rewrite(graph::ReadOp read, Slot slot) {
     ImplicitLocOpBuilder b(read.getLoc(), read);
-    FetchOp &fetch = fetches[{slot.bucket, read->getAttr(kFetchAttr)}];
+    FetchOp &fetch = fetches[{slot.bucket, kFetchAttr.get(read).value_or(-1)}];
     if (!fetch) {
       fetch = FetchOp::create(b, slot.bucket.getType(), slot.bucket.getName());
-      if (Attribute lead = read->getAttr(kLeadAttr))
-        fetch->setAttr(kLeadAttr, lead);
+      if (std::optional<int64_t> lead = kLeadAttr.get(read))
+        kLeadAttr.set(fetch, *lead);
     }
+
     read.replaceAllUsesWith(
         ViewOp::create(b, read.getType(), fetch, slot.bucket.getOffsets()[slot.index]).getResult());
   }
@@ -57,18 +60,18 @@ private:
     tensors[slot.index] = gradient.getValue();
     if (llvm::is_contained(tensors, Value()))
       return;
+
     ImplicitLocOpBuilder b(gradient.getLoc(), gradient);
     FlatType type = slot.bucket.getType()
                         .with(graph::elementTypeOf(gradient.getValue()))
                         .replace(Layout::Replicated, Layout::Partial);
     Value packed = PackOp::create(b, type, tensors, slot.bucket.getOffsets());
-    ContributeOp::create(b, slot.bucket.getName(), packed)
-        ->setDiscardableAttrs(gradient->getDiscardableAttrDictionary());
+    ContributeOp::create(b, slot.bucket.getName(), packed);
     gradients.erase(slot.bucket);
   }
 
   const DenseMap<Attribute, Slot> &slots;
-  DenseMap<std::pair<Operation *, Attribute>, FetchOp> fetches;
+  DenseMap<std::pair<Operation *, int64_t>, FetchOp> fetches;
   DenseMap<Operation *, SmallVector<Value>> gradients;
 };
 

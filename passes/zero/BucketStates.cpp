@@ -1,10 +1,12 @@
+// Declares a bucket's states, and derives its copies from its storage.
+
 #include "passes/zero/BucketStates.h"
 
 using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::zero;
 
-static void file(BucketStates &states, StateOp state) {
+static void addToRole(BucketStates &states, StateOp state) {
   if (state.getRole() == Role::Master || state.getRole() == Role::Frozen)
     states.storage = state;
   else if (state.getRole() != Role::Feedback)
@@ -20,7 +22,7 @@ static Value gatherTo(ImplicitLocOpBuilder &b, Value value, FlatType type, Bucke
 StateOp BucketStates::declare(OpBuilder &builder, Role role, StringRef suffix, FlatType type) {
   auto state = StateOp::create(builder, bucket.getLoc(), (bucket.getName() + "." + suffix).str(),
                                role, bucket.getName(), type);
-  file(*this, state);
+  addToRole(*this, state);
   return state;
 }
 
@@ -49,6 +51,6 @@ StateTable zerocc::collectStates(ModuleOp module) {
   for (BucketOp bucket : module.getOps<BucketOp>())
     table[bucket.getName()].bucket = bucket;
   for (StateOp state : module.getOps<StateOp>())
-    file(table[state.getBucket()], state);
+    addToRole(table[state.getBucket()], state);
   return table;
 }

@@ -1,3 +1,5 @@
+// The states of each bucket, for the passes that declare, read or refresh them.
+
 #ifndef ZEROCC_PASSES_ZERO_BUCKETSTATES_H
 #define ZEROCC_PASSES_ZERO_BUCKETSTATES_H
 

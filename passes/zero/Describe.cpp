@@ -1,102 +1,150 @@
+// Reduces a module to what the planner needs: tensors, the work of each op, and the flow of data.
+
 #include "passes/zero/Describe.h"
 
 #include "dialects/sched/Access.h"
+#include "kernels/Call.h"
 #include "kernels/Layout.h"
+#include "passes/Aliasing.h"
 #include "passes/Costs.h"
 #include "passes/Utilities.h"
-#include "passes/sched/Storage.h"
+#include "passes/planner/Declare.h"
 
 using namespace mlir;
 using namespace zerocc;
 
+static int64_t aligned(int64_t bytes) { return llvm::alignTo(bytes, kernels::kBufferAlignment); }
+
+/// Whether `gradient` is all that one call computes, so that `sched-accumulate` can redirect it.
+static bool accumulatesInPlace(Value gradient) {
+  while (gradient.hasOneUse() && gradient.getDefiningOp<graph::ReshapeOp>())
+    gradient = gradient.getDefiningOp()->getOperand(0);
+
+  auto call = gradient.getDefiningOp<graph::LibraryCall>();
+  return call && gradient.hasOneUse() && !call.getInPlaceInput() &&
+         kernels::findCall(call.getKernelName())->signature.accumulates;
+}
+
 namespace {
 
-class Describer {
-public:
-  Describer(const SymbolTable &symbols, const DenseMap<StringRef, int> &tensorOf)
-      : symbols(symbols), tensorOf(tensorOf) {}
+using TensorIndices = DenseMap<StringRef, int>;
 
-  Described run(func::FuncOp function) && {
-    if (StringAttr variant = graph::kVariantAttr.get(function))
+class FunctionDescriber {
+public:
+  FunctionDescriber(const planner::Problem &problem, const SymbolTable &symbols,
+                    const TensorIndices &tensorOf, ProgramSource &source)
+      : problem(problem), symbols(symbols), tensorOf(tensorOf), source(source) {}
+
+  planner::Program run() && {
+    if (StringAttr variant = graph::kVariantAttr.get(source.function))
       program.description = variant.str();
-    for (Operation &op : function.getOps()) {
-      if (auto phase = dyn_cast<graph::PhaseOp>(op)) {
-        next.backward = phase.getPhase() == graph::Phase::Backward;
-      } else if (auto read = dyn_cast<graph::ReadOp>(op)) {
-        next.reads.push_back(tensorOf.at(read.getParameter()));
-        nextReads.push_back(read);
-      } else if (auto gradient = dyn_cast<graph::GradientOp>(op)) {
+
+    for (Operation &op : source.function.getOps()) {
+      if (auto phase = dyn_cast<graph::PhaseOp>(op))
+        isBackward = phase.getPhase() == graph::Phase::Backward;
+      else if (auto read = dyn_cast<graph::ReadOp>(op))
+        pendingReads.push_back(read);
+      else if (auto gradient = dyn_cast<graph::GradientOp>(op))
         addGradient(gradient);
-      } else if (isCompute(&op) || isa<func::ReturnOp>(op)) {
-        addStep(&op);
-      } else if (op.getNumResults() == 1) {
+      else if (isCompute(&op) || isa<func::ReturnOp>(op))
+        addOp(&op);
+      else if (op.getNumResults() == 1)
         addAlias(&op);
-      }
     }
-    return std::move(described);
+    return std::move(program);
   }
 
 private:
+  using Activations = SmallVector<int, 1>;
+
+  /// Keeps the producers from running again: only a compute op can be given their second results.
+  void forbidRepeats(ArrayRef<int> activations) {
+    for (int activation : activations)
+      program.ops[program.activations[activation].producer].repeatable = false;
+  }
+
   /// A view or a row concat is its operands' memory.
   void addAlias(Operation *op) {
-    SmallVector<int, 1> parts;
+    Activations parts;
     for (Value operand : op->getOperands())
       llvm::append_range(parts, activationsOf.lookup(operand));
     if (!isView(op))
-      pin(parts);
+      forbidRepeats(parts);
+
+    // The whole is allocated as soon as its first part is written.
+    if (isRowConcat(op) && !parts.empty()) {
+      int first = *llvm::min_element(parts);
+      for (int part : parts)
+        if (part != first)
+          program.activations[first].bytes += std::exchange(program.activations[part].bytes, 0);
+    }
     activationsOf[op->getResult(0)] = parts;
   }
 
-  /// Keeps the producers from running again: only a step can be given their second results.
-  void pin(ArrayRef<int> activations) {
-    for (int activation : activations)
-      program.steps[program.activations[activation].producer].repeatable = false;
+  int addOutput(planner::Op &described, int64_t bytes) {
+    described.outputs.push_back(std::ssize(program.activations));
+    program.activations.push_back({aligned(bytes), static_cast<int>(program.ops.size())});
+    return described.outputs.back();
   }
 
-  void addStep(Operation *op) {
-    int index = std::ssize(program.steps);
-    planner::Step step = std::exchange(next, {.backward = next.backward});
-    for (Value operand : op->getOperands())
-      llvm::append_range(step.inputs, activationsOf.lookup(operand));
-    if (isCompute(op)) {
-      step.work = workOf(op, symbols);
-      step.repeatable = !step.backward;
-    } else {
-      pin(step.inputs);
+  void describeWork(Operation *op, planner::Op &described) {
+    if (auto collective = dyn_cast<zero::Collective>(op)) {
+      int64_t whole = std::max(sched::bytesOf(op->getOperand(0)), sched::bytesOf(op->getResult(0)));
+      described.collective = {collective.getKind(), whole, collective.getGroup(meshFor(problem))};
+    } else if (isCompute(op)) {
+      described.work = workOf(op, symbols);
+      described.repeatable = !isBackward;
     }
+
     if (Value reused = reusableOperand(op)) {
+      // What is no activation is zeros, which are written first.
       if (activationsOf.lookup(reused).empty())
-        step.work.bytes += sched::bytesOf(reused);
+        described.work.bytes += sched::bytesOf(reused);
       else
-        step.reused = activationsOf[reused].front();
+        described.reused = activationsOf[reused].front();
     }
+  }
 
-    auto addOutput = [&](int64_t size) {
-      step.outputs.push_back(std::ssize(program.activations));
-      int64_t bytes = llvm::alignTo(size, kernels::kBufferAlignment);
-      program.activations.push_back({bytes, index});
-      return step.outputs.back();
-    };
+  void addOp(Operation *op) {
+    planner::Op described{.backward = isBackward};
+    for (Value operand : op->getOperands())
+      llvm::append_range(described.inputs, activationsOf.lookup(operand));
+    for (graph::ReadOp read : pendingReads)
+      described.reads.push_back(tensorOf.at(read.getParameter()));
+    described.gradients = std::exchange(pendingGradients, {});
+
+    describeWork(op, described);
+    if (!isCompute(op))
+      forbidRepeats(described.inputs);
+
     for (Value result : op->getResults())
-      activationsOf[result] = {addOutput(sched::bytesOf(result))};
+      activationsOf[result] = {addOutput(described, sched::bytesOf(result))};
     if (auto call = dyn_cast<graph::LibraryCall>(op))
-      if (int64_t workspace = call.getWorkspaceBytes(targetOf(op->getParentOfType<ModuleOp>())))
-        addOutput(workspace);
+      if (int64_t bytes = call.getWorkspaceBytes(problem.costs.target); bytes > 0)
+        addOutput(described, bytes);
 
-    program.steps.push_back(std::move(step));
-    described.ops.push_back(op);
-    described.reads.push_back(std::exchange(nextReads, {}));
+    program.ops.push_back(std::move(described));
+    source.sites.push_back({op, std::exchange(pendingReads, {}), op});
   }
 
   /// A gradient's bucket holds it, and the running sums that it is made from.
   void addGradient(graph::GradientOp gradient) {
     int tensor = tensorOf.at(gradient.getParameter());
-    (program.steps.empty() ? next : program.steps.back()).gradients.push_back(tensor);
-    SmallVector<int, 1> parts = activationsOf.lookup(gradient.getValue());
-    pin(parts);
+    if (program.ops.empty()) {
+      pendingGradients.push_back(tensor);
+    } else {
+      program.ops.back().gradients.push_back(tensor);
+      source.sites.back().last = gradient;
+    }
+
+    if (accumulatesInPlace(gradient.getValue()))
+      program.accumulatedInPlace.insert(tensor);
+
+    Activations parts = activationsOf.lookup(gradient.getValue());
+    forbidRepeats(parts);
     while (!parts.empty()) {
       planner::Activation &part = program.activations[parts.pop_back_val()];
-      planner::Step &producer = program.steps[part.producer];
+      planner::Op &producer = program.ops[part.producer];
       part.bytes = 0;
       producer.writesGradients.push_back(tensor);
       if (producer.reused)
@@ -104,18 +152,123 @@ private:
     }
   }
 
+  const planner::Problem &problem;
   const SymbolTable &symbols;
-  const DenseMap<StringRef, int> &tensorOf;
-  Described described;
-  planner::Program &program = described.program;
-  DenseMap<Value, SmallVector<int, 1>> activationsOf;
-  planner::Step next;
-  SmallVector<graph::ReadOp, 1> nextReads;
+  const TensorIndices &tensorOf;
+  ProgramSource &source;
+
+  planner::Program program;
+  DenseMap<Value, Activations> activationsOf;
+  bool isBackward = false;
+  /// These belong to the next op.
+  SmallVector<graph::ReadOp, 1> pendingReads;
+  std::vector<int> pendingGradients;
 };
 
 } // namespace
 
-Described zerocc::describe(func::FuncOp function, const SymbolTable &symbols,
-                           const DenseMap<StringRef, int> &tensorOf) {
-  return Describer(symbols, tensorOf).run(function);
+static TensorIndices describeTensors(ModuleOp module, func::FuncOp train,
+                                     Description &description) {
+  planner::Problem &problem = description.problem;
+  problem.weightType = Float32Type::get(module.getContext());
+
+  TensorIndices tensorOf;
+  for (graph::ParameterOp parameter : module.getOps<graph::ParameterOp>()) {
+    RankedTensorType type = parameter.getType();
+    planner::Tensor tensor{.elements = type.getNumElements(), .rows = type.getDimSize(0)};
+    if (parameter.getFrozen())
+      tensor.kind = planner::TensorKind::Frozen;
+    else if (problem.options.optimizer == Optimizer::Muon && parameter.getHiddenMatrix())
+      tensor.kind = planner::TensorKind::Muon;
+
+    tensorOf[parameter.getName()] = std::ssize(problem.tensors);
+    problem.tensors.push_back(tensor);
+    problem.weightType = type.getElementType();
+    description.parameters.push_back(parameter);
+  }
+
+  problem.gradientType = problem.weightType;
+  for (graph::GradientOp gradient : train.getOps<graph::GradientOp>())
+    problem.gradientType = graph::elementTypeOf(gradient.getValue());
+  return tensorOf;
+}
+
+/// The mesh gets the axes that the model's collectives name.
+static LogicalResult describeAxes(func::FuncOp train, planner::Problem &problem) {
+  DenseMap<zero::AxisKind, int64_t> ranksAlong;
+  for (zero::CommunicateOp op : train.getOps<zero::CommunicateOp>()) {
+    int64_t ranks = op.getRanks();
+    if (ranksAlong.try_emplace(op.getAxis(), ranks).first->second != ranks)
+      return op.emitOpError("gives its axis another length than an earlier op does");
+  }
+
+  problem.expertRanks = ranksAlong.lookup_or(zero::AxisKind::Expert, 1);
+  problem.sequenceRanks = ranksAlong.lookup_or(zero::AxisKind::Sequence, 1);
+  return success();
+}
+
+static int64_t fixedBytesOf(func::FuncOp train, const planner::Problem &problem) {
+  const StepOptions &options = problem.options;
+
+  // The step's batch, and the copy that a micro-batch works on.
+  int64_t inputs = 0;
+  for (BlockArgument input : train.getArguments())
+    inputs += (options.accumulation + 1) * aligned(sched::bytesOf(input));
+
+  DenseSet<Attribute> seen;
+  int64_t constants = 0;
+  for (graph::ConstantOp constant : train.getOps<graph::ConstantOp>())
+    if (seen.insert(constant.getValue()).second)
+      constants += aligned(sched::bytesOf(constant.getResult()));
+
+  // Each rank's own, and the all-reduced ones.
+  int64_t statistics =
+      2 *
+      aligned(sizeof(int64_t) * kernels::statisticsWords(options.worldSize, options.accumulation));
+
+  // The step's records and scalars, and the ranges that each bucket's weight decay spares.
+  constexpr int64_t kRecords = 4;
+  int64_t small =
+      kRecords * kernels::kRecordBytes + std::ssize(problem.tensors) * kernels::kBufferAlignment;
+
+  return inputs + constants + statistics + small;
+}
+
+FailureOr<Description> zerocc::describe(ModuleOp module, const StepOptions &options) {
+  Description description{
+      .problem = {.options = options, .costs = costModelOf(module, options.worldSize)}};
+  planner::Problem &problem = description.problem;
+
+  int64_t node = problem.costs.ranksPerNode;
+  if (options.worldSize < 1 || node < 1 || options.worldSize % node != 0 ||
+      options.stage.value_or(0) < 0 || options.stage > 3 || options.accumulation < 1)
+    return emitError(module.getLoc(),
+                     "the ranks must fill whole nodes, the stage be at most 3, and "
+                     "the accumulation at least 1");
+
+  SmallVector<func::FuncOp> variants = variantsOf(module, kTrainFunction);
+  TensorIndices tensorOf = describeTensors(module, variants.front(), description);
+  if (failed(describeAxes(variants.front(), problem)))
+    return failure();
+
+  std::optional<int64_t> secondary = options.extensions.secondaryGroup;
+  if (planner::shardGroup(problem) < 1 || !planner::meshFor(problem) ||
+      (secondary > 0 && planner::shardGroup(problem) % *secondary != 0))
+    return emitError(module.getLoc(), "the groups must divide the world and each other");
+
+  SymbolTable symbols(module);
+  auto describeFunction = [&](ProgramSource &source) {
+    return FunctionDescriber(problem, symbols, tensorOf, source).run();
+  };
+  for (func::FuncOp variant : variants) {
+    description.train.push_back({variant, {}});
+    problem.train.push_back(describeFunction(description.train.back()));
+  }
+
+  description.infer.function = symbols.lookup<func::FuncOp>(kInferFunction);
+  if (description.infer.function)
+    problem.infer = describeFunction(description.infer);
+
+  problem.fixedBytes = fixedBytesOf(variants.front(), problem);
+  return description;
 }

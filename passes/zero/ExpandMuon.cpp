@@ -1,3 +1,5 @@
+// `zero-expand-muon`: writes out the Newton-Schulz iteration.
+
 #include "dialects/graph/TensorBuilder.h"
 #include "passes/Passes.h"
 

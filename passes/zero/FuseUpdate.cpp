@@ -1,4 +1,7 @@
+// `zero-fuse-update`: builds the path from reduced gradients to new weights.
+
 #include "kernels/Layout.h"
+#include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/zero/BucketStates.h"
@@ -15,9 +18,8 @@ using namespace zerocc::zero;
 
 static Value decide(ImplicitLocOpBuilder &b, func::FuncOp entry, MeshOp mesh,
                     ValueRange gradients) {
-  int64_t words =
-      kernels::statisticsWords(llvm::product_of(mesh.getSizes()), accumulationOf(entry));
-  auto partial = FlatType::get(words, b.getI64Type(), mesh.getSizes(), Layout::Partial);
+  int64_t words = kernels::statisticsWords(mesh.getAxes().getRanks(), accumulationOf(entry));
+  auto partial = FlatType::get(words, b.getI64Type(), mesh.getAxes(), Layout::Partial);
   Value own = StatisticsOp::create(b, partial, gradients);
   Value all = AllReduceOp::create(b, partial.replace(Layout::Partial, Layout::Replicated), own,
                                   FlatSymbolRefAttr());
@@ -52,9 +54,12 @@ public:
 private:
   SmallVector<StateOp> declareMoments(BucketStates &states, Algorithm algorithm) {
     OpBuilder builder(states.storage->getNextNode());
+    FlatType type = states.storage.getType();
+    if (std::optional<BlocksType> blocks = states.bucket.getQuantizedMoments())
+      type = type.with(*blocks);
+
     return llvm::map_to_vector(llvm::seq(momentCount(algorithm)), [&](int64_t i) {
-      return states.declare(builder, Role::Moment, "moment" + std::to_string(i + 1),
-                            states.storage.getType());
+      return states.declare(builder, Role::Moment, "moment" + std::to_string(i + 1), type);
     });
   }
 
@@ -92,17 +97,15 @@ private:
   bool decayAll;
 };
 
-struct FuseUpdate : zerocc::impl::ZeroFuseUpdateBase<FuseUpdate> {
-  using Base::Base;
+struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>> {
+  explicit FuseUpdate(const StepOptions &options = {})
+      : ConfiguredPass(options, {"algorithm", "decay-all"}) {}
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
     MeshOp mesh = requireMesh(module);
     func::FuncOp step = requireFunction(module, kStepEntry, "run --graph-build-step first");
-    std::optional<Algorithm> rule = symbolizeAlgorithm(algorithm);
-    if (!rule || rule >= Algorithm::MuonMomentum)
-      emitError(module.getLoc(), "the algorithm must be adamw, adam, lion, sgd or adagrad");
-    if (!mesh || !step || !rule || rule >= Algorithm::MuonMomentum)
+    if (!mesh || !step)
       return signalPassFailure();
 
     if (auto eval = module.lookupSymbol<func::FuncOp>(kEvalEntry)) {
@@ -116,7 +119,7 @@ struct FuseUpdate : zerocc::impl::ZeroFuseUpdateBase<FuseUpdate> {
     auto gradients =
         llvm::map_to_vector(applies, [](ApplyOp op) -> Value { return op.getGradient(); });
     ImplicitLocOpBuilder b(step.getLoc(), step.front().getTerminator());
-    Updater updater(b, symbols, decide(b, step, mesh, gradients), decayAll);
+    Updater updater(b, symbols, decide(b, step, mesh, gradients), options.decayAll);
 
     SmallVector<BucketOp> muonBuckets;
     SmallVector<Value> directions;
@@ -130,7 +133,7 @@ struct FuseUpdate : zerocc::impl::ZeroFuseUpdateBase<FuseUpdate> {
         muonBuckets.push_back(states.bucket);
         directions.push_back(updater.advanceMomentum(states, apply.getGradient()));
       } else {
-        updater.updateWeights(states, *rule, apply.getGradient());
+        updater.updateWeights(states, algorithmOf(options.optimizer), apply.getGradient());
       }
       apply.erase();
     }
@@ -141,3 +144,7 @@ struct FuseUpdate : zerocc::impl::ZeroFuseUpdateBase<FuseUpdate> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> zerocc::createZeroFuseUpdate(const StepOptions &options) {
+  return std::make_unique<FuseUpdate>(options);
+}

@@ -1,3 +1,5 @@
+// Deals Muon's matrices to the ranks, in rounds of one each.
+
 #include "passes/zero/MuonRounds.h"
 
 using namespace mlir;
@@ -66,7 +68,7 @@ void zerocc::orthogonalizeInRounds(ImplicitLocOpBuilder &b, SymbolTable &symbols
     return std::tie(y.cost, x.bucket, x.offset) < std::tie(x.cost, y.bucket, y.offset);
   });
 
-  size_t ranks = llvm::product_of(flatTypeOf(directions[0]).getMesh());
+  size_t ranks = flatTypeOf(directions[0]).getMesh().getRanks();
   auto owners = llvm::to_vector(llvm::seq<int64_t>(ranks));
   SmallVector<double> work(ranks);
   for (ArrayRef<Matrix> left = matrices; !left.empty();) {

@@ -1,3 +1,5 @@
+// The exchanges that bring each of Muon's matrices to one rank and back.
+
 #ifndef ZEROCC_PASSES_ZERO_MUONROUNDS_H
 #define ZEROCC_PASSES_ZERO_MUONROUNDS_H
 

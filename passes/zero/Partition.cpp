@@ -1,3 +1,7 @@
+// `zero-partition`: gives each bucket its states, and turns its fetches and contributions into
+// collectives.
+
+#include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/zero/BucketStates.h"
@@ -48,6 +52,8 @@ private:
         rewrite(fetch);
       else if (auto contribute = dyn_cast<ContributeOp>(op))
         rewrite(contribute);
+      else if (auto await = dyn_cast<AwaitGradientOp>(op))
+        rewrite(await);
       else if (auto loop = dyn_cast<scf::ForOp>(op))
         rewrite(loop);
     }
@@ -60,12 +66,21 @@ private:
       fetch.replaceAllUsesWith(bucket.fetch(b));
     } else {
       Value &kept = keptForStep[fetch.getBucket()];
-      if (auto loop = fetch->getParentOfType<scf::ForOp>())
-        b.setInsertionPoint(loop);
-      kept = kept ? kept : bucket.fetch(b);
+      kept = kept ? kept : fetchOnce(b, bucket, fetch->getParentOfType<scf::ForOp>());
       fetch.replaceAllUsesWith(kept);
     }
     fetch.erase();
+  }
+
+  /// Gathers before the loop, if there is one. No kernel waits for those gathers in turn, so
+  /// without an await the buffers that they pass through would all be alive at once.
+  static Value fetchOnce(ImplicitLocOpBuilder &b, BucketStates &bucket, scf::ForOp loop) {
+    if (!loop)
+      return bucket.fetch(b);
+
+    b.setInsertionPoint(loop);
+    Value whole = bucket.fetch(b);
+    return AwaitOp::create(b, whole.getType(), whole);
   }
 
   /// The running totals pass through the loop as its carried values.
@@ -84,39 +99,57 @@ private:
     }
   }
 
+  void rewrite(AwaitGradientOp op) {
+    OpBuilder builder(op);
+    if (Value total = totals.lookup(op.getBucket()))
+      totals[op.getBucket()] = AwaitOp::create(builder, op.getLoc(), total.getType(), total);
+    op.erase();
+  }
+
   void rewrite(ContributeOp op) {
     ImplicitLocOpBuilder b(op.getLoc(), op);
-    BucketOp bucket = states[op.getBucket()].bucket;
-    Value &total = totals[op.getBucket()], term = op.getGradient();
-    Type wire = flatTypeOf(term).getElementType();
-    bool last = lastContribution.lookup(op.getBucket()) == op, only = last && !total;
-    auto accumulate = [&](Value value, Type type) -> Value {
-      return SumOp::create(b, flatTypeOf(value).with(type).replace(Layout::Pieces, Layout::Sharded),
-                           value, total);
-    };
+    Value &total = totals[op.getBucket()];
+    bool isLast = lastContribution.lookup(op.getBucket()) == op;
+    total =
+        reproducible ? addInFixedOrder(b, op, total, isLast) : addInAnyOrder(b, op, total, isLast);
 
-    if (reproducible) {
-      total = accumulate(collective<AllToAllOp>(b, op, term, Layout::Partial, Layout::Pieces),
-                         b.getF32Type());
-      FlatType wanted = bucket.getShardType(b.getF32Type());
-      if (last && total.getType() != wanted)
-        total = collective<AllGatherOp>(b, op, total, Layout::Sharded, Layout::Replicated);
-      if (last && total.getType() != wanted)
-        total = ShardOp::create(b, wanted, total, op.getBucketAttr());
-    } else if (only) {
-      total = reduce(b, op, bucket, term);
-    } else if (!bucket.getDeferred()) {
-      total = accumulate(reduce(b, op, bucket, term), accumulationType);
-    } else {
-      total =
-          last ? reduce(b, op, bucket, accumulate(term, wire)) : accumulate(term, accumulationType);
-    }
     // Each group of shards has summed its own ranks' terms, and the groups meet once a step.
-    if (last && !flatTypeOf(total).isReduced())
+    if (isLast && !flatTypeOf(total).isReduced())
       total = collective<AllReduceOp>(b, op, total, Layout::Partial, Layout::Replicated);
-    if (Attribute lag = op->getAttr(kLagAttr))
-      total.getDefiningOp()->setAttr(kLagAttr, lag);
     op.erase();
+  }
+
+  /// Each term goes to its shard's owner, who adds the terms in the order of their micro-batches.
+  Value addInFixedOrder(ImplicitLocOpBuilder &b, ContributeOp op, Value total, bool isLast) {
+    Value pieces = collective<AllToAllOp>(b, op, op.getGradient(), Layout::Partial, Layout::Pieces);
+    total = accumulate(b, pieces, total, b.getF32Type());
+
+    // The sum is sharded over all ranks, but the update may want it over fewer.
+    FlatType wanted = states[op.getBucket()].bucket.getShardType(b.getF32Type());
+    if (isLast && total.getType() != wanted)
+      total = collective<AllGatherOp>(b, op, total, Layout::Sharded, Layout::Replicated);
+    if (isLast && total.getType() != wanted)
+      total = ShardOp::create(b, wanted, total, op.getBucketAttr());
+    return total;
+  }
+
+  Value addInAnyOrder(ImplicitLocOpBuilder &b, ContributeOp op, Value total, bool isLast) {
+    BucketOp bucket = states[op.getBucket()].bucket;
+    Value term = op.getGradient();
+    if (isLast && !total)
+      return reduce(b, op, bucket, term);
+    if (!bucket.getDeferred())
+      return accumulate(b, reduce(b, op, bucket, term), total, accumulationType);
+
+    // A deferred gradient adds up on each rank, and travels once, in the type of its terms.
+    if (!isLast)
+      return accumulate(b, term, total, accumulationType);
+    return reduce(b, op, bucket, accumulate(b, term, total, flatTypeOf(term).getElementType()));
+  }
+
+  static Value accumulate(ImplicitLocOpBuilder &b, Value term, Value total, Type elementType) {
+    FlatType type = flatTypeOf(term).with(elementType).replace(Layout::Pieces, Layout::Sharded);
+    return SumOp::create(b, type, term, total);
   }
 
   template <typename OpTy>
@@ -141,13 +174,13 @@ private:
   llvm::MapVector<StringRef, Value> totals;
 };
 
-struct Partition : zerocc::impl::ZeroPartitionBase<Partition> {
-  using Base::Base;
+struct Partition : ConfiguredPass<zerocc::impl::ZeroPartitionBase<Partition>> {
+  explicit Partition(const StepOptions &options = {})
+      : ConfiguredPass(options, {"accumulation-type", "reproducible"}) {}
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    Type accumulation = parseFloatType(module, accumulationType);
-    if (!accumulation || !requireFunction(module, kStepEntry, "run --graph-build-step first"))
+    if (!requireFunction(module, kStepEntry, "run --graph-build-step first"))
       return signalPassFailure();
 
     SymbolTable symbols(module);
@@ -155,7 +188,9 @@ struct Partition : zerocc::impl::ZeroPartitionBase<Partition> {
     for (auto &[name, states] : table)
       declareWeights(states, states.bucket.lookupParameters(symbols).front().getFrozen());
     for (func::FuncOp entry : module.getOps<func::FuncOp>())
-      EntryPartitioner(table, accumulation, reproducible).run(entry);
+      EntryPartitioner(table, floatTypeOf(options.accumulationType, &getContext()),
+                       options.addsInFixedOrder())
+          .run(entry);
 
     ImplicitLocOpBuilder b(module.getLoc(), &getContext());
     addEntry(b, module, kInitEntry);
@@ -174,3 +209,7 @@ struct Partition : zerocc::impl::ZeroPartitionBase<Partition> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> zerocc::createZeroPartition(const StepOptions &options) {
+  return std::make_unique<Partition>(options);
+}

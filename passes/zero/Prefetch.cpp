@@ -1,3 +1,5 @@
+// `zero-prefetch`: starts each gather as early as the planner decided.
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 
@@ -30,8 +32,8 @@ struct Prefetch : zerocc::impl::ZeroPrefetchBase<Prefetch> {
   void runOnOperation() override {
     DenseSet<Operation *> hoisted;
     getOperation().walk([&](Operation *op) {
-      if (auto lead = dyn_cast_or_null<IntegerAttr>(op->removeDiscardableAttr(kLeadAttr))) {
-        hoist(op, lead.getInt(), hoisted);
+      if (std::optional<int64_t> lead = kLeadAttr.take(op)) {
+        hoist(op, *lead, hoisted);
         hoisted.insert(op);
       }
     });

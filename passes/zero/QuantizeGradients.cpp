@@ -1,4 +1,7 @@
-#include "passes/Costs.h"
+// `zero-quantize-gradients`: reduces gradients as quantised blocks (qgZ), with error feedback
+// (LoCo).
+
+#include "passes/OptionTable.h"
 #include "passes/Passes.h"
 
 namespace zerocc {
@@ -12,8 +15,10 @@ using namespace zerocc::zero;
 
 namespace {
 
-struct QuantizeGradients : zerocc::impl::ZeroQuantizeGradientsBase<QuantizeGradients> {
-  using Base::Base;
+struct QuantizeGradients
+    : ConfiguredPass<zerocc::impl::ZeroQuantizeGradientsBase<QuantizeGradients>> {
+  explicit QuantizeGradients(const StepOptions &options = {})
+      : ConfiguredPass(options, {"feedback-beta", "feedback-period"}) {}
 
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
@@ -28,26 +33,27 @@ struct QuantizeGradients : zerocc::impl::ZeroQuantizeGradientsBase<QuantizeGradi
   void rewrite(ReduceScatterOp op, BucketOp bucket, SymbolTable &symbols) {
     ImplicitLocOpBuilder b(op.getLoc(), op);
     int64_t ranks = op.getType().count(Layout::Sharded);
-    int64_t node = costModelOf(getOperation(), ranks).ranksPerNode;
-    int64_t inNode = op.getSource()
-                         .getType()
-                         .replaceWithin(node, Layout::Partial, Layout::Pieces)
-                         .count(Layout::Pieces);
+    AxesAttr mesh = op.getType().getMesh();
+    int64_t inNode = mesh.getRanks() / mesh.groupAlong(AxisKind::Node).size;
+
+    // Each hop is named by the ranks whose terms have met once it is over.
     SmallVector<int64_t> hops{ranks};
     if (1 < inNode && inNode < ranks)
       hops = {inNode, ranks};
 
     Value terms = op.getSource();
     for (auto [hop, span] : llvm::enumerate(hops)) {
-      FlatType type =
-          flatTypeOf(terms).with(b.getI4Type()).replace(Layout::Pieces, Layout::Sharded);
+      FlatType type = flatTypeOf(terms)
+                          .with(*bucket.getQuantizedGradients())
+                          .replace(Layout::Pieces, Layout::Sharded);
       auto blocks = QuantizeOp::create(b, type, terms);
       if (span < ranks) {
         blocks.setRows(ranks / span);
         blocks.setColumns(span);
       }
-      if (feedbackPeriod > 0)
-        addFeedback(blocks, bucket, hop, symbols);
+      if (const std::optional<ErrorFeedback> &feedback = options.extensions.feedback)
+        addFeedback(blocks, *feedback, bucket, hop, symbols);
+
       terms = AllToAllOp::create(b, type.replaceWithin(span, Layout::Partial, Layout::Pieces),
                                  blocks, op.getBucketAttr());
     }
@@ -57,25 +63,30 @@ struct QuantizeGradients : zerocc::impl::ZeroQuantizeGradientsBase<QuantizeGradi
         sum && sum.getTerm() == op.getResult()) {
       sum.getTermMutable().assign(terms);
     } else {
-      Operation *added = SumOp::create(b, op.getType(), terms, Value());
-      added->setDiscardableAttrs(op->getDiscardableAttrDictionary());
-      op->replaceAllUsesWith(added);
+      op->replaceAllUsesWith(SumOp::create(b, op.getType(), terms, Value()));
     }
     op.erase();
   }
 
-  void addFeedback(QuantizeOp op, BucketOp bucket, size_t hop, SymbolTable &symbols) {
+  static void addFeedback(QuantizeOp op, ErrorFeedback feedback, BucketOp bucket, size_t hop,
+                          SymbolTable &symbols) {
+    constexpr unsigned kErrorBits = 8;
     std::string name = (bucket.getName() + ".feedback" + Twine(hop + 1)).str();
     if (!symbols.lookup(name)) {
       OpBuilder builder(bucket->getNextNode());
-      symbols.insert(StateOp::create(builder, bucket.getLoc(), name, Role::Feedback,
-                                     bucket.getName(), op.getType().with(builder.getI8Type())));
+      symbols.insert(
+          StateOp::create(builder, bucket.getLoc(), name, Role::Feedback, bucket.getName(),
+                          op.getType().with(BlocksType::getIntegers(op.getContext(), kErrorBits))));
       op.setFirst(true);
     }
     op.setFeedback(name);
-    op.setBeta(APFloat(static_cast<float>(feedbackBeta)));
-    op.setPeriod(feedbackPeriod);
+    op.setBeta(APFloat(static_cast<float>(feedback.beta)));
+    op.setPeriod(feedback.resetPeriod);
   }
 };
 
 } // namespace
+
+std::unique_ptr<Pass> zerocc::createZeroQuantizeGradients(const StepOptions &options) {
+  return std::make_unique<QuantizeGradients>(options);
+}

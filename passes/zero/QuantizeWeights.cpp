@@ -1,3 +1,5 @@
+// `zero-quantize-weights`: gathers weights as quantised blocks (qwZ).
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 #include "passes/zero/BucketStates.h"
@@ -13,8 +15,7 @@ using namespace zerocc::zero;
 
 /// The state that gathers of the bucket read from now on.
 static StateOp quantizeState(BucketStates &states) {
-  Builder builder(states.bucket);
-  FlatType type = states.bucket.getShardType(builder.getI8Type());
+  FlatType type = states.bucket.getShardType(*states.bucket.getQuantizedWeights());
   if (!states.bucket.getQuantizedStorage() && states.copies.empty()) {
     OpBuilder declarations(states.storage->getNextNode());
     return states.declare(declarations, Role::Copy, "weights", type);
@@ -31,8 +32,9 @@ static void rewriteGather(AllGatherOp gather, LoadOp load, BucketStates &states,
   if (exports && quantized != states.storage) {
     gather.getSourceMutable().assign(states.loadRounded(b));
   } else {
-    Value blocks = AllGatherOp::create(b, gather.getType().with(b.getI8Type()),
-                                       loadState(b, quantized), gather.getBucketAttr());
+    Value blocks =
+        AllGatherOp::create(b, gather.getType().with(quantized.getType().getElementType()),
+                            loadState(b, quantized), gather.getBucketAttr());
     gather.replaceAllUsesWith(SumOp::create(b, gather.getType(), blocks, Value()).getResult());
     gather.erase();
   }

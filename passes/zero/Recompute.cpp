@@ -1,3 +1,5 @@
+// `zero-recompute`: repeats forward ops where the backward pass needs their results.
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 
@@ -12,33 +14,44 @@ using namespace zerocc::zero;
 
 /// A read for a repeated op takes the gather that was planned for the repeat.
 static void useSecondFetch(Operation *source) {
-  for (auto [second, first] : {std::pair(kRefetchAttr, kFetchAttr), {kReleadAttr, kLeadAttr}}) {
-    source->removeDiscardableAttr(first);
-    if (Attribute planned = source->removeDiscardableAttr(second))
-      source->setDiscardableAttr(first, planned);
+  for (auto [second, first] :
+       {std::pair(kRepeatFetchAttr, kFetchAttr), {kRepeatLeadAttr, kLeadAttr}}) {
+    first.take(source);
+    if (std::optional<int64_t> planned = second.take(source))
+      first.set(source, *planned);
   }
 }
 
 static void recompute(Block &block) {
   DenseMap<int64_t, SmallVector<Operation *>> repeatsBefore;
+  SmallVector<std::pair<Operation *, Operation *>> repeats;
   IRMapping repeated;
   auto lookup = [&](Value value) { return repeated.lookupOrDefault(value); };
   int64_t index = 0;
   for (Operation &op : block) {
     if (!isCompute(&op))
       continue;
-    if (auto before = dyn_cast_or_null<IntegerAttr>(op.removeDiscardableAttr(kRecomputeAttr)))
-      repeatsBefore[before.getInt()].push_back(&op);
+    if (std::optional<int64_t> before = kRecomputeAttr.take(&op))
+      repeatsBefore[*before].push_back(&op);
+
     for (Operation *original : repeatsBefore.lookup(index++)) {
       Operation *again = OpBuilder(&op).clone(*original);
-      again->setDiscardableAttr(kRepeatAttr, UnitAttr::get(op.getContext()));
+      repeats.emplace_back(original, again);
       copySources(again, lookup, useSecondFetch);
       repeated.map(original->getResults(), again->getResults());
     }
+
+    // From here on, ops use the second results, so that the first can be freed.
     if (!repeated.getValueMap().empty())
       copySources(&op, lookup);
   }
   eraseDeadOps(block);
+
+  // An op whose first run has gone has only moved, and is no extra work.
+  DenseSet<Operation *> remaining(llvm::from_range, llvm::make_pointer_range(block));
+  for (auto [original, again] : repeats)
+    if (remaining.contains(original) && remaining.contains(again))
+      kRepeatAttr.set(again);
 }
 
 namespace {

@@ -1,3 +1,5 @@
+// `zero-secondary-shards`: keeps a step's later gathers within a group of ranks (hpZ).
+
 #include "passes/Passes.h"
 
 namespace zerocc {
@@ -9,6 +11,24 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::zero;
 
+/// Copies this rank's part for a group of `ranks` out of what `gather` delivers.
+static Value keepSecondaryShard(AllGatherOp gather, int64_t ranks) {
+  ImplicitLocOpBuilder b(gather.getLoc(), gather->getNextNode());
+  FlatType type = gather.getType().replaceWithin(ranks, Layout::Replicated, Layout::Sharded);
+  Value secondary = ShardOp::create(b, type, gather, gather.getBucketAttr());
+
+  // Compute waits for the copy along with the gather, so that the whole weights are free as soon as
+  // it is done with them.
+  for (Operation *op = gather; op; op = op->getNextNode()) {
+    if (auto view = dyn_cast<ViewOp>(op); view && view.getSource() == gather.getResult()) {
+      b.setInsertionPoint(view);
+      AwaitOp::create(b, type, secondary);
+      break;
+    }
+  }
+  return secondary;
+}
+
 static void gatherWithinGroups(func::FuncOp entry, SymbolTable &symbols) {
   struct Source {
     AllGatherOp first;
@@ -19,6 +39,7 @@ static void gatherWithinGroups(func::FuncOp entry, SymbolTable &symbols) {
     // A secondary copy is only as fresh as the state that it was taken from.
     if (auto store = dyn_cast<StoreOp>(op))
       sources.erase(store.getState());
+
     auto gather = dyn_cast<AllGatherOp>(op);
     auto load = gather ? gather.getSource().getDefiningOp<LoadOp>() : LoadOp();
     if (!load)
@@ -26,18 +47,15 @@ static void gatherWithinGroups(func::FuncOp entry, SymbolTable &symbols) {
     auto bucket = symbols.lookup<BucketOp>(symbols.lookup<StateOp>(load.getState()).getBucket());
     if (!bucket.getSecondaryGroup())
       return;
+
+    // A gather inside a loop leaves nothing for one after the loop.
     Source &source = sources[load.getState()];
     if (!source.first || !source.first->getParentRegion()->isAncestor(gather->getParentRegion())) {
       source = {gather, {}};
       return;
     }
-    if (!source.secondary) {
-      FlatType type = gather.getType().replaceWithin(*bucket.getSecondaryGroup(),
-                                                     Layout::Replicated, Layout::Sharded);
-      OpBuilder builder(source.first->getNextNode());
-      source.secondary = ShardOp::create(builder, source.first.getLoc(), type, source.first,
-                                         gather.getBucketAttr());
-    }
+    if (!source.secondary)
+      source.secondary = keepSecondaryShard(source.first, *bucket.getSecondaryGroup());
     gather.getSourceMutable().assign(source.secondary);
     if (load->use_empty())
       load.erase();

@@ -1,3 +1,5 @@
+// `zero-select`: keeps the variant of `@train` that the planner chose.
+
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
 
@@ -17,13 +19,13 @@ struct Select : zerocc::impl::ZeroSelectBase<Select> {
     SmallVector<func::FuncOp> variants = variantsOf(module, kTrainFunction);
     if (variants.size() < 2)
       return;
-    auto isChosen = [](func::FuncOp variant) { return variant->hasAttr(zero::kChosenAttr); };
+    auto isChosen = [](func::FuncOp variant) { return zero::kChosenAttr.isOn(variant); };
     if (llvm::count_if(variants, isChosen) != 1) {
       emitError(module.getLoc(), "exactly one variant of @train must be chosen; run --zero-plan");
       return signalPassFailure();
     }
     for (func::FuncOp variant : variants)
-      if (variant->removeAttr(zero::kChosenAttr))
+      if (zero::kChosenAttr.take(variant))
         variant.setName(kTrainFunction);
       else
         variant.erase();

@@ -1,3 +1,5 @@
+// `zero-verify`: proves that no copy of a weight can be stale.
+
 #include "passes/Passes.h"
 #include "passes/zero/BucketStates.h"
 
@@ -12,7 +14,7 @@ using namespace zerocc::zero;
 
 /// Follows a copy back through conversions, moves and gathers to the value that it was made from.
 static Value originOf(Value value) {
-  while (isa_and_present<AllGatherOp, SumOp, QuantizeOp, MoveOp>(value.getDefiningOp()))
+  while (isa_and_present<AllGatherOp, SumOp, QuantizeOp, MoveOp, AwaitOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   // An update's last result is its first, rounded.
   if (auto update = value.getDefiningOp<UpdateOp>();

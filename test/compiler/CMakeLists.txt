@@ -8,3 +8,6 @@ zerocc_use_mlir(import-test)
 
 zerocc_unit_test(driver-test SOURCES DriverTest.cpp LlamaFactoryTest.cpp LIBRARIES ZeroccDriver)
 target_compile_options(driver-test PRIVATE -O0)
+
+zerocc_unit_test(pipeline-test SOURCES EstimateTest.cpp LIBRARIES ZeroccImport ZeroccPipeline)
+zerocc_use_mlir(pipeline-test)

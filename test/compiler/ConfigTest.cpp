@@ -274,7 +274,9 @@ TEST(Config, Quantisation) {
                 {"zeropp_loco_param", "'zero_quantized_gradients'"});
 
   testing::internal::CaptureStderr();
-  resolve(zero(R"("zero_quantized_weights": true)"), {.reproducible = true});
+  CompileFlags reproducible;
+  reproducible.options.reproducible = true;
+  resolve(zero(R"("zero_quantized_weights": true)"), reproducible);
   EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("depend on the layout"));
 }
 
@@ -357,7 +359,7 @@ TEST(Config, EverythingUnsupportedIsNamedAtOnce) {
                  "bias_correction", "zenflow"});
   expectRefused(R"({"optimizer": {"type": "Lamb"}})", {}, {"'optimizer.type' is \"Lamb\"", "Muon"});
   expectRefused(R"({"scheduler": {"type": "OneCycle"}})", {}, {"OneCycle", "WarmupLR"});
-  expectRefused("{}", {.normType = 0.5}, {"'--norm_type'"});
+  expectRefused("{}", {.options = {.normType = 0.5}}, {"'--norm_type'"});
 }
 
 } // namespace

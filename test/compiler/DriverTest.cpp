@@ -28,8 +28,8 @@ TEST(CommandLine, RunFlagsAndFileNamesDoNotShapeTheBinary) {
                             "--gradient_checkpointing", "False", "--norm_type", "inf", "--seed=3"});
   EXPECT_EQ(line.compile.bf16, true);
   EXPECT_EQ(line.compile.fp16, std::nullopt);
-  EXPECT_EQ(line.compile.recompute, false);
-  EXPECT_EQ(line.compile.normType, INFINITY);
+  EXPECT_EQ(line.compile.options.recompute, false);
+  EXPECT_EQ(line.compile.options.normType, INFINITY);
   EXPECT_THAT(line.shapingWords, ElementsAre("world_size=2", "bf16=true",
                                              "gradient_checkpointing=false", "norm_type=inf"));
   EXPECT_THAT(line.runWords, ElementsAre("--seed=3"));

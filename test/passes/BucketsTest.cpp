@@ -15,7 +15,7 @@ void forDrawnBuckets(Check check) {
     SCOPED_TRACE(seed);
     Draw draw(seed);
     Problem problem = drawProblem(draw);
-    problem.bounds = drawBounds(draw);
+    problem.options.bounds = drawBounds(draw);
     BucketSize size{.elements = int64_t{1} << draw.between(18, 28), .ramps = seed % 3 == 0};
     check(problem, makeBuckets(problem, draw.among({0, 1, 2, 3, 3}), size));
   }
@@ -25,7 +25,7 @@ TEST(Buckets, HoldEveryTensorOnceOnBlockBoundaries) {
   forDrawnBuckets([](const Problem &problem, const std::vector<Bucket> &buckets) {
     std::vector<int> times(problem.tensors.size());
     for (const Bucket &bucket : buckets) {
-      int64_t end = 0, granule = problem.worldSize * kernels::kBlockElements;
+      int64_t end = 0, granule = problem.options.worldSize * kernels::kBlockElements;
       for (size_t i = 0; i < bucket.tensors.size(); ++i) {
         const Tensor &tensor = problem.tensors[bucket.tensors[i]];
         ++times[bucket.tensors[i]];
@@ -46,17 +46,18 @@ TEST(Buckets, OnlyALoneTensorExceedsABound) {
       auto keeps = [&](std::optional<int64_t> bound) {
         return bucket.tensors.size() == 1 || bucket.elements <= bound.value_or(bucket.elements);
       };
-      EXPECT_TRUE(bucket.kind == TensorKind::Frozen || keeps(problem.bounds.reduceBucket));
-      EXPECT_TRUE(!bucket.leanest.sharded || keeps(problem.bounds.allGatherBucket));
-      EXPECT_TRUE(bucket.leanest.residency == Residency::Always || keeps(problem.bounds.maxLive));
+      EXPECT_TRUE(bucket.kind == TensorKind::Frozen || keeps(problem.options.bounds.reduceBucket));
+      EXPECT_TRUE(!bucket.leanest.sharded || keeps(problem.options.bounds.allGatherBucket));
+      EXPECT_TRUE(bucket.leanest.residency == Residency::Always ||
+                  keeps(problem.options.bounds.maxLive));
     }
   });
 }
 
 TEST(Buckets, SmallTensorsStayWholeUpToTheThresholds) {
   Problem problem = layeredProblem({.layers = 8, .width = 1024});
-  auto wholeTensors = [&](Bounds bounds) {
-    problem.bounds = bounds;
+  auto wholeTensors = [&](SizeBounds bounds) {
+    problem.options.bounds = bounds;
     size_t count = 0;
     for (const Bucket &bucket : makeBuckets(problem, 3, layerSize(problem)))
       count += bucket.leanest.residency == Residency::Always ? bucket.tensors.size() : 0;

@@ -1,10 +1,10 @@
-#include "passes/planner/Placement.h"
+#include "passes/sched/Placement.h"
 
 #include "test/passes/Synthetic.h"
 
 #include <gtest/gtest.h>
 
-namespace zerocc::planner {
+namespace zerocc::sched {
 namespace {
 
 constexpr int64_t kAlignment = 256;
@@ -56,20 +56,19 @@ TEST(Placement, TrainingStepsPackNearTheirPeak) {
   for (int seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);
     Draw draw(seed);
-    Program program = layeredProblem({.layers = draw.between(16, 40)}).train[0];
+    planner::Program program = planner::layeredProblem({.layers = draw.between(16, 40)}).train[0];
     std::vector<Lifetime> buffers;
-    for (int step = 0; step < std::ssize(program.steps); ++step) {
-      for (int input : program.steps[step].inputs)
-        buffers[input].last = step;
-      for (int output : program.steps[step].outputs)
-        buffers.push_back(
-            {.bytes = program.activations[output].bytes, .first = step, .last = step});
+    for (int op = 0; op < std::ssize(program.ops); ++op) {
+      for (int input : program.ops[op].inputs)
+        buffers[input].last = op;
+      for (int output : program.ops[op].outputs)
+        buffers.push_back({.bytes = program.activations[output].bytes, .first = op, .last = op});
     }
     // Gathered weights and packed gradients, which live for a few steps each.
-    for (int64_t step = 0; step < std::ssize(program.steps); step += draw.between(2, 4))
+    for (int64_t op = 0; op < std::ssize(program.ops); op += draw.between(2, 4))
       buffers.push_back({.bytes = kAlignment * draw.between(1, 40'000),
-                         .first = step,
-                         .last = step + draw.between(1, 8)});
+                         .first = op,
+                         .last = op + draw.between(1, 8)});
     Placement placement = place(buffers);
     expectSound(buffers, placement);
     EXPECT_LE(placement.bytes, 1.03 * placement.peakBytes);
@@ -77,4 +76,4 @@ TEST(Placement, TrainingStepsPackNearTheirPeak) {
 }
 
 } // namespace
-} // namespace zerocc::planner
+} // namespace zerocc::sched

@@ -1,4 +1,4 @@
-#include "passes/planner/Space.h"
+#include "passes/planner/SearchSpace.h"
 #include "test/passes/Synthetic.h"
 
 #include <gtest/gtest.h>
@@ -15,21 +15,21 @@ void forDrawnSchedules(Check check) {
     SCOPED_TRACE(seed);
     Draw draw(seed);
     Problem problem = drawProblem(draw);
-    problem.bounds = drawBounds(draw);
-    Space space(problem);
+    problem.options.bounds = drawBounds(draw);
+    SearchSpace space(problem);
     for (int trial = 0; trial < 4; ++trial) {
-      Point point{.stage = 3};
+      Settings settings{.stage = 3};
       for (Knob knob : {Size, Recompute, Keep, Resident, Defer, Gathers, Reductions}) {
         Range range = space.rangeOf(3, knob);
-        point.knobs[knob] = static_cast<int>(draw.between(range.lowest, range.highest));
+        settings.knobs[knob] = static_cast<int>(draw.between(range.lowest, range.highest));
       }
-      check(problem, space.usesOf(point), space.scheduleOf(point));
+      check(problem, space.usesOf(settings), space.scheduleOf(settings));
     }
   }
 }
 
 bool lastsTheStep(const Schedule &schedule, const Fetch &fetch) {
-  return schedule.treatments[fetch.bucket].residency == Residency::Step;
+  return schedule.policies[fetch.bucket].residency == Residency::Step;
 }
 
 TEST(Schedule, EveryReadIsServedByOneGather) {
@@ -43,7 +43,7 @@ TEST(Schedule, EveryReadIsServedByOneGather) {
                  position <= fetch.last;
         };
         EXPECT_EQ(std::ranges::count_if(schedule.fetches, serves),
-                  schedule.treatments[bucketOf[tensor]].residency != Residency::Always);
+                  schedule.policies[bucketOf[tensor]].residency != Residency::Always);
       }
   });
 }
@@ -75,10 +75,10 @@ TEST(Schedule, KeepsTheLiveAndPrefetchBounds) {
       }
       // What the running step reads is gathered, whatever the bound.
       for (int tensor : uses.timeline.at(position).reads)
-        if (schedule.treatments[bucketOf[tensor]].residency != Residency::Always)
+        if (schedule.policies[bucketOf[tensor]].residency != Residency::Always)
           needed += uses.buckets[bucketOf[tensor]].elements;
-      ASSERT_LE(live, std::max(needed, problem.bounds.maxLive.value_or(live))) << position;
-      ASSERT_LE(ahead, problem.bounds.prefetch.value_or(ahead)) << position;
+      ASSERT_LE(live, std::max(needed, problem.options.bounds.maxLive.value_or(live))) << position;
+      ASSERT_LE(ahead, problem.options.bounds.prefetch.value_or(ahead)) << position;
     }
   });
 }
@@ -93,10 +93,11 @@ TEST(Schedule, NoTensorIsKeptBeyondTheReuseDistance) {
         for (int tensor : uses.timeline.at(position).reads) {
           if (bucketOf[tensor] == fetch.bucket) {
             bool again = !seen.insert(tensor).second;
-            ASSERT_TRUE(!again || others <= problem.bounds.maxReuseDistance.value_or(others))
+            ASSERT_TRUE(!again ||
+                        others <= problem.options.bounds.maxReuseDistance.value_or(others))
                 << "tensor " << tensor << " waits for " << others;
             others = 0;
-          } else if (schedule.treatments[bucketOf[tensor]].residency != Residency::Always) {
+          } else if (schedule.policies[bucketOf[tensor]].residency != Residency::Always) {
             others += problem.tensors[tensor].elements;
           }
         }
@@ -113,9 +114,9 @@ TEST(Recomputation, EachLevelRepeatsMoreAndSavesNoMore) {
     std::vector<double> seconds;
     for (const std::vector<bool> &dropped : recomputationLevels(program)) {
       for (size_t step = 0; step < dropped.size(); ++step)
-        EXPECT_TRUE(!dropped[step] || program.steps[step].repeatable);
+        EXPECT_TRUE(!dropped[step] || program.ops[step].repeatable);
       Timeline timeline(program, problem.costs, dropped);
-      saved.push_back(timeline.activationBytes[problem.infer.steps.size() - 2]);
+      saved.push_back(timeline.activationBytes[problem.infer.ops.size() - 2]);
       peaks.push_back(std::ranges::max(timeline.activationBytes));
       seconds.push_back(timeline.idealStart.back());
     }

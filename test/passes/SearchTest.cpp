@@ -9,13 +9,13 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-Choice choose(const Problem &problem, Choice (*policy)(Space &) = search) {
-  Space space(problem);
+Choice choose(const Problem &problem, Choice (*policy)(SearchSpace &) = search) {
+  SearchSpace space(problem);
   return policy(space);
 }
 
-Choice chooseUnder(Problem problem, std::optional<int64_t> limit) {
-  problem.memoryLimit = limit;
+Choice chooseUnder(Problem problem, int64_t limit) {
+  problem.options.memoryLimit = limit;
   return choose(problem);
 }
 
@@ -27,12 +27,12 @@ void forDrawnSweeps(int sweeps, Check check) {
     SCOPED_TRACE(seed);
     Draw draw(seed);
     Problem problem = drawProblem(draw);
-    problem.bounds = seed % 2 == 0 ? Bounds{} : drawBounds(draw);
+    problem.options.bounds = seed % 2 == 0 ? SizeBounds{} : drawBounds(draw);
     int64_t least = chooseUnder(problem, 0).estimate.bytes;
-    int64_t most = std::max(least, chooseUnder(problem, {}).estimate.bytes);
+    int64_t most = std::max(least, chooseUnder(problem, kUnlimited).estimate.bytes);
     std::vector<Problem> problems(kSteps + 1, problem);
     for (int step = 0; step <= kSteps; ++step)
-      problems[step].memoryLimit = least + (most - least) * step / kSteps;
+      problems[step].options.memoryLimit = least + (most - least) * step / kSteps;
     check(problems);
   }
 }
@@ -42,7 +42,7 @@ TEST(Search, MoreMemoryNeverGivesASlowerPlan) {
     double fastest = std::numeric_limits<double>::infinity();
     for (const Problem &problem : problems) {
       Choice choice = choose(problem);
-      EXPECT_LE(choice.estimate.bytes, problem.memoryLimit);
+      EXPECT_LE(choice.estimate.bytes, problem.options.memoryLimit);
       EXPECT_LE(choice.fastest, fastest);
       fastest = choice.fastest;
       EXPECT_LE(choice.estimate.seconds, 1.01 * fastest);
@@ -55,7 +55,7 @@ TEST(Search, FixedPolicyIsNeverFaster) {
   forDrawnSweeps(24, [&](const std::vector<Problem> &problems) {
     for (const Problem &problem : problems)
       if (Estimate fixed = choose(problem, chooseFixedPolicy).estimate;
-          fixed.bytes <= problem.memoryLimit) {
+          fixed.bytes <= problem.options.memoryLimit) {
         EXPECT_LE(choose(problem).estimate.seconds, 1.01 * fixed.seconds);
         ++compared;
       }
@@ -68,14 +68,14 @@ TEST(Search, FollowingKeepsTheBucketsAndUsesTheRoom) {
   forDrawnSweeps(4, [&](const std::vector<Problem> &problems) {
     Choice leader = choose(problems.front());
     for (const Problem &problem : problems) {
-      Space space(problem);
-      Choice follower = follow(space, leader.point);
-      EXPECT_LE(follower.estimate.bytes, problem.memoryLimit);
+      SearchSpace space(problem);
+      Choice follower = follow(space, leader.settings);
+      EXPECT_LE(follower.estimate.bytes, problem.options.memoryLimit);
       EXPECT_LE(follower.estimate.seconds, leader.estimate.seconds * kTimeTolerance);
       faster += follower.estimate.seconds < leader.estimate.seconds;
       for (Knob knob : {Variant, Recompute, Gathers, Reductions})
-        follower.point.knobs[knob] = leader.point.knobs[knob];
-      EXPECT_EQ(follower.point, leader.point);
+        follower.settings.knobs[knob] = leader.settings.knobs[knob];
+      EXPECT_EQ(follower.settings, leader.settings);
     }
   });
   EXPECT_GT(faster, 0);
@@ -84,13 +84,14 @@ TEST(Search, FollowingKeepsTheBucketsAndUsesTheRoom) {
 TEST(Search, AutomaticStageIsNeverBeaten) {
   forDrawnSweeps(8, [](const std::vector<Problem> &problems) {
     for (Problem problem : problems) {
-      problem.stage.reset();
+      problem.options.stage.reset();
       Estimate automatic = choose(problem).estimate;
-      EXPECT_LE(automatic.bytes, problem.memoryLimit);
+      EXPECT_LE(automatic.bytes, problem.options.memoryLimit);
       for (int stage = 0; stage <= 3; ++stage) {
-        problem.stage = stage;
+        problem.options.stage = stage;
         Estimate given = choose(problem).estimate;
-        EXPECT_TRUE(given.bytes > problem.memoryLimit || automatic.seconds <= 1.01 * given.seconds);
+        EXPECT_TRUE(given.bytes > problem.options.memoryLimit ||
+                    automatic.seconds <= 1.01 * given.seconds);
       }
     }
   });
@@ -98,7 +99,7 @@ TEST(Search, AutomaticStageIsNeverBeaten) {
 
 Problem onASlowLink() {
   Problem problem = layeredProblem({});
-  problem.accumulation = 8;
+  problem.options.accumulation = 8;
   problem.costs.rates.interNodeBandwidth = 5e9;
   return problem;
 }
@@ -112,35 +113,49 @@ TEST(Search, SpendsMemoryOnASlowLink) {
 TEST(Search, RecomputesOnlyWhenShortOfMemoryOrTold) {
   Problem problem = layeredProblem({.tokens = 32'768});
   auto extraRuns = [&] {
-    Space space(problem);
-    return std::ranges::count(space.usesOf(search(space).point).timeline.runs, true,
+    SearchSpace space(problem);
+    return std::ranges::count(space.usesOf(search(space).settings).timeline.runs, true,
                               &Timeline::Run::repeat);
   };
   int64_t unasked = extraRuns();
-  problem.recompute = true;
+  problem.options.recompute = true;
   EXPECT_GT(extraRuns(), unasked);
-  problem.recompute.reset();
-  problem.memoryLimit = choose(problem).estimate.bytes * 2 / 3;
+  problem.options.recompute.reset();
+  problem.options.memoryLimit = choose(problem).estimate.bytes * 2 / 3;
   EXPECT_GT(extraRuns(), unasked);
-  problem.recompute = false;
+  problem.options.recompute = false;
   EXPECT_EQ(extraRuns(), 0);
 }
 
 TEST(Search, ReproducibleRunsDeferNoReduction) {
   Problem problem = onASlowLink();
   for (bool reproducible : {false, true}) {
-    problem.reproducible = reproducible;
-    Space space(problem);
-    Schedule schedule = space.scheduleOf(search(space).point);
-    EXPECT_NE(std::ranges::any_of(schedule.treatments, &Treatment::deferred), reproducible);
+    problem.options.reproducible = reproducible;
+    SearchSpace space(problem);
+    Schedule schedule = space.scheduleOf(search(space).settings);
+    EXPECT_NE(std::ranges::any_of(schedule.policies, &BucketPolicy::deferred), reproducible);
   }
 }
 
+TEST(Search, OverlapsOffloadedUpdatesUnlessShortOfMemory) {
+  Problem problem = layeredProblem({.tokens = 16});
+  problem.options.stage = 2;
+  problem.options.worldSize = problem.costs.ranksPerNode = 1;
+  problem.options.extensions.optimizer = Offload::Host;
+  problem.costs.rates.hostLinkBandwidth = 25e9;
+
+  Choice roomy = choose(problem), tight = chooseUnder(problem, 0);
+  EXPECT_GT(roomy.settings.knobs[Updates], 0);
+  EXPECT_EQ(tight.settings.knobs[Updates], 0);
+  EXPECT_LT(roomy.estimate.seconds, 0.7 * tight.estimate.seconds);
+}
+
 TEST(Explain, OnlyACostlyBoundIsNamed) {
-  auto warning = [](Bounds bounds) {
+  auto warning = [](SizeBounds bounds) {
     Problem problem = onASlowLink();
-    problem.bounds = bounds;
-    return findCostlyBounds(problem, choose(problem)).value_or("");
+    problem.options.bounds = bounds;
+    SearchSpace space(problem);
+    return findCostlyBounds(space, search(space)).value_or("");
   };
   constexpr int64_t kAmple = 1'000'000'000;
   EXPECT_EQ(warning({.reduceBucket = kAmple, .maxLive = kAmple}), "");

@@ -1,9 +1,20 @@
 #include "test/passes/Synthetic.h"
 
+#include "dialects/sched/Sched.h"
+
 namespace zerocc::planner {
 namespace {
 
+using kernels::WorkKind;
+
 constexpr int64_t kHalf = 2;
+
+/// For the planner's probes.
+mlir::MLIRContext *sharedContext() {
+  static mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<sched::SchedDialect>();
+  return &context;
+}
 
 class Builder {
 public:
@@ -22,29 +33,29 @@ public:
     }
     int head = model.tied ? embedding : addTensor(matrix, TensorKind::Elementwise);
     int gradient = addForward(WorkKind::Matmul, {stream}, head, width);
-    program.steps.back().repeatable = false;
+    program.ops.back().repeatable = false;
 
     problem.infer = program;
-    problem.infer.steps.push_back({.inputs = {gradient}});
-    for (int step = static_cast<int>(program.steps.size()) - 1; step >= 0; --step)
-      gradient = addBackward(step, gradient);
-    program.steps.push_back({.backward = true, .inputs = {gradient}});
+    problem.infer.ops.push_back({.inputs = {gradient}});
+    for (int op = static_cast<int>(program.ops.size()) - 1; op >= 0; --op)
+      gradient = addBackward(op, gradient);
+    program.ops.push_back({.backward = true, .inputs = {gradient}});
     problem.train = {program};
     return std::move(problem);
   }
 
 private:
   int addTensor(int64_t elements, TensorKind kind) {
-    problem.tensors.push_back({.elements = elements, .kind = kind});
+    problem.tensors.push_back({.elements = elements, .kind = kind, .rows = model.width});
     return static_cast<int>(problem.tensors.size()) - 1;
   }
 
-  int addStep(Step step, int64_t bytes) {
+  int addOp(Op op, int64_t bytes) {
     int output = static_cast<int>(program.activations.size());
     program.activations.push_back(
-        {.bytes = bytes, .producer = static_cast<int>(program.steps.size())});
-    step.outputs = {output};
-    program.steps.push_back(std::move(step));
+        {.bytes = bytes, .producer = static_cast<int>(program.ops.size())});
+    op.outputs = {output};
+    program.ops.push_back(std::move(op));
     return output;
   }
 
@@ -53,32 +64,32 @@ private:
     int64_t bytes = model.tokens * outputWidth * kHalf;
     int64_t perToken = tensor ? problem.tensors[*tensor].elements : model.tokens * outputWidth;
     double flops = kind == WorkKind::Streaming ? 0 : 2.0 * model.tokens * perToken;
-    Step step{.work = {.kind = kind, .flops = flops, .bytes = 2.0 * bytes, .half = true},
-              .repeatable = true,
-              .inputs = std::move(inputs)};
+    Op op{.work = {.kind = kind, .flops = flops, .bytes = 2.0 * bytes, .half = true},
+          .repeatable = true,
+          .inputs = std::move(inputs)};
     if (tensor)
-      step.reads = {*tensor};
-    return addStep(std::move(step), bytes);
+      op.reads = {*tensor};
+    return addOp(std::move(op), bytes);
   }
 
-  /// It needs its forward step's first input and, unless that is the lookup, its weight.
+  /// It needs its forward op's first input and, unless that is the lookup, its weight.
   int addBackward(int index, int gradient) {
-    const Step &forward = program.steps[index];
-    Step step{.work = forward.work, .backward = true, .inputs = {gradient}};
-    step.work.flops *= 2;
+    const Op &forward = program.ops[index];
+    Op op{.work = forward.work, .backward = true, .inputs = {gradient}};
+    op.work.flops *= 2;
     if (index > 0) {
-      step.inputs.push_back(forward.inputs.front());
-      step.reads = forward.reads;
+      op.inputs.push_back(forward.inputs.front());
+      op.reads = forward.reads;
     }
     for (int tensor : forward.reads) {
       if (problem.tensors[tensor].kind == TensorKind::Frozen)
         continue;
-      step.writesGradients.push_back(tensor);
+      op.writesGradients.push_back(tensor);
       if (tensor > 0 || index == 0)
-        step.gradients.push_back(tensor);
+        op.gradients.push_back(tensor);
     }
     int64_t bytes = index > 0 ? program.activations[forward.inputs.front()].bytes : 0;
-    return addStep(std::move(step), bytes);
+    return addOp(std::move(op), bytes);
   }
 
   const LayeredModel &model;
@@ -100,9 +111,10 @@ Problem layeredProblem(const LayeredModel &model) {
                              .interNodeLatency = 10e-6,
                              .overlapPenalty = 0.1},
                    .ranksPerNode = 4};
-  problem.worldSize = 8;
-  problem.widths = {.training = kHalf, .wire = kHalf};
-  problem.stage = 3;
+  problem.options.worldSize = 8;
+  problem.weightType = problem.gradientType = mlir::BFloat16Type::get(sharedContext());
+  problem.options.extensions.secondaryGroup = 1;
+  problem.options.stage = 3;
   return problem;
 }
 
@@ -115,13 +127,13 @@ Problem drawProblem(Draw &draw, int64_t mostLayers) {
                       .kind = draw.among({TensorKind::Elementwise, TensorKind::Elementwise,
                                           TensorKind::Muon, TensorKind::Frozen})});
   problem.costs.ranksPerNode = draw.among({2, 3, 8});
-  problem.worldSize = problem.costs.ranksPerNode * draw.among({1, 2, 4});
+  problem.options.worldSize = problem.costs.ranksPerNode * draw.among({1, 2, 4});
   problem.costs.rates.interNodeBandwidth = draw.among({5e9, 50e9, 400e9});
-  problem.accumulation = draw.among({1, 2, 4, 9});
+  problem.options.accumulation = draw.among({1, 2, 4, 9});
   return problem;
 }
 
-Bounds drawBounds(Draw &draw) {
+SizeBounds drawBounds(Draw &draw) {
   auto bound = [&](int64_t unit) -> std::optional<int64_t> {
     return draw.among({false, true}) ? std::optional(unit * draw.among({0, 1, 3, 10, 40}))
                                      : std::nullopt;

@@ -4,29 +4,9 @@
 #define ZEROCC_TEST_PASSES_SYNTHETIC_H
 
 #include "passes/planner/Problem.h"
-
-#include <random>
+#include "test/passes/Draw.h"
 
 namespace zerocc::planner {
-
-/// The standard distributions differ between libraries; these draws do not.
-class Draw {
-public:
-  explicit Draw(int seed) : engine(seed) {}
-
-  /// Both ends are included.
-  int64_t between(int64_t lowest, int64_t highest) {
-    return lowest + static_cast<int64_t>(engine() % (highest - lowest + 1));
-  }
-
-  template <typename T>
-  T among(std::initializer_list<T> values) {
-    return values.begin()[between(0, std::ssize(values) - 1)];
-  }
-
-private:
-  std::mt19937_64 engine;
-};
 
 struct LayeredModel {
   int64_t layers = 8, width = 1024, tokens = 2048;
@@ -43,7 +23,7 @@ Problem layeredProblem(const LayeredModel &model);
 Problem drawProblem(Draw &draw, int64_t mostLayers = 8);
 
 /// Gives each bound a value that matters at these models' sizes, or none.
-Bounds drawBounds(Draw &draw);
+SizeBounds drawBounds(Draw &draw);
 
 } // namespace zerocc::planner
 

@@ -1,5 +1,5 @@
 // How far the planner's plans lie from the best ones, on graphs small enough to try everything:
-// every set of dropped steps, treatment of each bucket and pair of overlap levels, at each of the
+// every set of dropped ops, policy of each bucket and pair of overlap levels, at each of the
 // planner's bucket sizes.
 
 #include "passes/planner/Search.h"
@@ -11,6 +11,7 @@
 #include <numeric>
 #include <set>
 
+using namespace zerocc;
 using namespace zerocc::planner;
 
 namespace {
@@ -36,9 +37,9 @@ public:
   int64_t tried = 0;
 };
 
-std::vector<Treatment> treatmentsOf(const Problem &problem, const Bucket &bucket) {
-  bool accumulates = problem.accumulation > 1, frozen = bucket.kind == TensorKind::Frozen;
-  std::vector<Treatment> all{bucket.leanest};
+std::vector<BucketPolicy> policiesOf(const Problem &problem, const Bucket &bucket) {
+  bool accumulates = problem.options.accumulation > 1, frozen = bucket.kind == TensorKind::Frozen;
+  std::vector<BucketPolicy> all{bucket.leanest};
   if (bucket.leanest.residency == Residency::Fetch) {
     all.emplace_back(bucket.leanest).keptForBackward = true;
     if (frozen)
@@ -47,54 +48,59 @@ std::vector<Treatment> treatmentsOf(const Problem &problem, const Bucket &bucket
       all.emplace_back(bucket.leanest).residency = Residency::Step;
   }
   for (size_t i = 0, count = all.size(); i < count && accumulates && !frozen; ++i)
-    all.emplace_back(Treatment(all[i])).deferred = true;
+    all.emplace_back(BucketPolicy(all[i])).deferred = true;
   return all;
 }
 
-void tryTreatments(const Problem &problem, const BucketUses &uses, std::vector<Treatment> &chosen,
-                   Frontier &frontier) {
+void tryPolicies(SearchSpace &space, const BucketUses &uses, std::vector<BucketPolicy> &chosen,
+                 Frontier &frontier) {
+  const Problem &problem = space.getProblem();
   if (chosen.size() < uses.buckets.size()) {
-    for (const Treatment &treatment : treatmentsOf(problem, uses.buckets[chosen.size()])) {
-      chosen.push_back(treatment);
-      tryTreatments(problem, uses, chosen, frontier);
+    for (const BucketPolicy &policy : policiesOf(problem, uses.buckets[chosen.size()])) {
+      chosen.push_back(policy);
+      tryPolicies(space, uses, chosen, frontier);
       chosen.pop_back();
     }
     return;
   }
   // From level 4 on, four typical buckets may wait, which is about all that these models have.
-  for (int gathers : {0, 1, 2, 3, 4, Overlap::kLevels - 1})
-    for (int reductions : {0, 1, 2, 3, 4, Overlap::kLevels - 1})
-      frontier.add(estimate(
-          problem, uses,
-          makeSchedule(problem, uses, chosen, {.gathers = gathers, .reductions = reductions})));
+  for (int gathers : {0, 1, 2, 3, 4, Overlap::kLevels - 1}) {
+    for (int reductions : {0, 1, 2, 3, 4, Overlap::kLevels - 1}) {
+      Schedule schedule = makeSchedule(problem, space.getPricer(), uses, chosen,
+                                       {.gathers = gathers, .reductions = reductions});
+      frontier.add({.seconds = estimateTime(problem, uses, schedule).seconds,
+                    .bytes = estimateMemory(problem, uses, schedule)});
+    }
+  }
 }
 
 Frontier tryEverything(const Problem &problem) {
   const Program &program = problem.train[0];
   // They come first. The planner's checkpoints may be dropped too.
-  auto repeatable = std::ranges::count(program.steps, true, &Step::repeatable);
-  Space space(problem);
+  auto repeatable = std::ranges::count(program.ops, true, &Op::repeatable);
+  SearchSpace space(problem);
   Frontier frontier;
   std::set<std::vector<int>> cuts;
   for (int size = 0; size <= space.rangeOf(3, Size).highest; ++size) {
-    const std::vector<Bucket> &buckets = space.usesOf(Point{.stage = 3}.with(Size, size)).buckets;
+    const std::vector<Bucket> &buckets =
+        space.usesOf(Settings{.stage = 3}.with(Size, size)).buckets;
     if (!cuts.insert(bucketOfTensors(problem, buckets)).second)
       continue;
     for (int subset = 0; subset < 1 << repeatable; ++subset) {
-      std::vector<bool> dropped(program.steps.size());
-      for (int step = 0; step < repeatable; ++step)
-        dropped[step] = (subset >> step & 1) != 0;
+      std::vector<bool> dropped(program.ops.size());
+      for (int op = 0; op < repeatable; ++op)
+        dropped[op] = (subset >> op & 1) != 0;
       Timeline timeline(program, problem.costs, dropped);
-      std::vector<Treatment> chosen;
-      tryTreatments(problem, {problem, timeline, buckets}, chosen, frontier);
+      std::vector<BucketPolicy> chosen;
+      tryPolicies(space, {problem, timeline, buckets}, chosen, frontier);
     }
   }
   return frontier;
 }
 
 Estimate plannedUnder(Problem problem, int64_t limit) {
-  problem.memoryLimit = limit;
-  Space space(problem);
+  problem.options.memoryLimit = limit;
+  SearchSpace space(problem);
   return search(space).estimate;
 }
 
@@ -105,7 +111,7 @@ void printDistances() {
   std::vector<double> all;
   for (int seed = 0; seed < kProblems; ++seed) {
     Draw draw(seed);
-    // Accumulation triples each bucket's treatments, so only one layer is affordable with it.
+    // Accumulation triples each bucket's policies, so only one layer is affordable with it.
     int64_t layers = seed % 4 == 3 ? 2 : 1;
     Problem problem = drawProblem(draw, 1);
     if (layers == 2) {
@@ -123,7 +129,7 @@ void printDistances() {
     }
     all.insert(all.end(), excess.begin(), excess.end());
     fmt::print("| {} | {} | {} | {} | {:+.1f}% | {:+.1f}% | {:+.1f}% |\n", seed, layers,
-               problem.accumulation, best.tried,
+               problem.options.accumulation, best.tried,
                100 * (static_cast<double>(least) / best.seconds.begin()->first - 1),
                std::reduce(excess.begin(), excess.end()) / kLimits, std::ranges::max(excess));
   }

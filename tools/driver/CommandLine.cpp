@@ -60,23 +60,25 @@ void addCompileFlags(CLI::App &app, CommandLine &line) {
   option("--row_lengths", flags.rowLengths,
          "Shorter rows for short batches, such as 256,512 (default auto: halvings)",
          "auto|off|LIST");
-  boolean("--neat_packing", flags.neatPacking,
+  boolean("--neat_packing", flags.options.neatPacking,
           "Pack documents into rows, where they do not attend to each other");
   option("--per_device_train_batch_size", flags.microBatch, "Rows in a micro-batch (default 8)",
          "N");
   option("--gradient_accumulation_steps", flags.accumulation, "(default 1)", "N");
   boolean("--bf16", flags.bf16, "Train in bf16, with float32 masters");
   boolean("--fp16", flags.fp16, "Train in fp16, with float32 masters and loss scaling");
-  boolean("--gradient_checkpointing", flags.recompute,
+  boolean("--gradient_checkpointing", flags.options.recompute,
           "Recompute activations (default: as memory demands)");
   option("--hardware", flags.hardware,
          "h100-sxm, h200-sxm, a100-80gb or a hardware file (default: this machine)", "FILE");
   option("--inter_node_bandwidth", flags.interNodeBandwidth,
          "For each node, such as 100Gbit or 400GB (default: the hardware's)", "RATE");
   option("--memory_limit", flags.memoryLimit, "For each rank, such as 70GiB", "SIZE");
-  option("--norm_type", flags.normType, "The clipping norm: p >= 1, or inf (default 2)", "P");
-  boolean("--reproducible", flags.reproducible, "The same bits at every stage and world size");
-  boolean("--fixed_policy", flags.fixedPolicy, "Plan as FSDP2 does, for comparison");
+  option("--norm_type", flags.options.normType, "The clipping norm: p >= 1, or inf (default 2)",
+         "P");
+  boolean("--reproducible", flags.options.reproducible,
+          "The same bits at every stage and world size");
+  boolean("--fixed_policy", flags.options.fixedPolicy, "Plan as FSDP2 does, for comparison");
 
   LoraFlags &lora = flags.lora;
   option("--finetuning_type", lora.finetuningType, "(default full)", "full|lora");

@@ -68,12 +68,11 @@ public:
       config = DeepSpeedConfig::load(*flags.deepspeed);
     loadDialects(context);
     model = openModel(runtime::fetchModel(line.model, /*withWeights=*/false), context,
-                      {.segments = flags.neatPacking});
+                      {.segments = flags.options.neatPacking});
     if (model.exported && !model.limits.length && std::exchange(flags.rowLength, {}))
       warn("'--cutoff_len' has no effect, since {} takes no 'input_ids'", line.model);
     options = resolveOptions(flags, config, model.limits, machine);
     options.exported = model.exported != nullptr;
-    options.neatPacking = flags.neatPacking;
     checkHyperparameters(options, line.run);
     module = model.build(options.microBatch, options.rowLength);
     shorter = chooseShorterRows(flags.rowLengths, options, model.isConfig);

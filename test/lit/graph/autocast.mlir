@@ -2,7 +2,7 @@
 // RUN: zerocc-opt %s --graph-autocast="type=bf16 gradient-type=f32" | FileCheck %s --check-prefix=WIRE
 // RUN: not zerocc-opt %s --graph-autocast=type=f8 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
-// UNKNOWN: error: 'f8' is no float type; use f32, bf16 or f16
+// UNKNOWN: error: 'f8' is no value of 'type'. The training type: f32, bf16 or f16
 
 // CHECK: graph.parameter @w : tensor<4x4xbf16>
 graph.parameter @w : tensor<4x4xf32> normal 0.02

@@ -3,7 +3,7 @@
 
 // The short step reads the start of the batch and the outer constant, its temporaries follow the
 // outer globals, and only the kernel of a new shape comes along.
-// CHECK-LABEL: sched.memory = {device = 1536 : i64, host = 0 : i64}
+// CHECK-LABEL: sched.memory = #sched.memory<device = 1536, host = 0,
 // CHECK: graph.kernel @same
 // CHECK-NOT: module
 // CHECK: graph.kernel @rows_8
@@ -17,7 +17,7 @@
 // CHECK-NEXT: sched.launch @rows_8(%[[START]])
 // CHECK-NEXT: sched.launch @same(
 // CHECK-NOT: func @
-module attributes {sched.memory = {device = 1280, host = 0}} {
+module attributes {sched.memory = #sched.memory<device = 1280, host = 0, disk = 0, live = 1280, peak = {}>} {
   sched.global @constant.0 other at 0 {data = dense<2.0> : tensor<1xf32>} : memref<1xf32>
   sched.global @input.targets other at 256 : memref<128xi32>
   sched.global @master masters at 768 : memref<64xf32>
@@ -26,7 +26,7 @@ module attributes {sched.memory = {device = 1280, host = 0}} {
     %y = math.exp %x : tensor<1xf32>
     graph.yield %y : tensor<1xf32>
   }
-  module attributes {sched.row_length = 8, sched.memory = {device = 1280, host = 0}} {
+  module attributes {sched.row_length = 8, sched.memory = #sched.memory<device = 1280, host = 0, disk = 0, live = 1280, peak = {}>} {
     sched.global @constant.7 other at 0 {data = dense<2.0> : tensor<1xf32>} : memref<1xf32>
     sched.global @input.targets other at 256 : memref<8xi32>
     sched.global @master masters at 512 : memref<64xf32>
@@ -57,17 +57,17 @@ module attributes {sched.memory = {device = 1280, host = 0}} {
 
 // -----
 
-module attributes {sched.memory = {device = 256}} {
+module attributes {sched.memory = #sched.memory<device = 256, host = 0, disk = 0, live = 256, peak = {}>} {
   // expected-error @below {{a step of the shorter rows would leave @copy stale}}
   sched.global @copy weights at 0 {derived} : memref<64xf32>
-  module attributes {sched.row_length = 8, sched.memory = {device = 0}} {}
+  module attributes {sched.row_length = 8, sched.memory = #sched.memory<device = 0, host = 0, disk = 0, live = 0, peak = {}>} {}
 }
 
 // -----
 
-module attributes {sched.memory = {device = 256}} {
+module attributes {sched.memory = #sched.memory<device = 256, host = 0, disk = 0, live = 256, peak = {}>} {
   sched.global @master masters at 0 : memref<64xf32>
-  module attributes {sched.row_length = 8, sched.memory = {device = 256}} {
+  module attributes {sched.row_length = 8, sched.memory = #sched.memory<device = 256, host = 0, disk = 0, live = 256, peak = {}>} {
     // expected-error @below {{the longest rows keep no such @master}}
     sched.global @master masters at 0 : memref<32xf32>
   }

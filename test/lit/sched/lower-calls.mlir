@@ -10,7 +10,7 @@
 // CHECK: sched.call "matmul" ({{.*}}) to (result = %{{[0-9]+}}) options {transpose_rhs} :
 !heads = tensor<1x4x2x8xf32>
 !statistics = tensor<1x2x4xf32>
-zero.mesh [1] stage 0
+zero.mesh [data 1] stage 0
 func.func @on_the_cpu() {
   %x = graph.constant dense<1.0> : !heads
   %out, %lse = graph.attention %x, %x, %x {causal, scale = 0.5 : f32}
@@ -28,7 +28,7 @@ func.func @on_the_cpu() {
 // CHECK-NEXT: sched.call "matmul" {{.*}} workspace %[[SCRATCH]]
 !m = tensor<16x16xf32>
 module attributes {zero.hardware = {target = "cuda"}} {
-  zero.mesh [1] stage 0
+  zero.mesh [data 1] stage 0
   func.func @cublas_gets_a_workspace() {
     %x = graph.constant dense<1.0> : !m
     %0 = graph.matmul %x, %x : (!m, !m) -> !m

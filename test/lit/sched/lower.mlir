@@ -2,11 +2,11 @@
 
 // CHECK: sched.global @b.master masters {sched.bucket = @b} : memref<256xf32>
 // CHECK: sched.global @b.weights weights {derived, sched.bucket = @b} : memref<512xf32>
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
-!partial = !zero.flat<512 x f32, 2 partial>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
+!partial = !zero.flat<512 x f32, data 2 partial>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
-zero.mesh [2] stage 3
+zero.mesh [data 2] stage 3
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
 zero.state @b.weights copy of @b : !whole
@@ -136,10 +136,10 @@ func.func @each_trip_takes_the_next_micro_batch() attributes {graph.accumulation
 func.func @replicas_divide_the_norm_and_the_update_is_in_place() attributes {graph.accumulation = 1} {
   %whole = zero.load @b.weights : !whole
   %old = zero.load @b.master : !shard
-  %own = zero.statistics %old, %whole : (!shard, !whole) -> !zero.flat<18 x i64, 2 partial>
+  %own = zero.statistics %old, %whole : (!shard, !whole) -> !zero.flat<18 x i64, data 2 partial>
   %all = zero.all_reduce %own
-      : !zero.flat<18 x i64, 2 partial> -> !zero.flat<18 x i64, 2 replicated>
-  %decision = zero.decide %all : !zero.flat<18 x i64, 2 replicated>
+      : !zero.flat<18 x i64, data 2 partial> -> !zero.flat<18 x i64, data 2 replicated>
+  %decision = zero.decide %all : !zero.flat<18 x i64, data 2 replicated>
   %new = zero.update muon_apply %old to %old by %decision : !shard to !shard -> !shard
   zero.store @b.master, %new : !shard
   return
@@ -172,8 +172,8 @@ func.func @only_the_owner_computes() {
 // CHECK: return
 func.func @collective_over_one_rank_disappears() {
   %x = graph.constant dense<1.0> : tensor<16x16xf32>
-  %0 = zero.pack %x at [0] : (tensor<16x16xf32>) -> !zero.flat<256 x f32, 1 partial>
-  %1 = zero.all_reduce %0 : !zero.flat<256 x f32, 1 partial> -> !zero.flat<256 x f32, 1 replicated>
+  %0 = zero.pack %x at [0] : (tensor<16x16xf32>) -> !zero.flat<256 x f32, data 1 partial>
+  %1 = zero.all_reduce %0 : !zero.flat<256 x f32, data 1 partial> -> !zero.flat<256 x f32, data 1 replicated>
   return
 }
 
@@ -181,9 +181,9 @@ func.func @collective_over_one_rank_disappears() {
 // CHECK: sched.collective all_reduce {{.*}} {group_size = 2 : i64, group_stride = 4 : i64}
 func.func @collective_across_nodes_has_a_stride() {
   %x = graph.constant dense<1.0> : tensor<16x16xf32>
-  %0 = zero.pack %x at [0] : (tensor<16x16xf32>) -> !zero.flat<256 x f32, 2 partial, 4 partial>
+  %0 = zero.pack %x at [0] : (tensor<16x16xf32>) -> !zero.flat<256 x f32, data 2 partial, data 4 partial>
   %1 = zero.all_reduce %0
-      : !zero.flat<256 x f32, 2 partial, 4 partial> -> !zero.flat<256 x f32, 2 replicated,
-      4 partial>
+      : !zero.flat<256 x f32, data 2 partial, data 4 partial> -> !zero.flat<256 x f32, data 2 replicated,
+      data 4 partial>
   return
 }

@@ -3,8 +3,8 @@
 !m = memref<8x8xf32>
 
 // Constants come first, then other globals, then temporaries, each aligned.
-// CHECK: sched.memory = {device = 1024 : i64, host = 256 : i64, live = 1024 : i64,
-// CHECK-SAME: peak = {masters = 512 : i64, other = 512 : i64}}
+// CHECK: sched.memory = #sched.memory<device = 1024, host = 256, disk = 0, live = 1024,
+// CHECK-SAME: peak = {masters = 512 : i64, other = 512 : i64}>
 // CHECK-NEXT: @master masters at 256
 // CHECK-NEXT: @table other at 0
 // CHECK-NEXT: @offloaded moments at 0
@@ -22,7 +22,7 @@ func.func @globals_come_first() {
 
 !m = memref<8x8xf32>
 
-// CHECK-LABEL: sched.memory = {device = 512 :
+// CHECK-LABEL: sched.memory = #sched.memory<device = 512,
 // CHECK-LABEL: func @dead_buffer_is_reused
 // CHECK-NEXT: sched.alloc other at [[#FIRST:]]
 // CHECK-NEXT: sched.alloc other at [[#256 - FIRST]]
@@ -41,17 +41,17 @@ func.func @dead_buffer_is_reused() {
 
 !m = memref<8x8xf32>
 
-// CHECK-LABEL: sched.memory = {device = 768 :
+// CHECK-LABEL: sched.memory = #sched.memory<device = 768,
 func.func @buffers_in_flight_live_until_the_wait() {
   %x = sched.alloc other : !m
   %y = sched.alloc other : !m
   %z = sched.alloc other : !m
   sched.clear %x : !m
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
   sched.clear %z : !m
-  %done = sched.record {sched.stream = 1}
+  %done = sched.record {sched.stream = #sched.stream<collectives>}
   sched.wait %done
   return
 }
@@ -60,7 +60,7 @@ func.func @buffers_in_flight_live_until_the_wait() {
 
 !m = memref<8x8xf32>
 
-// CHECK-LABEL: sched.memory = {device = 768 :
+// CHECK-LABEL: sched.memory = #sched.memory<device = 768,
 func.func @outer_buffer_lives_through_every_trip() {
   %x = sched.alloc other : !m
   sched.clear %x : !m
@@ -77,7 +77,7 @@ func.func @outer_buffer_lives_through_every_trip() {
 
 !m = memref<8x8xf32>
 
-// CHECK-LABEL: sched.memory = {device = 256 :
+// CHECK-LABEL: sched.memory = #sched.memory<device = 256,
 func.func @entry_points_share_the_arena() {
   %x = sched.alloc other : !m
   sched.clear %x : !m

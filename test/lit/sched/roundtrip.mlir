@@ -19,7 +19,7 @@ graph.kernel @negate {
 // CHECK-NEXT: sched.loop 2 {
 // CHECK-NEXT: sched.copy %[[TABLE]], %[[HALF]] {advances}
 // CHECK-NEXT: %[[EVENT:.+]] = sched.record
-// CHECK-NEXT: sched.wait %[[EVENT]] {sched.stream = 1 : i64}
+// CHECK-NEXT: sched.wait %[[EVENT]] {sched.stream = #sched.stream<collectives>}
 // CHECK-NEXT: }
 // CHECK-NEXT: sched.launch @negate(%[[TABLE]]) to %[[X]] : (memref<4xf32>) to memref<4xf32>
 func.func @buffers_and_order() {
@@ -29,7 +29,7 @@ func.func @buffers_and_order() {
   sched.loop 2 {
     sched.copy %table, %half {advances} : memref<4xf32>, memref<2xf32>
     %event = sched.record
-    sched.wait %event {sched.stream = 1}
+    sched.wait %event {sched.stream = #sched.stream<collectives>}
   }
   sched.launch @negate(%table) to %x : (memref<4xf32>) to memref<4xf32>
   return

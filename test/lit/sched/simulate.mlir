@@ -2,8 +2,8 @@
 
 // At these rates a clear takes 1 s, a product 1 + 3 s, and the all-reduce 1 + 4 s.
 // CHECK-LABEL: sched.prediction =
-// CHECK-SAME: compute = 9.000000e+00 : f64, exposed = 1.000000e+00 : f64, flops = 2.048000e+03
-// CHECK-SAME: link = 4.000000e+00 : f64, peak = 2.000000e+03 : f64, step = 1.000000e+01
+// CHECK-SAME: step = 1.000000e+01 : f64, exposed = 1.000000e+00 : f64, compute = 9.000000e+00
+// CHECK-SAME: link = 4.000000e+00 : f64, flops = 2.048000e+03 : f64, peak = 2.000000e+03
 // CHECK: sched.clear {{.*}}sched.time = array<f64: 0.000000e+00, 1.000000e+00>
 // CHECK: sched.collective {{.*}}sched.time = array<f64: 1.000000e+00, 5.000000e+00>
 // CHECK: sched.call {{.*}}sched.time = array<f64: 1.000000e+00, 4.000000e+00>
@@ -12,7 +12,7 @@
 !m = memref<8x8xf32>
 module attributes {zero.hardware = {matmul_f32 = 1024.0, peak_f32 = 2000.0,
     memory_bandwidth = 256.0, intra_node_bandwidth = 64.0, intra_node_latency = 1.0}} {
-  zero.mesh [2] stage 0
+  zero.mesh [data 2] stage 0
   func.func @step() {
     %x = sched.alloc other : !m
     %y = sched.alloc other : !m
@@ -29,12 +29,12 @@ module attributes {zero.hardware = {matmul_f32 = 1024.0, peak_f32 = 2000.0,
 
 // Every trip counts, and a repeated product takes time but is no useful work.
 // CHECK-LABEL: sched.prediction =
-// CHECK-SAME: flops = 3.072000e+03 {{.*}} step = 2.500000e+01
+// CHECK-SAME: step = 2.500000e+01 {{.*}} flops = 3.072000e+03
 // CHECK: sched.loop
 // CHECK-NEXT: sched.time = array<f64: 0.000000e+00, 4.000000e+00>
 !m = memref<8x8xf32>
 module attributes {zero.hardware = {matmul_f32 = 1024.0, memory_bandwidth = 256.0}} {
-  zero.mesh [1] stage 0
+  zero.mesh [data 1] stage 0
   func.func @step() {
     %x = sched.alloc other : !m
     %y = sched.alloc other : !m
@@ -54,7 +54,7 @@ module attributes {zero.hardware = {matmul_f32 = 1024.0, memory_bandwidth = 256.
 // CHECK-SAME: step = 2.000000e+00
 !m = memref<8x8xf32>
 module attributes {zero.hardware = {memory_bandwidth = 256.0}} {
-  zero.mesh [2] stage 0
+  zero.mesh [data 2] stage 0
   func.func @step() {
     %x = sched.alloc other : !m
     sched.clear %x {sched.rank = 0} : !m

@@ -7,9 +7,9 @@ func.func @sound() {
   %y = sched.alloc other at 256 : !m
   sched.clear %x : !m
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
-  %done = sched.record {sched.stream = 1}
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
+  %done = sched.record {sched.stream = #sched.stream<collectives>}
   sched.wait %done
   sched.copy %y, %x : !m, !m
   return
@@ -25,8 +25,8 @@ func.func @collective_starts_before_its_source_is_written() {
   // expected-note @below {{the other is this sched.clear}}
   sched.clear %x : !m
   // expected-error @below {{'sched.collective' op races with a write}}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
-  %done = sched.record {sched.stream = 1}
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
+  %done = sched.record {sched.stream = #sched.stream<collectives>}
   sched.wait %done
   return
 }
@@ -41,12 +41,12 @@ func.func @result_is_read_before_the_wait() {
   %z = sched.alloc other at 512 : !m
   sched.clear %x : !m
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
   // expected-note @below {{the other is this sched.collective}}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
   // expected-error @below {{'sched.copy' op races with a write}}
   sched.copy %y, %z : !m, !m
-  %done = sched.record {sched.stream = 1}
+  %done = sched.record {sched.stream = #sched.stream<collectives>}
   sched.wait %done
   return
 }
@@ -60,12 +60,12 @@ func.func @source_is_overwritten_in_flight() {
   %y = sched.alloc other at 256 : !m
   sched.clear %x : !m
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
   // expected-note @below {{the other is this sched.collective}}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
   // expected-error @below {{'sched.clear' op races with a read}}
   sched.clear %x : !m
-  %done = sched.record {sched.stream = 1}
+  %done = sched.record {sched.stream = #sched.stream<collectives>}
   sched.wait %done
   return
 }
@@ -80,12 +80,12 @@ func.func @memory_is_reused_in_flight() {
   %z = sched.alloc other at 256 : !m
   sched.clear %x : !m
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
   // expected-note @below {{the other is this sched.collective}}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
   // expected-error @below {{'sched.clear' op races with a write}}
   sched.clear %z : !m
-  %done = sched.record {sched.stream = 1}
+  %done = sched.record {sched.stream = #sched.stream<collectives>}
   sched.wait %done
   return
 }
@@ -100,10 +100,10 @@ func.func @padding_is_not_written() {
   %gradient = sched.view %x[0] : !m to memref<60xf32>
   sched.clear %gradient : memref<60xf32>
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
   // expected-error @below {{'sched.collective' op reads bytes that nothing has written}}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
-  %done = sched.record {sched.stream = 1}
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
+  %done = sched.record {sched.stream = #sched.stream<collectives>}
   sched.wait %done
   return
 }
@@ -198,14 +198,14 @@ func.func @init() {
 
 !m = memref<8x8xf32>
 
-// expected-error @below {{a segment ends while stream 1 is busy}}
+// expected-error @below {{a section ends while the stream 'collectives' is busy}}
 func.func @step_ends_in_flight() {
   %x = sched.alloc other at 0 : !m
   %y = sched.alloc other at 256 : !m
   sched.clear %x : !m
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
   return
 }
 
@@ -218,11 +218,11 @@ func.func @loop_starts_in_flight() {
   %y = sched.alloc other at 256 : !m
   sched.clear %x : !m
   %ready = sched.record
-  sched.wait %ready {sched.stream = 1}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = 1} : !m to !m
-  // expected-error @below {{a segment ends while stream 1 is busy}}
+  sched.wait %ready {sched.stream = #sched.stream<collectives>}
+  sched.collective all_reduce %x to %y {group_size = 2, sched.stream = #sched.stream<collectives>} : !m to !m
+  // expected-error @below {{a section ends while the stream 'collectives' is busy}}
   sched.loop 2 {
-    %done = sched.record {sched.stream = 1}
+    %done = sched.record {sched.stream = #sched.stream<collectives>}
     sched.wait %done
   }
   return
@@ -235,8 +235,8 @@ func.func @loop_starts_in_flight() {
 func.func @predicated_collective() {
   %x = sched.alloc other at 0 : !m
   %y = sched.alloc other at 256 : !m
-  // expected-error @below {{'sched.collective' op must run on every rank and on stream 1, or the ranks could deadlock}}
-  sched.collective all_reduce %x to %y {group_size = 2, sched.rank = 0, sched.stream = 1} : !m to !m
+  // expected-error @below {{'sched.collective' op must run on every rank and on the stream 'collectives', or the ranks could deadlock}}
+  sched.collective all_reduce %x to %y {group_size = 2, sched.rank = 0, sched.stream = #sched.stream<collectives>} : !m to !m
   return
 }
 
@@ -247,7 +247,7 @@ func.func @predicated_collective() {
 func.func @collective_on_the_compute_stream() {
   %x = sched.alloc other at 0 : !m
   %y = sched.alloc other at 256 : !m
-  // expected-error @below {{'sched.collective' op must run on every rank and on stream 1, or the ranks could deadlock}}
+  // expected-error @below {{'sched.collective' op must run on every rank and on the stream 'collectives', or the ranks could deadlock}}
   sched.collective all_reduce %x to %y {group_size = 2} : !m to !m
   return
 }
@@ -256,10 +256,10 @@ func.func @collective_on_the_compute_stream() {
 
 !m = memref<8x8xf32>
 
-func.func @unknown_stream() {
+func.func @await_without_an_event() {
   %x = sched.alloc other at 0 : !m
-  // expected-error @below {{'sched.clear' op is on a stream that does not exist}}
-  sched.clear %x {sched.stream = 9} : !m
+  // expected-error @below {{'sched.await' op must become a wait for an event}}
+  sched.await %x : !m
   return
 }
 

@@ -9,7 +9,7 @@ func.func @unplanned() {
 
 // -----
 
-!whole = !zero.flat<512 x f32, 2 replicated>
+!whole = !zero.flat<512 x f32, data 2 replicated>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 graph.parameter @c : tensor<16x16xf32> normal 0.02
 // expected-error @below {{'zero.bucket' op gets gradients of only some of its parameters}}

@@ -1,6 +1,6 @@
 // RUN: zerocc-opt %s --zero-bucket | FileCheck %s
 
-!whole = !zero.flat<512 x f32, 2 replicated>
+!whole = !zero.flat<512 x f32, data 2 replicated>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 graph.parameter @c : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a, @c] at [0, 256] keep fetch {sharded} : !whole
@@ -24,12 +24,12 @@ func.func @reads_with_one_number_share_a_fetch()
 // CHECK-LABEL: func @bucket_leaves_with_its_last_gradient
 // CHECK-SAME: (%[[DC:.+]]: tensor<16x16xbf16>)
 // CHECK-NEXT: %[[DA:.+]] = arith.negf
-// CHECK-NEXT: %[[G:.+]] = zero.pack %[[DA]], %[[DC]] at [0, 256] {{.*}} x bf16, 2 partial>
-// CHECK-NEXT: zero.contribute @b, %[[G]] {zero.lag = 3 : i64}
+// CHECK-NEXT: %[[G:.+]] = zero.pack %[[DA]], %[[DC]] at [0, 256] {{.*}} x bf16, data 2 partial>
+// CHECK-NEXT: zero.contribute @b, %[[G]]
 // CHECK-NEXT: return
 func.func @bucket_leaves_with_its_last_gradient(%dc: tensor<16x16xbf16>) {
   graph.gradient @c, %dc : tensor<16x16xbf16>
   %da = arith.negf %dc : tensor<16x16xbf16>
-  graph.gradient @a, %da {zero.lag = 3} : tensor<16x16xbf16>
+  graph.gradient @a, %da : tensor<16x16xbf16>
   return
 }

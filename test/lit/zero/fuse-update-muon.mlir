@@ -1,13 +1,13 @@
 // RUN: zerocc-opt %s --zero-fuse-update --zero-verify | FileCheck %s
 
-!whole = !zero.flat<6144 x f32, 2 replicated>
-!shard = !zero.flat<6144 x f32, 2 sharded>
+!whole = !zero.flat<6144 x f32, data 2 replicated>
+!shard = !zero.flat<6144 x f32, data 2 sharded>
 
 graph.parameter @tiny : tensor<8x8xf32> normal 0.02
 graph.parameter @large : tensor<64x64xf32> normal 0.02
 graph.parameter @small : tensor<16x16xf32> normal 0.02
 graph.parameter @medium : tensor<32x32xf32> normal 0.02
-zero.mesh [2] stage 3
+zero.mesh [data 2] stage 3
 zero.bucket @b [@tiny, @large, @small, @medium] at [0, 256, 4352, 4608] keep fetch {muon, sharded}
     : !whole
 zero.state @b.master master of @b : !shard

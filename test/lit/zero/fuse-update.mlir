@@ -2,13 +2,13 @@
 // RUN: zerocc-opt %s --zero-fuse-update="algorithm=lion decay-all" | FileCheck %s --check-prefix=LION
 // RUN: not zerocc-opt %s --zero-fuse-update=algorithm=muon_apply 2>&1 | FileCheck %s --check-prefix=BAD
 
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
-!whole16 = !zero.flat<512 x bf16, 2 replicated>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
+!whole16 = !zero.flat<512 x bf16, data 2 replicated>
 graph.parameter @a : tensor<16x16xbf16> normal 0.02
 graph.parameter @bias : tensor<16xbf16> constant 0.0 {undecayed}
 graph.parameter @c : tensor<16x16xf32> normal 0.02
-zero.mesh [2] stage 2
+zero.mesh [data 2] stage 2
 zero.bucket @b [@a, @bias] at [0, 256] keep always {sharded} : !whole16
 zero.state @b.master master of @b : !shard
 zero.state @b.weights copy of @b : !whole16
@@ -36,7 +36,7 @@ zero.state @d.master master of @d : !whole
 // LION-NOT: moment2
 // LION: zero.update lion %{{[^,]+}} to %{{[0-9]+}}, %{{[0-9]+}} by %{{[0-9]+}} :
 
-// BAD: error: the algorithm must be adamw, adam, lion, sgd or adagrad
+// BAD: error: 'muon_apply' is no value of 'algorithm'
 func.func @step(%g: !shard, %h: !whole) {
   zero.apply @b, %g : !shard
   zero.apply @d, %h : !whole

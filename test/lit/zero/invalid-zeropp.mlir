@@ -4,7 +4,7 @@
 graph.parameter @a : tensor<16xf32> normal 0.02
 // expected-error @below {{'zero.bucket' op needs nested groups that span the last axes of the mesh}}
 zero.bucket @b [@a] at [0] keep fetch {sharded, shard_group = 3}
-    : !zero.flat<1536 x f32, 3 replicated, 2 replicated>
+    : !zero.flat<1536 x f32, data 3 replicated, data 2 replicated>
 
 // -----
 
@@ -12,7 +12,7 @@ zero.bucket @b [@a] at [0] keep fetch {sharded, shard_group = 3}
 graph.parameter @a : tensor<16xf32> normal 0.02
 // expected-error @below {{'zero.bucket' op needs nested groups that span the last axes of the mesh}}
 zero.bucket @b [@a] at [0] keep fetch {sharded, secondary_group = 4}
-    : !zero.flat<1536 x f32, 3 replicated, 2 replicated>
+    : !zero.flat<1536 x f32, data 3 replicated, data 2 replicated>
 
 // -----
 
@@ -20,13 +20,13 @@ zero.bucket @b [@a] at [0] keep fetch {sharded, secondary_group = 4}
 graph.parameter @a : tensor<16xf32> normal 0.02
 // expected-error @below {{'zero.bucket' op needs nested groups that span the last axes of the mesh}}
 zero.bucket @b [@a] at [0] keep fetch {sharded, shard_group = 2, secondary_group = 6}
-    : !zero.flat<1536 x f32, 3 replicated, 2 replicated>
+    : !zero.flat<1536 x f32, data 3 replicated, data 2 replicated>
 
 // -----
 
 // zero.shard C1
-!from = !zero.flat<512 x f32, 2 replicated>
-!to = !zero.flat<512 x bf16, 2 sharded>
+!from = !zero.flat<512 x f32, data 2 replicated>
+!to = !zero.flat<512 x bf16, data 2 sharded>
 func.func @converts(%x: !from) {
   // expected-error @below {{'zero.shard' op may change only the layout}}
   %0 = zero.shard %x : !from -> !to
@@ -36,8 +36,8 @@ func.func @converts(%x: !from) {
 // -----
 
 // zero.shard C2
-!from = !zero.flat<512 x f32, 2 partial>
-!to = !zero.flat<512 x f32, 2 sharded>
+!from = !zero.flat<512 x f32, data 2 partial>
+!to = !zero.flat<512 x f32, data 2 sharded>
 func.func @of_a_partial_sum(%x: !from) {
   // expected-error @below {{'zero.shard' op must turn adjacent axes from replicated to sharded}}
   %0 = zero.shard %x : !from -> !to
@@ -47,8 +47,8 @@ func.func @of_a_partial_sum(%x: !from) {
 // -----
 
 // zero.move C1
-!from = !zero.flat<512 x f32, 2 sharded>
-!to = !zero.flat<512 x f32, 2 sharded, disk>
+!from = !zero.flat<512 x f32, data 2 sharded>
+!to = !zero.flat<512 x f32, data 2 sharded, disk>
 func.func @skips_the_host(%x: !from) {
   // expected-error @below {{'zero.move' op may change only the place, to or from the host}}
   %0 = zero.move %x : !from -> !to
@@ -58,8 +58,8 @@ func.func @skips_the_host(%x: !from) {
 // -----
 
 // zero.move C1
-!from = !zero.flat<512 x f32, 2 sharded, host>
-!to = !zero.flat<512 x f32, 2 sharded, host>
+!from = !zero.flat<512 x f32, data 2 sharded, host>
+!to = !zero.flat<512 x f32, data 2 sharded, host>
 func.func @stays(%x: !from) {
   // expected-error @below {{'zero.move' op may change only the place, to or from the host}}
   %0 = zero.move %x : !from -> !to
@@ -69,8 +69,8 @@ func.func @stays(%x: !from) {
 // -----
 
 // zero.move C1
-!from = !zero.flat<512 x f32, 2 sharded>
-!to = !zero.flat<512 x bf16, 2 sharded, host>
+!from = !zero.flat<512 x f32, data 2 sharded>
+!to = !zero.flat<512 x bf16, data 2 sharded, host>
 func.func @converts(%x: !from) {
   // expected-error @below {{'zero.move' op may change only the place, to or from the host}}
   %0 = zero.move %x : !from -> !to
@@ -80,10 +80,10 @@ func.func @converts(%x: !from) {
 // -----
 
 // zero.quantize C1
-!from = !zero.flat<512 x f32, 2 sharded>
-!to = !zero.flat<512 x bf16, 2 sharded>
+!from = !zero.flat<512 x f32, data 2 sharded>
+!to = !zero.flat<512 x bf16, data 2 sharded>
 func.func @to_floats(%x: !from) {
-  // expected-error @below {{'zero.quantize' op must give i8 or i4 and keep the layout}}
+  // expected-error @below {{'zero.quantize' op must give blocks and keep the layout}}
   %0 = zero.quantize %x : (!from) -> !to
   return
 }
@@ -91,10 +91,10 @@ func.func @to_floats(%x: !from) {
 // -----
 
 // zero.quantize C1
-!from = !zero.flat<512 x f32, 2 partial>
-!to = !zero.flat<512 x i4, 2 sharded>
+!from = !zero.flat<512 x f32, data 2 partial>
+!to = !zero.flat<512 x !zero.blocks<256 x i4, f32>, data 2 sharded>
 func.func @reduces(%x: !from) {
-  // expected-error @below {{'zero.quantize' op must give i8 or i4 and keep the layout}}
+  // expected-error @below {{'zero.quantize' op must give blocks and keep the layout}}
   %0 = zero.quantize %x : (!from) -> !to
   return
 }
@@ -102,8 +102,8 @@ func.func @reduces(%x: !from) {
 // -----
 
 // zero.quantize C2
-!from = !zero.flat<512 x f32, 2 partial>
-!to = !zero.flat<512 x i4, 2 partial>
+!from = !zero.flat<512 x f32, data 2 partial>
+!to = !zero.flat<512 x !zero.blocks<256 x i4, f32>, data 2 partial>
 func.func @splits_a_block(%x: !from) {
   // expected-error @below {{'zero.quantize' op needs parts of whole blocks}}
   %0 = zero.quantize %x {rows = 2, columns = 2} : (!from) -> !to
@@ -113,10 +113,10 @@ func.func @splits_a_block(%x: !from) {
 // -----
 
 // zero.quantize C3
-!from = !zero.flat<512 x f32, 2 partial>
-!to = !zero.flat<512 x i4, 2 partial>
+!from = !zero.flat<512 x f32, data 2 partial>
+!to = !zero.flat<512 x !zero.blocks<256 x i4, f32>, data 2 partial>
 func.func @without_its_state(%x: !from) {
-  // expected-error @below {{'zero.quantize' op names no feedback state of i8 that is laid out like its result}}
+  // expected-error @below {{'zero.quantize' op names no quantised feedback state that is laid out like its result}}
   %0 = zero.quantize %x {feedback = @error} : (!from) -> !to
   return
 }
@@ -124,13 +124,13 @@ func.func @without_its_state(%x: !from) {
 // -----
 
 // zero.quantize C3
-!from = !zero.flat<512 x f32, 2 partial>
-!to = !zero.flat<512 x i4, 2 partial>
+!from = !zero.flat<512 x f32, data 2 partial>
+!to = !zero.flat<512 x !zero.blocks<256 x i4, f32>, data 2 partial>
 graph.parameter @a : tensor<16xf32> normal 0.02
-zero.bucket @b [@a] at [0] keep fetch {sharded} : !zero.flat<512 x f32, 2 replicated>
-zero.state @error feedback of @b : !zero.flat<512 x i8, 2 sharded>
+zero.bucket @b [@a] at [0] keep fetch {sharded} : !zero.flat<512 x f32, data 2 replicated>
+zero.state @error feedback of @b : !zero.flat<512 x !zero.blocks<256 x i8, f32>, data 2 sharded>
 func.func @with_a_shards_state(%x: !from) {
-  // expected-error @below {{'zero.quantize' op names no feedback state of i8 that is laid out like its result}}
+  // expected-error @below {{'zero.quantize' op names no quantised feedback state that is laid out like its result}}
   %0 = zero.quantize %x {feedback = @error} : (!from) -> !to
   return
 }
@@ -138,8 +138,8 @@ func.func @with_a_shards_state(%x: !from) {
 // -----
 
 // zero.sum C3
-!from = !zero.flat<512 x f32, 2 sharded>
-!to = !zero.flat<512 x i8, 2 sharded>
+!from = !zero.flat<512 x f32, data 2 sharded>
+!to = !zero.flat<512 x !zero.blocks<256 x i8, f32>, data 2 sharded>
 func.func @quantises(%x: !from) {
   // expected-error @below {{'zero.sum' op cannot hold its total in a quantised type}}
   %0 = zero.sum %x : (!from) -> !to
@@ -149,8 +149,8 @@ func.func @quantises(%x: !from) {
 // -----
 
 // zero.sum C3
-!floats = !zero.flat<512 x f32, 2 sharded>
-!blocks = !zero.flat<512 x i8, 2 sharded>
+!floats = !zero.flat<512 x f32, data 2 sharded>
+!blocks = !zero.flat<512 x !zero.blocks<256 x i8, f32>, data 2 sharded>
 func.func @into_blocks(%x: !floats, %total: !blocks) {
   // expected-error @below {{'zero.sum' op cannot hold its total in a quantised type}}
   %0 = zero.sum %x into %total : (!floats, !blocks) -> !floats

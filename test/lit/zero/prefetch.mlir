@@ -1,9 +1,9 @@
 // RUN: zerocc-opt %s --zero-prefetch | FileCheck %s
 
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
-!whole16 = !zero.flat<512 x bf16, 2 replicated>
-!shard16 = !zero.flat<512 x bf16, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
+!whole16 = !zero.flat<512 x bf16, data 2 replicated>
+!shard16 = !zero.flat<512 x bf16, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 

@@ -2,20 +2,20 @@
 // RUN:   --zero-verify | FileCheck %s
 
 // A float32 master gains a copy, a 16-bit copy becomes int8, and frozen storage needs none.
-// CHECK-DAG: zero.state @b.master master of @b : !zero.flat<512 x f32, 2 sharded>
-// CHECK-DAG: zero.state @b.weights copy of @b : !zero.flat<512 x i8, 2 sharded>
-// CHECK-DAG: zero.state @half.weights copy of @half : !zero.flat<512 x i8, 2 sharded>
-// CHECK-DAG: zero.state @stored.frozen frozen of @stored : !zero.flat<512 x i8, 2 sharded>
-// CHECK-DAG: zero.state @kept.weights copy of @kept : !zero.flat<512 x f32, 2 replicated>
+// CHECK-DAG: zero.state @b.master master of @b : !zero.flat<512 x f32, data 2 sharded>
+// CHECK-DAG: zero.state @b.weights copy of @b : !zero.flat<512 x !zero.blocks<256 x i8, f32>, data 2 sharded>
+// CHECK-DAG: zero.state @half.weights copy of @half : !zero.flat<512 x !zero.blocks<256 x i8, f32>, data 2 sharded>
+// CHECK-DAG: zero.state @stored.frozen frozen of @stored : !zero.flat<512 x !zero.blocks<256 x i8, f32>, data 2 sharded>
+// CHECK-DAG: zero.state @kept.weights copy of @kept : !zero.flat<512 x f32, data 2 replicated>
 
 // CHECK-LABEL: func @step
 // CHECK: %[[SHARD:.+]] = zero.load @b.weights
-// CHECK-NEXT: %[[BLOCKS:.+]] = zero.all_gather %[[SHARD]] {{.*}} -> !zero.flat<512 x i8, 2 replicated>
-// CHECK-NEXT: %[[WHOLE:.+]] = zero.sum %[[BLOCKS]] {{.*}} -> !zero.flat<512 x f32, 2 replicated>
-// CHECK: zero.all_gather {{.*}} of @half : !zero.flat<512 x i8
-// CHECK-NEXT: zero.sum {{.*}} -> !zero.flat<512 x bf16, 2 replicated>
-// CHECK: zero.all_gather {{.*}} of @stored : !zero.flat<512 x i8
-// CHECK-NEXT: zero.sum {{.*}} -> !zero.flat<512 x f16, 2 replicated>
+// CHECK-NEXT: %[[BLOCKS:.+]] = zero.all_gather %[[SHARD]] {{.*}} -> !zero.flat<512 x !zero.blocks<256 x i8, f32>, data 2 replicated>
+// CHECK-NEXT: %[[WHOLE:.+]] = zero.sum %[[BLOCKS]] {{.*}} -> !zero.flat<512 x f32, data 2 replicated>
+// CHECK: zero.all_gather {{.*}} of @half : !zero.flat<512 x !zero.blocks<256 x i8, f32>
+// CHECK-NEXT: zero.sum {{.*}} -> !zero.flat<512 x bf16, data 2 replicated>
+// CHECK: zero.all_gather {{.*}} of @stored : !zero.flat<512 x !zero.blocks<256 x i8, f32>
+// CHECK-NEXT: zero.sum {{.*}} -> !zero.flat<512 x f16, data 2 replicated>
 // CHECK: zero.view %[[WHOLE]]
 // The copy is quantised once for each update, from the new master.
 // CHECK: zero.store @b.master, %[[NEW:[^ ]+]]
@@ -23,8 +23,8 @@
 // CHECK-NEXT: zero.store @b.weights, %[[COPY]]
 
 // CHECK-LABEL: func @init
-// CHECK-DAG: zero.store @b.weights, {{.*}} x i8
-// CHECK-DAG: zero.store @half.weights, {{.*}} x i8
+// CHECK-DAG: zero.store @b.weights, {{.*}} x !zero.blocks<256 x i8, f32>
+// CHECK-DAG: zero.store @half.weights, {{.*}} x !zero.blocks<256 x i8, f32>
 
 // What is saved comes from the masters.
 // CHECK-LABEL: func @export
@@ -36,19 +36,19 @@
 // CHECK-NEXT: %[[EXACT:.+]] = zero.all_gather %[[ROUNDED]]
 // CHECK-NEXT: zero.save @half, %[[EXACT]]
 
-!whole = !zero.flat<512 x f32, 2 replicated>
-!bf16 = !zero.flat<512 x bf16, 2 replicated>
-!f16 = !zero.flat<512 x f16, 2 replicated>
-!partial = !zero.flat<512 x f32, 2 partial>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!bf16 = !zero.flat<512 x bf16, data 2 replicated>
+!f16 = !zero.flat<512 x f16, data 2 replicated>
+!partial = !zero.flat<512 x f32, data 2 partial>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 graph.parameter @c : tensor<16x16xbf16> normal 0.02
 graph.parameter @d : tensor<16x16xf16> normal 0.02 {frozen}
 graph.parameter @e : tensor<16x16xf32> normal 0.02
-zero.mesh [2] stage 3
-zero.bucket @b [@a] at [0] keep fetch {sharded, quantized_weights} : !whole
-zero.bucket @half [@c] at [0] keep fetch {sharded, quantized_weights} : !bf16
-zero.bucket @stored [@d] at [0] keep fetch {sharded, quantized_weights, quantized_storage} : !f16
-zero.bucket @kept [@e] at [0] keep always {sharded, quantized_weights} : !whole
+zero.mesh [data 2] stage 3
+zero.bucket @b [@a] at [0] keep fetch {sharded, quantized_weights = !zero.blocks<256 x i8, f32>} : !whole
+zero.bucket @half [@c] at [0] keep fetch {sharded, quantized_weights = !zero.blocks<256 x i8, f32>} : !bf16
+zero.bucket @stored [@d] at [0] keep fetch {sharded, quantized_weights = !zero.blocks<256 x i8, f32>, quantized_storage} : !f16
+zero.bucket @kept [@e] at [0] keep always {sharded, quantized_weights = !zero.blocks<256 x i8, f32>} : !whole
 
 func.func @train(%seed: tensor<1xf32>) -> (tensor<1xf32>, tensor<1xf32>) {
   %whole = zero.fetch @b : !whole

@@ -15,7 +15,7 @@ graph.parameter @w : !t normal 0.02
 // CHECK-NEXT: %[[H2:.+]] = graph.matmul %[[X]], %[[W2]] {zero.repeat}
 // CHECK-NEXT: graph.matmul %[[H2]], %[[Y]] :
 func.func @later_ops_use_the_copy(%x: !t) -> !t {
-  %w = graph.read @w {zero.fetch = 0, zero.lead = 1, zero.refetch = 1, zero.relead = 2} : !t
+  %w = graph.read @w {zero.fetch = 0, zero.lead = 1, zero.repeat_fetch = 1, zero.repeat_lead = 2} : !t
   %h = graph.matmul %x, %w {zero.recompute = 2} : (!t, !t) -> !t
   %y = graph.matmul %h, %h : (!t, !t) -> !t
   graph.phase backward

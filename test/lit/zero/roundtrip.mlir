@@ -1,23 +1,23 @@
 // RUN: zerocc-opt %s | zerocc-opt | FileCheck %s
 // RUN: zerocc-opt %s --mlir-print-op-generic | zerocc-opt | FileCheck %s
 
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
-!partial = !zero.flat<512 x f32, 2 partial>
-!pieces = !zero.flat<512 x f32, 2 pieces>
-!shard16 = !zero.flat<512 x bf16, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
+!partial = !zero.flat<512 x f32, data 2 partial>
+!pieces = !zero.flat<512 x f32, data 2 pieces>
+!shard16 = !zero.flat<512 x bf16, data 2 sharded>
 !owned = !zero.owned<tensor<16x16xf32> on 1>
 
 graph.parameter @a : tensor<16x16xf32> normal 0.02
-// CHECK: zero.mesh [2] stage 3
-zero.mesh [2] stage 3
+// CHECK: zero.mesh [data 2] stage 3
+zero.mesh [data 2] stage 3
 // CHECK: zero.bucket @b [@a] at [0] keep step {deferred, muon, sharded}
-// CHECK-SAME: : !zero.flat<512 x f32, 2 replicated>
+// CHECK-SAME: : !zero.flat<512 x f32, data 2 replicated>
 zero.bucket @b [@a] at [0] keep step {deferred, muon, sharded} : !whole
-// CHECK: zero.state @b.master master of @b : !zero.flat<512 x f32, 2 sharded>
+// CHECK: zero.state @b.master master of @b : !zero.flat<512 x f32, data 2 sharded>
 zero.state @b.master master of @b : !shard
-// CHECK: zero.state @b.weights copy of @b : !zero.flat<512 x f16, 2 replicated, 4 sharded, host>
-zero.state @b.weights copy of @b : !zero.flat<512 x f16, 2 replicated, 4 sharded, host>
+// CHECK: zero.state @b.weights copy of @b : !zero.flat<512 x f16, data 2 replicated, data 4 sharded, host>
+zero.state @b.weights copy of @b : !zero.flat<512 x f16, data 2 replicated, data 4 sharded, host>
 
 // CHECK-LABEL: func @micro_batch
 // CHECK-NEXT: %[[WHOLE:.+]] = zero.fetch @b
@@ -58,9 +58,9 @@ func.func @collectives(%g: !partial) {
 // CHECK-NEXT: %[[NEW:.+]]:2 = zero.update muon_apply %[[G]] to %[[OLD]] by %[[DECISION]]
 // CHECK-SAME: {undecayed = array<i64: 0, 256>}
 // CHECK-NEXT: zero.store @b.master, %[[NEW]]#0
-func.func @update(%g: !shard, %all: !zero.flat<18 x i64, 2 replicated>) {
-  %own = zero.statistics %g : (!shard) -> !zero.flat<18 x i64, 2 partial>
-  %decision = zero.decide %all {report_only} : !zero.flat<18 x i64, 2 replicated>
+func.func @update(%g: !shard, %all: !zero.flat<18 x i64, data 2 replicated>) {
+  %own = zero.statistics %g : (!shard) -> !zero.flat<18 x i64, data 2 partial>
+  %decision = zero.decide %all {report_only} : !zero.flat<18 x i64, data 2 replicated>
   %old = zero.load @b.master : !shard
   %new:2 = zero.update muon_apply %g to %old by %decision {undecayed = array<i64: 0, 256>}
       : !shard to !shard -> !shard, !shard16

@@ -1,7 +1,7 @@
 // RUN: zerocc-opt %s --zero-secondary-shards | FileCheck %s
 
-!whole = !zero.flat<1024 x f32, 2 replicated, 2 replicated>
-!shard = !zero.flat<1024 x f32, 2 sharded, 2 sharded>
+!whole = !zero.flat<1024 x f32, node 2 replicated, data 2 replicated>
+!shard = !zero.flat<1024 x f32, node 2 sharded, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 graph.parameter @c : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded, secondary_group = 2} : !whole
@@ -11,7 +11,7 @@ zero.state @plain.master master of @plain : !shard
 
 // CHECK-LABEL: func @later_gathers_stay_within_the_group
 // CHECK: %[[FIRST:.+]] = zero.all_gather
-// CHECK-NEXT: %[[COPY:.+]] = zero.shard %[[FIRST]] {{.*}} -> !zero.flat<1024 x f32, 2 replicated, 2 sharded>
+// CHECK-NEXT: %[[COPY:.+]] = zero.shard %[[FIRST]] {{.*}} -> !zero.flat<1024 x f32, node 2 replicated, data 2 sharded>
 // CHECK-NEXT: zero.all_gather %[[COPY]]
 // CHECK-NEXT: scf.for
 // CHECK-NEXT: zero.all_gather %[[COPY]]

@@ -1,8 +1,8 @@
 // RUN: zerocc-opt %s --split-input-file --zero-verify --verify-diagnostics
 
 // This is sound.
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
@@ -19,8 +19,8 @@ func.func @step(%g: !shard, %d: !zero.decision) {
 
 // -----
 
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
@@ -33,8 +33,8 @@ func.func @init() {
 
 // -----
 
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
@@ -51,8 +51,8 @@ func.func @step(%g: !shard, %d: !zero.decision) {
 // -----
 
 // The copy is made of the old master.
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
@@ -72,8 +72,8 @@ func.func @step(%g: !shard, %d: !zero.decision) {
 // -----
 
 // The copy is made of itself.
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
@@ -88,8 +88,8 @@ func.func @init() {
 
 // -----
 
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
@@ -106,8 +106,8 @@ func.func @step(%g: !shard, %d: !zero.decision) {
 // -----
 
 // The update is in place, so the old master is gone.
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard
@@ -124,8 +124,8 @@ func.func @step(%g: !shard, %d: !zero.decision) {
 // -----
 
 // So is a view of the old copy.
-!whole = !zero.flat<512 x f32, 2 replicated>
-!shard = !zero.flat<512 x f32, 2 sharded>
+!whole = !zero.flat<512 x f32, data 2 replicated>
+!shard = !zero.flat<512 x f32, data 2 sharded>
 graph.parameter @a : tensor<16x16xf32> normal 0.02
 zero.bucket @b [@a] at [0] keep fetch {sharded} : !whole
 zero.state @b.master master of @b : !shard

@@ -1,10 +1,10 @@
-#ifndef ZEROCC_PASSES_PLANNER_PLACEMENT_H
-#define ZEROCC_PASSES_PLANNER_PLACEMENT_H
+#ifndef ZEROCC_PASSES_SCHED_PLACEMENT_H
+#define ZEROCC_PASSES_SCHED_PLACEMENT_H
 
 #include <cstdint>
 #include <vector>
 
-namespace zerocc::planner {
+namespace zerocc::sched {
 
 /// A buffer that lives at the times in [first, last].
 struct Lifetime {
@@ -22,6 +22,6 @@ struct Placement {
 /// sum of sizes, so sizes that are multiples of an alignment keep it.
 Placement place(const std::vector<Lifetime> &buffers);
 
-} // namespace zerocc::planner
+} // namespace zerocc::sched
 
-#endif // ZEROCC_PASSES_PLANNER_PLACEMENT_H
+#endif // ZEROCC_PASSES_SCHED_PLACEMENT_H

@@ -1,4 +1,4 @@
-#include "passes/planner/Placement.h"
+#include "passes/sched/Placement.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,7 +8,7 @@
 #include <numeric>
 #include <utility>
 
-namespace zerocc::planner {
+namespace zerocc::sched {
 namespace {
 
 /// Sorted ranges of offsets. Those that touch are merged, so a stack of buffers is one range.
@@ -149,4 +149,4 @@ Placement place(const std::vector<Lifetime> &buffers) {
   return best;
 }
 
-} // namespace zerocc::planner
+} // namespace zerocc::sched

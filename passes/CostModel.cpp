@@ -1,0 +1,48 @@
+// The time of a kernel and of a transfer, from the hardware's rates.
+
+#include "passes/CostModel.h"
+
+#include <cmath>
+
+using namespace zerocc;
+using zero::CollectiveKind;
+
+double CostModel::seconds(const kernels::Work &work) const {
+  double rate = work.kind == kernels::WorkKind::Attention
+                    ? (work.half ? rates.attentionHalf : rates.attentionF32)
+                    : (work.half ? rates.matmulHalf : rates.matmulF32);
+  return rates.launchSeconds + work.flops / rate + work.bytes / rates.memoryBandwidth;
+}
+
+/// An all-reduce is a reduce-scatter and then an all-gather.
+static int passesOver(CollectiveKind kind) { return kind == CollectiveKind::AllReduce ? 2 : 1; }
+
+int64_t zerocc::sentBytes(CollectiveKind kind, int64_t wholeBytes, int64_t ranks) {
+  return passesOver(kind) * wholeBytes * (ranks - 1) / ranks;
+}
+
+TransferTime CostModel::collective(CollectiveKind kind, double wholeBytes,
+                                   zero::RankGroup group) const {
+  if (group.size == 1)
+    return {};
+
+  double ranks = group.size, bytes = wholeBytes * passesOver(kind);
+  double ranksInNode = std::clamp<int64_t>(ranksPerNode / group.stride, 1, group.size);
+  double nodes = ranks / ranksInNode;
+
+  // A ring crosses a node's link once for each group that has ranks there; in an all-to-all every
+  // rank sends its own parts across.
+  bool isRing = kind != CollectiveKind::AllToAll;
+  double crossings = isRing ? ranksPerNode / ranksInNode : ranksPerNode;
+  double shareWithinNode = ((isRing ? ranks : ranksInNode) - 1) / ranks;
+
+  return {.withinNode = ranksInNode > 1 ? bytes * shareWithinNode / rates.intraNodeBandwidth : 0,
+          .betweenNodes = crossings * bytes * (nodes - 1) / nodes / rates.interNodeBandwidth,
+          .latency = rates.intraNodeLatency + rates.interNodeLatency * std::log2(nodes)};
+}
+
+TransferTime CostModel::exchange(double rankBytes, double nodeBytes) const {
+  return {.withinNode = rankBytes / rates.intraNodeBandwidth,
+          .betweenNodes = nodeBytes / rates.interNodeBandwidth,
+          .latency = rates.intraNodeLatency + (nodeBytes > 0 ? rates.interNodeLatency : 0)};
+}

@@ -1,0 +1,98 @@
+// What shapes a step. Flags and the DeepSpeed config fill this in, and the pipelines, the passes
+// and the planner all read it. OptionTable.cpp gives each member its name in `zerocc-opt`.
+
+#ifndef ZEROCC_PASSES_OPTIONS_H
+#define ZEROCC_PASSES_OPTIONS_H
+
+#include "runtime/formats/Plan_generated.h"
+
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace zerocc {
+
+constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+
+/// DeepSpeed's size bounds, in elements. An absent one leaves the choice to the planner.
+struct SizeBounds {
+  std::optional<int64_t> reduceBucket, allGatherBucket, prefetch, maxLive, maxReuseDistance,
+      parameterPersistence, modelPersistence;
+};
+
+enum class Optimizer { AdamW, Adam, Lion, Sgd, Adagrad, Muon };
+
+struct LoraOptions {
+  int64_t rank = 8;
+  /// The factor of B * A: alpha / rank, or alpha / sqrt(rank).
+  double scale = 2, dropout = 0;
+  /// The weights to adapt, by their exact names. Empty is every linear layer but the head.
+  std::vector<std::string> targets;
+  /// The embeddings and heads, by their weights' names, whose rows for `tokens` are trained too.
+  std::vector<std::string> tokenMatrices;
+  std::vector<int64_t> tokens;
+};
+
+/// Where state goes that does not stay on the device. `Auto` moves to the host only what does not
+/// fit.
+enum class Offload { None, Auto, Host, Disk };
+
+/// LoCo's error feedback.
+struct ErrorFeedback {
+  double beta = 0.8;
+  int64_t resetPeriod = 1024;
+};
+
+/// ZeRO++, MiCS and offload.
+struct Extensions {
+  /// The ranks of an hpZ group. 1 forbids hpZ, and absent leaves it to the planner.
+  std::optional<int64_t> secondaryGroup;
+  /// The ranks of a MiCS group, which share one copy of the state; absent is all of them.
+  std::optional<int64_t> shardGroup;
+
+  bool quantizedWeights = false, quantizedFrozen = false, quantizedGradients = false;
+  std::optional<ErrorFeedback> feedback;
+
+  Offload optimizer = Offload::None, parameters = Offload::None;
+  std::string diskPath;
+};
+
+struct StepOptions {
+  int64_t worldSize = 1, accumulation = 1;
+  /// The model is as PyTorch wrote it down, with its attention and its residuals yet to be found.
+  bool exported = false;
+  std::optional<LoraOptions> lora;
+
+  /// The training type, the type in which gradients travel, and the one in which they add up.
+  plan::DType type = plan::DType::F32, wireType = plan::DType::F32,
+              accumulationType = plan::DType::F32;
+
+  Optimizer optimizer = Optimizer::AdamW;
+  /// An optimizer named in a config decays every tensor; Trainer's spares the `undecayed` ones.
+  bool decayAll = false;
+
+  /// Absent leaves the stage to the planner.
+  std::optional<int> stage = 3;
+  SizeBounds bounds;
+  Extensions extensions;
+  /// Absent recomputes as much as the memory limit demands.
+  std::optional<bool> recompute;
+  bool reproducible = false;
+  /// Plans as FSDP2 does, for comparison.
+  bool fixedPolicy = false;
+
+  /// Bytes for one rank.
+  int64_t memoryLimit = kUnlimited, hostMemoryLimit = kUnlimited;
+
+  /// For shorter rows: the height of the loss's chunks, and the planner's settings, of the longest.
+  int64_t chunkRows = 0;
+  std::vector<int64_t> followed;
+
+  /// Quantised gradients are summed in an order that depends on the nodes.
+  bool addsInFixedOrder() const { return reproducible && !extensions.quantizedGradients; }
+};
+
+} // namespace zerocc
+
+#endif // ZEROCC_PASSES_OPTIONS_H

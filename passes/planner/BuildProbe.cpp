@@ -1,0 +1,153 @@
+// Builds a probe, as `zero-bucket` would leave a model of one bucket.
+
+#include "dialects/graph/TensorBuilder.h"
+#include "kernels/Layout.h"
+#include "passes/Costs.h"
+#include "passes/Utilities.h"
+#include "passes/planner/Declare.h"
+#include "passes/planner/Probe.h"
+
+using namespace mlir;
+
+namespace zerocc::planner {
+namespace {
+
+/// So many that the few small operands of a command do not count.
+constexpr int64_t kLeastUnits = int64_t{1} << 14;
+
+/// The probe's one parameter. Only Muon looks at its shape, and the largest matrix needs the most.
+SmallVector<int64_t> parameterShape(const Problem &problem, TensorKind kind) {
+  Tensor largest{.elements = kernels::kBlockElements};
+  for (const Tensor &tensor : problem.tensors)
+    if (kind == TensorKind::Muon && tensor.kind == kind && tensor.elements > largest.elements)
+      largest = tensor;
+  return {largest.rows, largest.elements / largest.rows};
+}
+
+class ProbeBuilder {
+public:
+  ProbeBuilder(const Problem &problem, ModuleOp module)
+      : problem(problem), symbols(module), b(module.getLoc(), module.getContext()) {
+    b.setInsertionPointToEnd(module.getBody());
+  }
+
+  void declare(const Bucket &shape, const BucketPolicy &policy, ArrayRef<int64_t> parameterShape) {
+    auto parameter = graph::ParameterOp::create(b, TypeRange(), ValueRange());
+    parameter.setSymName("parameter");
+    parameter.setType(RankedTensorType::get(parameterShape, problem.weightType));
+    parameter.setInitializer(graph::Initializer::Constant);
+    parameter.setScale(APFloat(0.0));
+    parameter.setFrozen(shape.kind == TensorKind::Frozen);
+
+    zero::MeshOp::create(b, meshFor(problem), /*stage=*/3);
+    bucket = declareBucket(b, problem, "bucket", shape, policy, parameter);
+  }
+
+  /// Returns the time of the kernels that write the gradient.
+  double addMicroBatch(bool trains, GradientMix mix) {
+    Type scalar = RankedTensorType::get({1}, b.getF32Type());
+    auto train = func::FuncOp::create(b, kTrainFunction, b.getFunctionType({}, {scalar, scalar}));
+    b.setInsertionPointToEnd(train.addEntryBlock());
+
+    Value sum = gatherAndUse(scalar), count = gatherAndUse(scalar);
+    double seconds = trains ? writeAndReduceGradient(mix) : 0;
+
+    locate(kUseLocation);
+    func::ReturnOp::create(b, ValueRange{sum, count});
+    return seconds;
+  }
+
+private:
+  void locate(StringRef name) { b.setLoc(NameLoc::get(b.getStringAttr(name))); }
+
+  /// Stands for any kernel of the model.
+  Value launch(ValueRange inputs, Type result) {
+    auto kernel = [&] {
+      ImplicitLocOpBuilder inside(b.getLoc(), b.getContext());
+      auto kernel = graph::KernelOp::create(inside, "kernel");
+      inside.createBlock(&kernel.getRegion(), {}, inputs.getTypes(),
+                         SmallVector<Location>(inputs.size(), b.getLoc()));
+      Value zeros = arith::ConstantOp::create(inside, inside.getZeroAttr(result));
+      graph::YieldOp::create(inside, zeros);
+      return kernel;
+    }();
+    StringAttr name = symbols.insert(kernel);
+    return graph::LaunchOp::create(b, result, name.getValue(), inputs).getResult(0);
+  }
+
+  Value gatherAndUse(Type result) {
+    locate(kGatherLocation);
+    Value whole = zero::FetchOp::create(b, bucket.getType(), bucket.getName());
+
+    locate(kUseLocation);
+    Type block = RankedTensorType::get({kernels::kBlockElements}, problem.weightType);
+    return launch(zero::ViewOp::create(b, block, whole, uint64_t{0}).getResult(), result);
+  }
+
+  /// A matmul writes the part that can accumulate in place, and a kernel the rest.
+  double writeAndReduceGradient(GradientMix mix) {
+    int64_t elements = bucket.getType().getElements();
+    int64_t inPlaceElements = elements / GradientMix::kShares * mix.inPlaceShares;
+
+    constexpr int64_t kWidth = kernels::kBlockElements;
+    auto matrix = [&](int64_t rows, int64_t columns) {
+      return RankedTensorType::get({rows, columns}, problem.gradientType);
+    };
+
+    SmallVector<Value> parts;
+    SmallVector<int64_t> offsets;
+    if (inPlaceElements > 0) {
+      locate(kUseLocation);
+      Value column = launch({}, matrix(inPlaceElements / kWidth, 1));
+      Value row = launch({}, matrix(1, kWidth));
+
+      locate(kGradientLocation);
+      graph::TensorBuilder tensors(b.getLoc(), b.getInsertionBlock(), b.getInsertionPoint());
+      parts.push_back(tensors.matmul(column, row, {}));
+      offsets.push_back(0);
+    }
+    if (int64_t rest = elements - inPlaceElements; rest > 0 && !mix.restIsPadding) {
+      locate(kGradientLocation);
+      parts.push_back(launch({}, matrix(rest / kWidth, kWidth)));
+      offsets.push_back(inPlaceElements);
+    }
+
+    locate(kReduceLocation);
+    zero::FlatType partial = bucket.getType()
+                                 .with(problem.gradientType)
+                                 .replace(zero::Layout::Replicated, zero::Layout::Partial);
+    Value packed = zero::PackOp::create(b, partial, parts, offsets);
+    zero::ContributeOp::create(b, bucket.getName(), packed);
+    zero::AwaitGradientOp::create(b, bucket.getName());
+
+    double seconds = 0;
+    for (Value part : parts)
+      seconds += problem.costs.seconds(workOf(part.getDefiningOp(), symbols));
+    return seconds;
+  }
+
+  const Problem &problem;
+  SymbolTable symbols;
+  ImplicitLocOpBuilder b;
+  zero::BucketOp bucket;
+};
+
+} // namespace
+
+Probe buildProbe(const Problem &problem, TensorKind kind, const BucketPolicy &policy,
+                 GradientMix mix) {
+  SmallVector<int64_t> shape = parameterShape(problem, kind);
+  int64_t unit = bucketUnit(problem);
+  int64_t units = llvm::alignTo(llvm::divideCeil(llvm::product_of(shape), unit), kLeastUnits);
+  Bucket bucket{.offsets = {0}, .elements = units * unit, .kind = kind};
+
+  Probe probe{ModuleOp::create(UnknownLoc::get(problem.weightType.getContext())), units};
+  setCostModel(*probe.module, problem.costs);
+
+  ProbeBuilder builder(problem, *probe.module);
+  builder.declare(bucket, policy, shape);
+  probe.gradientSeconds = builder.addMicroBatch(kind != TensorKind::Frozen, mix);
+  return probe;
+}
+
+} // namespace zerocc::planner

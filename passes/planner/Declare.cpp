@@ -1,0 +1,107 @@
+// Turns the options and a bucket's policy into the attributes that the applying passes read.
+
+#include "passes/planner/Declare.h"
+
+#include <set>
+
+using namespace mlir;
+
+namespace zerocc::planner {
+namespace {
+
+constexpr unsigned kWeightBits = 8, kGradientBits = 4;
+
+/// The sizes of the groups of adjacent ranks that collectives run in, smallest first.
+std::set<int64_t> groupSizes(const Problem &problem) {
+  int64_t world = problem.options.worldSize, node = problem.costs.ranksPerNode;
+  std::set<int64_t> sizes{world, shardGroup(problem), secondaryGroup(problem).value_or(world)};
+  for (int64_t size : {problem.sequenceRanks, problem.sequenceRanks * problem.expertRanks})
+    if (size > 1)
+      sizes.insert(size);
+
+  // A node is worth an axis only if no group cuts across it.
+  if (llvm::all_of(sizes, [&](int64_t size) { return size % node == 0 || node % size == 0; }))
+    sizes.insert(node);
+  return sizes;
+}
+
+/// The axes with the most traffic are innermost, where the links are fastest.
+zero::AxisKind kindOfAxis(const Problem &problem, int64_t ranksSpanned) {
+  if (problem.sequenceRanks > 1 && ranksSpanned <= problem.sequenceRanks)
+    return zero::AxisKind::Sequence;
+  if (problem.expertRanks > 1 && ranksSpanned <= problem.sequenceRanks * problem.expertRanks)
+    return zero::AxisKind::Expert;
+  return ranksSpanned <= problem.costs.ranksPerNode ? zero::AxisKind::Data : zero::AxisKind::Node;
+}
+
+/// The ranks among which the bucket's storage is divided.
+int64_t shardRanks(const Problem &problem, const Bucket &bucket, const BucketPolicy &policy) {
+  if (!policy.sharded)
+    return 1;
+  // Frozen weights never change, so the secondary copy is the only one that they need.
+  if (bucket.kind == TensorKind::Frozen && policy.secondary)
+    return secondaryGroup(problem).value_or(shardGroup(problem));
+  return shardGroup(problem);
+}
+
+void setQuantization(zero::BucketOp op, const Extensions &extensions, bool frozen, int64_t shards) {
+  bool isGathered = op.getResidency() != Residency::Always;
+  bool storesQuantized = isGathered && frozen && extensions.quantizedFrozen;
+
+  if (storesQuantized || (isGathered && extensions.quantizedWeights))
+    op.setQuantizedWeights(zero::BlocksType::getIntegers(op.getContext(), kWeightBits));
+  op.setQuantizedStorage(storesQuantized);
+
+  if (extensions.quantizedGradients && !frozen && shards > 1)
+    op.setQuantizedGradients(zero::BlocksType::getIntegers(op.getContext(), kGradientBits));
+}
+
+} // namespace
+
+zero::AxesAttr meshFor(const Problem &problem) {
+  SmallVector<zero::Axis> axes;
+  int64_t inner = 1;
+  for (int64_t size : groupSizes(problem)) {
+    if (size < 1 || size % inner != 0 || problem.options.worldSize % size != 0)
+      return {};
+    axes.insert(axes.begin(), {kindOfAxis(problem, size), size / inner});
+    inner = size;
+  }
+  return zero::AxesAttr::get(problem.weightType.getContext(), axes);
+}
+
+zero::BucketOp declareBucket(OpBuilder &builder, const Problem &problem, StringRef name,
+                             const Bucket &bucket, const BucketPolicy &policy,
+                             ArrayRef<graph::ParameterOp> parameters) {
+  auto names = llvm::map_to_vector(parameters, [](graph::ParameterOp parameter) -> Attribute {
+    return FlatSymbolRefAttr::get(parameter.getSymNameAttr());
+  });
+  auto op =
+      zero::BucketOp::create(builder, parameters.front()->getLoc(), TypeRange(), ValueRange());
+  op.setSymName(name);
+  op.setType(zero::FlatType::get(bucket.elements, problem.weightType, meshFor(problem),
+                                 zero::Layout::Replicated));
+  op.setParametersAttr(builder.getArrayAttr(names));
+  op.setOffsets(bucket.offsets);
+  op.setMuon(bucket.kind == TensorKind::Muon);
+
+  bool frozen = bucket.kind == TensorKind::Frozen;
+  int64_t shards = shardRanks(problem, bucket, policy);
+  op.setResidency(policy.residency);
+  op.setSharded(policy.sharded);
+  op.setDeferred(policy.deferred);
+  if (policy.sharded && shards < problem.options.worldSize)
+    op.setShardGroup(shards);
+  if (policy.secondary && !frozen && policy.residency == Residency::Fetch)
+    op.setSecondaryGroup(secondaryGroup(problem));
+  setQuantization(op, problem.options.extensions, frozen, shards);
+
+  if (policy.state != Place::Device)
+    op.setStatePlace(policy.state);
+  if (policy.weights != Place::Device)
+    op.setWeightsPlace(policy.weights);
+  op.setHostUpdate(policy.hostUpdate);
+  return op;
+}
+
+} // namespace zerocc::planner

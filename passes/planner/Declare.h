@@ -1,0 +1,22 @@
+// Writes decisions as IR: the mesh, and each bucket. The plan and the probes both use this.
+
+#ifndef ZEROCC_PASSES_PLANNER_DECLARE_H
+#define ZEROCC_PASSES_PLANNER_DECLARE_H
+
+#include "dialects/zero/Zero.h"
+#include "passes/planner/Buckets.h"
+
+namespace zerocc::planner {
+
+/// A mesh with an axis ending at each size of group that collectives run in. Null if those groups
+/// do not divide each other and the world.
+zero::AxesAttr meshFor(const Problem &problem);
+
+/// A `zero.bucket` of `parameters`, which are the bucket's tensors.
+zero::BucketOp declareBucket(mlir::OpBuilder &builder, const Problem &problem, llvm::StringRef name,
+                             const Bucket &bucket, const BucketPolicy &policy,
+                             llvm::ArrayRef<graph::ParameterOp> parameters);
+
+} // namespace zerocc::planner
+
+#endif // ZEROCC_PASSES_PLANNER_DECLARE_H

@@ -1,0 +1,155 @@
+// Plays a schedule's ops and its buckets' traces on the streams' clocks.
+
+#include "passes/planner/Estimate.h"
+
+#include <deque>
+
+namespace zerocc::planner {
+namespace {
+
+using sched::Stream;
+
+class TimeSimulation {
+public:
+  TimeSimulation(const Problem &problem, const BucketUses &uses, const Schedule &schedule)
+      : problem(problem), timeline(uses.timeline), schedule(schedule), clocks(problem.costs.rates) {
+  }
+
+  StepTime run() && {
+    for (MicroBatch microBatch : microBatchesOf(problem.options.accumulation)) {
+      if (microBatch.count == 1)
+        play(microBatch);
+      else
+        playLoop(microBatch);
+    }
+    playUpdate();
+
+    total.seconds += clocks.now();
+    return total;
+  }
+
+private:
+  /// Returns when the last of them ends that is not on the compute stream, or 0.
+  double issue(const Commands &commands, int64_t units) {
+    double transfersEnd = 0;
+    ends.clear();
+    for (const Command &command : commands) {
+      for (size_t earlier : command.after)
+        clocks.await(ends[earlier], command.stream);
+
+      if (command.stream == Stream::Compute)
+        clocks.compute(command.seconds(units));
+      else
+        transfersEnd =
+            std::max(transfersEnd, clocks.transfer(command.stream, command.seconds(units)));
+      ends.push_back(clocks.of(command.stream));
+
+      if (command.sentPerUnit > 0)
+        countCollective(command.sentPerUnit * units);
+    }
+    return transfersEnd;
+  }
+
+  void countCollective(int64_t sent) {
+    total.collectives += trips;
+    total.sentBytes += trips * sent;
+  }
+
+  /// All streams meet before and after each trip of a loop, so every trip takes the same time.
+  void playLoop(MicroBatch microBatch) {
+    clocks.awaitAll();
+    double start = clocks.now();
+
+    trips = microBatch.count;
+    play(microBatch);
+    clocks.awaitAll();
+    trips = 1;
+
+    total.seconds += (microBatch.count - 1) * (clocks.now() - start);
+  }
+
+  void play(MicroBatch microBatch) {
+    // The time that compute must wait for before each position, and at the end.
+    std::vector<double> due(timeline.size() + 1);
+    auto awaitBefore = [&](int position, double time) {
+      due[position] = std::max(due[position], time);
+    };
+
+    auto fetch = schedule.fetches.begin();
+    auto reduction = schedule.reductions.begin();
+    for (int position = 0; position < timeline.size(); ++position) {
+      for (; fetch != schedule.fetches.end() && fetch->start <= position; ++fetch)
+        awaitBefore(fetch->first, issue(gatherFor(schedule, *fetch, microBatch).commands,
+                                        schedule.costs[fetch->bucket].units));
+
+      clocks.await(due[position]);
+      if (const std::optional<Collective> &collective = timeline.at(position).collective)
+        awaitBefore(timeline.firstUse[position], issue(*collective));
+      else
+        clocks.compute(timeline.seconds[position]);
+
+      for (; reduction != schedule.reductions.end() && reduction->ready <= position; ++reduction) {
+        auto [trace, units] = schedule.costs[reduction->bucket];
+        awaitBefore(reduction->awaited + 1,
+                    issue(trace->reductions[microBatch.kind].commands, units));
+      }
+    }
+    clocks.await(due.back());
+  }
+
+  double issue(const Collective &collective) {
+    auto [kind, bytes, group] = collective;
+    if (group.size == 1)
+      return 0;
+
+    countCollective(sentBytes(kind, bytes, group.size));
+    return clocks.transfer(Stream::Collectives,
+                           problem.costs.collective(kind, bytes, group).seconds());
+  }
+
+  void playUpdate() {
+    clocks.awaitAll();
+    for (auto [trace, units] : schedule.costs)
+      issue(trace->norm, units);
+
+    // Nothing overlaps the decision.
+    auto trained = std::ranges::max(schedule.costs, {}, [](const BucketCosts &costs) {
+      return costs.trace->oncePerStep.size();
+    });
+    for (const Command &command : trained.trace->oncePerStep)
+      clocks.await(issue({command}, /*units=*/1));
+
+    std::deque<double> offloadedEnds;
+    for (size_t half = 0; half < kUpdateHalves; ++half) {
+      for (auto [costs, policy] : llvm::zip_equal(schedule.costs, schedule.policies)) {
+        if (half >= costs.trace->updates.size())
+          continue;
+
+        double end = issue(costs.trace->updates[half].commands, costs.units);
+        if (policy.isOffloaded())
+          offloadedEnds.push_back(end);
+        for (; std::ssize(offloadedEnds) > schedule.updateOverlap; offloadedEnds.pop_front())
+          clocks.await(offloadedEnds.front());
+      }
+    }
+    clocks.awaitAll();
+  }
+
+  const Problem &problem;
+  const Timeline &timeline;
+  const Schedule &schedule;
+  Clocks clocks;
+  StepTime total;
+  /// How often the step runs what is being played.
+  int64_t trips = 1;
+  /// When each command of the list that is being issued ends.
+  std::vector<double> ends;
+};
+
+} // namespace
+
+StepTime estimateTime(const Problem &problem, const BucketUses &uses, const Schedule &schedule) {
+  return TimeSimulation(problem, uses, schedule).run();
+}
+
+} // namespace zerocc::planner
