@@ -1,3 +1,5 @@
+// Runs the passes that take an imported model to a plan.
+
 #ifndef ZEROCC_COMPILER_PIPELINE_H
 #define ZEROCC_COMPILER_PIPELINE_H
 

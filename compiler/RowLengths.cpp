@@ -1,3 +1,5 @@
+// Chooses the shorter row lengths that a plan is also compiled for.
+
 #include "compiler/RowLengths.h"
 
 #include "runtime/base/Error.h"

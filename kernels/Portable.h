@@ -1,3 +1,5 @@
+// Lets the host and the GPU share one copy of a function.
+
 #ifndef ZEROCC_KERNELS_PORTABLE_H
 #define ZEROCC_KERNELS_PORTABLE_H
 

@@ -29,7 +29,7 @@ namespace zerocc::kernels {
 
 constexpr int kFeedbackBits = 8;
 
-/// The step between the integers of a block whose largest magnitude has these bits. Its reciprocal
+/// The gap between the integers of a block whose largest magnitude has these bits. Its reciprocal
 /// and its multiples up to `levels` are finite, unless the block is not: then it is NaN.
 ZEROCC_PORTABLE float quantizationScale(uint32_t largestBits, float levels) {
   if (largestBits >= kInfinityBits)

@@ -1,3 +1,5 @@
+// Settles a value that several flags or config keys may give.
+
 #ifndef ZEROCC_COMPILER_CONFIG_CLAIM_H
 #define ZEROCC_COMPILER_CONFIG_CLAIM_H
 

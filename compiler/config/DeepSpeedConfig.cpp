@@ -1,3 +1,5 @@
+// Parses a DeepSpeed config, checks its keys, and reads its training settings.
+
 #include "compiler/config/DeepSpeedConfig.h"
 
 #include "compiler/config/Strings.h"

@@ -1,3 +1,5 @@
+// Declares the checked form of a DeepSpeed config.
+
 #ifndef ZEROCC_COMPILER_CONFIG_DEEPSPEEDCONFIG_H
 #define ZEROCC_COMPILER_CONFIG_DEEPSPEEDCONFIG_H
 

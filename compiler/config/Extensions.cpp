@@ -1,3 +1,5 @@
+// Resolves the config's extensions of plain ZeRO, such as offload.
+
 #include "compiler/config/Extensions.h"
 
 namespace zerocc {

@@ -1,3 +1,5 @@
+// Reads typed values from JSON, and finds the known word nearest to a misspelt one.
+
 #include "compiler/config/Field.h"
 
 #include "runtime/base/Paths.h"

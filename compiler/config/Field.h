@@ -1,3 +1,5 @@
+// Typed access to a JSON document, with errors that name the file and the key.
+
 #ifndef ZEROCC_COMPILER_CONFIG_FIELD_H
 #define ZEROCC_COMPILER_CONFIG_FIELD_H
 

@@ -1,3 +1,5 @@
+// The table of other trainers' flags that zerocc recognises.
+
 #include "compiler/config/ForeignFlags.h"
 
 namespace zerocc {

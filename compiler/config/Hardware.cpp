@@ -1,3 +1,5 @@
+// Reads hardware descriptions, from a file or built in.
+
 #include "compiler/config/Hardware.h"
 
 #include "compiler/config/Field.h"

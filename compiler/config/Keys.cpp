@@ -1,3 +1,5 @@
+// The table of the keys that a DeepSpeed config may have.
+
 #include "compiler/config/Keys.h"
 
 namespace zerocc {

@@ -1,3 +1,5 @@
+// Checks each of LLaMA-Factory's arguments, and rewrites it as zerocc's flags.
+
 #include "compiler/config/LlamaFactory.h"
 
 #include "compiler/config/Field.h"

@@ -1,3 +1,5 @@
+// Lets `zerocc train` take LLaMA-Factory's command lines and YAML files.
+
 #ifndef ZEROCC_COMPILER_CONFIG_LLAMAFACTORY_H
 #define ZEROCC_COMPILER_CONFIG_LLAMAFACTORY_H
 

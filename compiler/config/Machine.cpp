@@ -1,3 +1,5 @@
+// Detects this machine's GPUs, and finds stored or built-in rates for its hardware.
+
 #include "compiler/config/Machine.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Describes the machine that the compiler runs on.
+
 #ifndef ZEROCC_COMPILER_CONFIG_MACHINE_H
 #define ZEROCC_COMPILER_CONFIG_MACHINE_H
 

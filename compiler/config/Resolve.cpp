@@ -1,3 +1,5 @@
+// Combines flags, config and machine into the target, ranks, batch, precision and sharding.
+
 #include "compiler/config/Resolve.h"
 
 #include "compiler/config/Claim.h"

@@ -1,3 +1,5 @@
+// Parses sizes and rates that are written with units.
+
 #include "compiler/config/Units.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Turns libyaml's events into arguments, within limits on the input.
+
 #include "compiler/config/Yaml.h"
 
 #include "compiler/config/Strings.h"

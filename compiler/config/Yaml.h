@@ -1,3 +1,5 @@
+// Reads a YAML file of settings as command-line arguments.
+
 #ifndef ZEROCC_COMPILER_CONFIG_YAML_H
 #define ZEROCC_COMPILER_CONFIG_YAML_H
 

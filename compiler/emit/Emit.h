@@ -1,3 +1,5 @@
+// Writes a schedule out as a plan.
+
 #ifndef ZEROCC_COMPILER_EMIT_EMIT_H
 #define ZEROCC_COMPILER_EMIT_EMIT_H
 

@@ -1,3 +1,5 @@
+// Declares the model families that can be built from a config.json.
+
 #ifndef ZEROCC_COMPILER_IMPORT_FAMILIES_H
 #define ZEROCC_COMPILER_IMPORT_FAMILIES_H
 

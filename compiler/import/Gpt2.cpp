@@ -1,3 +1,5 @@
+// Builds GPT-2's decoder from its config.
+
 #include "compiler/import/Families.h"
 #include "compiler/import/ModelBuilder.h"
 

@@ -1,3 +1,5 @@
+// Imports a torch.export archive as a model: its inputs, its program and its loss.
+
 #include "compiler/import/Model.h"
 #include "compiler/import/torch/Columns.h"
 #include "compiler/import/torch/CustomBackward.h"

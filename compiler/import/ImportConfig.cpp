@@ -1,3 +1,5 @@
+// Imports a transformers config.json, by finding its family and refusing what that lacks.
+
 #include "compiler/import/Families.h"
 #include "compiler/import/Model.h"
 #include "compiler/import/ModelBuilder.h"

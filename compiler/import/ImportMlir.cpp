@@ -1,3 +1,5 @@
+// Imports a model written in MLIR, after checking its nesting, sizes and inputs.
+
 #include "compiler/import/Model.h"
 #include "passes/graph/CheckLookups.h"
 

@@ -1,3 +1,5 @@
+// Resolves which modules and tokens LoRA trains, from the flags or an adapter's config.
+
 #include "compiler/import/Lora.h"
 
 #include "compiler/config/Claim.h"

@@ -1,3 +1,5 @@
+// Tells which kind of model a path holds, and hands it to that importer.
+
 #include "compiler/import/Model.h"
 
 #include "runtime/base/File.h"

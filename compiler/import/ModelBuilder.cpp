@@ -1,3 +1,5 @@
+// Builds the graph ops and declares the parameters of each shared layer.
+
 #include "compiler/import/ModelBuilder.h"
 
 #include <numbers>

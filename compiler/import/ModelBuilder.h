@@ -1,3 +1,5 @@
+// The layers from which the built-in families are put together.
+
 #ifndef ZEROCC_COMPILER_IMPORT_MODELBUILDER_H
 #define ZEROCC_COMPILER_IMPORT_MODELBUILDER_H
 

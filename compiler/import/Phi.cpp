@@ -1,3 +1,5 @@
+// Builds Phi's decoder from its config.
+
 #include "compiler/import/Families.h"
 #include "compiler/import/RotaryAttention.h"
 

@@ -1,3 +1,5 @@
+// Computes rotary frequencies, with their scaling, and builds the attention that uses them.
+
 #include "compiler/import/RotaryAttention.h"
 
 #include <cmath>

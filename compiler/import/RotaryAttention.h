@@ -1,3 +1,5 @@
+// The attention layer of the families with rotary positions.
+
 #ifndef ZEROCC_COMPILER_IMPORT_ROTARYATTENTION_H
 #define ZEROCC_COMPILER_IMPORT_ROTARYATTENTION_H
 

@@ -1,3 +1,5 @@
+// Links a plan, its generated code and the runtime into an executable.
+
 #include "compiler/link/Link.h"
 
 #include "compiler/link/Libraries.h"

@@ -1,3 +1,5 @@
+// Integer division and rounding, both upwards.
+
 #ifndef ZEROCC_KERNELS_CPU_ARITHMETIC_H
 #define ZEROCC_KERNELS_CPU_ARITHMETIC_H
 

@@ -1,3 +1,5 @@
+// Prepares a plan's kernel calls for the CPU.
+
 #include "kernels/cpu/Calls.h"
 
 #include "kernels/Error.h"

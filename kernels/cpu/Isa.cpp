@@ -1,3 +1,5 @@
+// Detects the processor's instruction set, and picks the vector kernels for it.
+
 #include "kernels/cpu/Isa.h"
 
 #include "kernels/Error.h"

@@ -1,3 +1,5 @@
+// Names the instruction sets that the CPU kernels can use.
+
 #ifndef ZEROCC_KERNELS_CPU_ISA_H
 #define ZEROCC_KERNELS_CPU_ISA_H
 

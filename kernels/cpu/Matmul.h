@@ -1,3 +1,5 @@
+// Declares the CPU's threaded matrix products.
+
 #ifndef ZEROCC_KERNELS_CPU_MATMUL_H
 #define ZEROCC_KERNELS_CPU_MATMUL_H
 

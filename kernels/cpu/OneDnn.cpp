@@ -1,3 +1,5 @@
+// Sets up and runs oneDNN's matmul, with OpenMP's own threads turned off.
+
 #include "kernels/cpu/OneDnn.h"
 
 #include "kernels/Error.h"

@@ -1,3 +1,5 @@
+// A narrow interface to oneDNN's matrix products.
+
 #ifndef ZEROCC_KERNELS_CPU_ONEDNN_H
 #define ZEROCC_KERNELS_CPU_ONEDNN_H
 

@@ -1,3 +1,5 @@
+// Polls briefly, to spare a thread from going to sleep.
+
 #ifndef ZEROCC_KERNELS_CPU_SPIN_H
 #define ZEROCC_KERNELS_CPU_SPIN_H
 

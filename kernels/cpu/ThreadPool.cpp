@@ -1,3 +1,5 @@
+// Starts and stops the workers, and hands them a loop's indices.
+
 #include "kernels/cpu/ThreadPool.h"
 
 #include "kernels/cpu/Spin.h"

@@ -1,3 +1,5 @@
+// The threads on which CPU kernels run their loops.
+
 #ifndef ZEROCC_KERNELS_CPU_THREADPOOL_H
 #define ZEROCC_KERNELS_CPU_THREADPOOL_H
 

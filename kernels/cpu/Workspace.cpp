@@ -1,3 +1,5 @@
+// Sets up a rank's kernel threads, and reserves their scratch memory.
+
 #include "kernels/cpu/Workspace.h"
 
 #include "kernels/cpu/Arithmetic.h"

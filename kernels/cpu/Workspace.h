@@ -1,3 +1,5 @@
+// The threads and scratch memory that a rank's CPU kernels share.
+
 #ifndef ZEROCC_KERNELS_CPU_WORKSPACE_H
 #define ZEROCC_KERNELS_CPU_WORKSPACE_H
 

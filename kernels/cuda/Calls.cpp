@@ -1,3 +1,5 @@
+// Prepares a plan's kernel calls for the GPU.
+
 #include "kernels/cuda/Calls.h"
 
 namespace zerocc::kernels::cuda {

@@ -1,3 +1,5 @@
+// Describes attention to cuDNN as a graph, and has cuDNN compile it.
+
 #include "kernels/cuda/Cudnn.h"
 
 #include "kernels/cuda/Nvrtc.h"

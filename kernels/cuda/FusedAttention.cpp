@@ -1,3 +1,5 @@
+// Runs attention on cuDNN, in slices whose workspace fits.
+
 #include "kernels/cuda/FusedAttention.h"
 
 #include "kernels/CudaLimits.h"

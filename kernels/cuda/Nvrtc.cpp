@@ -1,3 +1,5 @@
+// Finds and loads NVRTC's library of builtins.
+
 #include "kernels/cuda/Nvrtc.h"
 
 #include "kernels/Error.h"

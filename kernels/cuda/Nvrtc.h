@@ -1,3 +1,5 @@
+// Makes sure that NVRTC, which cuDNN uses, can find its builtins.
+
 #ifndef ZEROCC_KERNELS_CUDA_NVRTC_H
 #define ZEROCC_KERNELS_CUDA_NVRTC_H
 

@@ -1,3 +1,5 @@
+// Prepares kernels for launch on a CUDA stream.
+
 #include "kernels/cuda/Queue.h"
 
 #include "kernels/CudaLimits.h"

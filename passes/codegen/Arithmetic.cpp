@@ -1,3 +1,5 @@
+// Lowers element-wise arithmetic, random bits and reductions to scalar or vector ops.
+
 #include "passes/codegen/Arithmetic.h"
 
 #include "kernels/Random.h"

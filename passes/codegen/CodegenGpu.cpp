@@ -1,3 +1,5 @@
+// The pass that generates GPU kernels, and shares their rows among threads and warps.
+
 #include "passes/codegen/Index.h"
 #include "passes/codegen/Mapping.h"
 #include "passes/codegen/Passes.h"

@@ -1,3 +1,5 @@
+// The pass that generates host kernels, and divides their rows into work items.
+
 #include "passes/codegen/Index.h"
 #include "passes/codegen/Mapping.h"
 #include "passes/codegen/Passes.h"

@@ -1,3 +1,5 @@
+// Links GPU code with libdevice, and assembles its PTX for each architecture.
+
 #include "passes/codegen/Cubins.h"
 
 #include "passes/codegen/Lowering.h"

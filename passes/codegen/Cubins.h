@@ -1,3 +1,5 @@
+// Compiles generated kernels into cubins.
+
 #ifndef ZEROCC_PASSES_CODEGEN_CUBINS_H
 #define ZEROCC_PASSES_CODEGEN_CUBINS_H
 

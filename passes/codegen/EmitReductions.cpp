@@ -1,3 +1,5 @@
+// Emits the loops of a kernel's reductions, along rows or down columns.
+
 #include "passes/codegen/Emitter.h"
 
 using namespace mlir;

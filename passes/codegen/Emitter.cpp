@@ -1,3 +1,5 @@
+// Emits a kernel's loops, loads and stores, and remembers the values already computed.
+
 #include "passes/codegen/Emitter.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

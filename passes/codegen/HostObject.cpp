@@ -1,3 +1,5 @@
+// Adds kernels, their entry points and raw bytes to the host's LLVM module.
+
 #include "passes/codegen/HostObject.h"
 
 #include "passes/codegen/Lowering.h"

@@ -1,3 +1,5 @@
+// Builds an object file for the host.
+
 #ifndef ZEROCC_PASSES_CODEGEN_HOSTOBJECT_H
 #define ZEROCC_PASSES_CODEGEN_HOSTOBJECT_H
 

@@ -1,3 +1,5 @@
+// Simplifies and emits the index expressions of generated kernels.
+
 #include "passes/codegen/Index.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

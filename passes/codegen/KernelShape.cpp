@@ -1,3 +1,5 @@
+// Works out the rows, columns and loops of a fused kernel.
+
 #include "passes/codegen/KernelShape.h"
 
 #include <numeric>

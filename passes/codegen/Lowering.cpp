@@ -1,3 +1,5 @@
+// Lowers generated kernels to LLVM IR, for the host or the GPU.
+
 #include "passes/codegen/Lowering.h"
 
 #include "dialects/graph/Graph.h"

@@ -1,3 +1,5 @@
+// Sets up LLVM's target machines, and optimises and compiles modules for them.
+
 #include "passes/codegen/Machine.h"
 
 #include "runtime/base/Error.h"

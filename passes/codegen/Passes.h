@@ -1,3 +1,5 @@
+// Declares the passes that generate code for fused kernels.
+
 #ifndef ZEROCC_PASSES_CODEGEN_PASSES_H
 #define ZEROCC_PASSES_CODEGEN_PASSES_H
 

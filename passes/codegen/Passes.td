@@ -1,3 +1,5 @@
+// Defines the passes that generate code for fused kernels, on the host and the GPU.
+
 #ifndef ZEROCC_PASSES_CODEGEN_PASSES_TD
 #define ZEROCC_PASSES_CODEGEN_PASSES_TD
 

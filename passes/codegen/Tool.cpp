@@ -1,3 +1,5 @@
+// Runs external tools, and gives them a scratch folder.
+
 #include "passes/codegen/Tool.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Reads environment variables.
+
 #ifndef ZEROCC_RUNTIME_BASE_ENVIRONMENT_H
 #define ZEROCC_RUNTIME_BASE_ENVIRONMENT_H
 

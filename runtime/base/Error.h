@@ -1,3 +1,5 @@
+// The errors and warnings that the user sees.
+
 #ifndef ZEROCC_RUNTIME_BASE_ERROR_H
 #define ZEROCC_RUNTIME_BASE_ERROR_H
 

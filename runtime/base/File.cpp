@@ -1,3 +1,5 @@
+// Maps files into memory, and writes them whole or not at all.
+
 #include "runtime/base/File.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Helpers for reading and writing whole files.
+
 #ifndef ZEROCC_RUNTIME_BASE_FILE_H
 #define ZEROCC_RUNTIME_BASE_FILE_H
 

@@ -1,3 +1,5 @@
+// Formats byte counts for people to read.
+
 #ifndef ZEROCC_RUNTIME_BASE_FORMAT_H
 #define ZEROCC_RUNTIME_BASE_FORMAT_H
 

@@ -1,3 +1,5 @@
+// Hashes seeds and names, without the help of a library.
+
 #include "runtime/base/Hash.h"
 
 // A training binary then needs no library for it.

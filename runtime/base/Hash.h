@@ -1,3 +1,5 @@
+// Derives repeatable random bits from seeds and names.
+
 #ifndef ZEROCC_RUNTIME_BASE_HASH_H
 #define ZEROCC_RUNTIME_BASE_HASH_H
 

@@ -1,3 +1,5 @@
+// Finds how much of the host's memory a job may use.
+
 #ifndef ZEROCC_RUNTIME_BASE_HOSTMEMORY_H
 #define ZEROCC_RUNTIME_BASE_HOSTMEMORY_H
 

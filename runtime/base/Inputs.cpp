@@ -1,3 +1,5 @@
+// Records a command's input files, and checks each output against them.
+
 #include "runtime/base/Inputs.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Keeps a command from overwriting what it reads.
+
 #ifndef ZEROCC_RUNTIME_BASE_INPUTS_H
 #define ZEROCC_RUNTIME_BASE_INPUTS_H
 

@@ -1,3 +1,5 @@
+// Wraps Boost.JSON's parser, and words its errors for the user.
+
 #include "runtime/base/Json.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Parses JSON that people write by hand.
+
 #ifndef ZEROCC_RUNTIME_BASE_JSON_H
 #define ZEROCC_RUNTIME_BASE_JSON_H
 

@@ -1,3 +1,5 @@
+// Lists the files that make up a model in a folder: its weights and its description.
+
 #include "runtime/base/ModelFolder.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Expands `~`, compares files and lists folders.
+
 #include "runtime/base/Paths.h"
 
 #include "runtime/base/Environment.h"

@@ -1,3 +1,5 @@
+// Helpers for paths that the user gives.
+
 #ifndef ZEROCC_RUNTIME_BASE_PATHS_H
 #define ZEROCC_RUNTIME_BASE_PATHS_H
 

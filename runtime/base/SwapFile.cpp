@@ -1,3 +1,5 @@
+// Creates the nameless swap file, and moves bytes with `pread` and `pwrite`.
+
 #include "runtime/base/SwapFile.h"
 
 #include "runtime/base/Error.h"

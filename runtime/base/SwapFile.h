@@ -1,3 +1,5 @@
+// Keeps offloaded state on the disk.
+
 #ifndef ZEROCC_RUNTIME_BASE_SWAPFILE_H
 #define ZEROCC_RUNTIME_BASE_SWAPFILE_H
 

@@ -1,3 +1,5 @@
+// Notices when a mapped data file changes or shrinks during a run.
+
 #include "runtime/base/WatchedFile.h"
 
 #include "runtime/base/Error.h"

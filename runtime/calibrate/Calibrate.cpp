@@ -1,3 +1,5 @@
+// Runs a calibration: times the probes on every rank, and fits rates to the slowest.
+
 #include "runtime/calibrate/Calibrate.h"
 
 #include "runtime/base/Error.h"

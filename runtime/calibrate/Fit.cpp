@@ -1,3 +1,5 @@
+// Fits hardware rates to the measured times of probes.
+
 #include "runtime/calibrate/Fit.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Builds the probes that calibration times.
+
 #include "runtime/calibrate/Probes.h"
 
 #include "kernels/Random.h"

@@ -1,3 +1,5 @@
+// Times work over several rounds, and takes the median.
+
 #include "runtime/calibrate/Rounds.h"
 
 #include <algorithm>

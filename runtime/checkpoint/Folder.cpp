@@ -1,3 +1,5 @@
+// Commits, sets aside and prunes checkpoint folders.
+
 #include "runtime/checkpoint/Folder.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Manages the checkpoints in an output folder.
+
 #ifndef ZEROCC_RUNTIME_CHECKPOINT_FOLDER_H
 #define ZEROCC_RUNTIME_CHECKPOINT_FOLDER_H
 

@@ -1,3 +1,5 @@
+// Moves a rank's masters, moments and error feedback to and from a checkpoint.
+
 #include "runtime/checkpoint/State.h"
 
 #include "runtime/base/Error.h"

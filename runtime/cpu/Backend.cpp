@@ -1,3 +1,5 @@
+// Creates the CPU backend, and tests the processor's features.
+
 #include "runtime/cpu/Backend.h"
 
 #include "runtime/base/Error.h"

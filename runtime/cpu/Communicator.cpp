@@ -1,3 +1,5 @@
+// Runs collectives and exchanges within a host and across hosts.
+
 #include "runtime/cpu/Communicator.h"
 
 #include "runtime/cpu/Passes.h"

@@ -1,3 +1,5 @@
+// Declares the communicator of CPU ranks.
+
 #ifndef ZEROCC_RUNTIME_CPU_COMMUNICATOR_H
 #define ZEROCC_RUNTIME_CPU_COMMUNICATOR_H
 

@@ -1,3 +1,5 @@
+// The CPU as a device: its memory, copies, fills and kernels.
+
 #include "runtime/cpu/Device.h"
 
 #include "kernels/Decide.h"

@@ -1,3 +1,5 @@
+// Chooses the address that a rank listens on, and connects it to its peers.
+
 #include "runtime/cpu/Mesh.h"
 
 #include "runtime/base/Environment.h"

@@ -1,3 +1,5 @@
+// Connects CPU ranks to each other with sockets.
+
 #ifndef ZEROCC_RUNTIME_CPU_MESH_H
 #define ZEROCC_RUNTIME_CPU_MESH_H
 

@@ -1,3 +1,5 @@
+// Sends and receives messages over the ranks' sockets, as each becomes ready.
+
 #include "runtime/cpu/Network.h"
 
 #include "runtime/cpu/Mesh.h"

@@ -1,3 +1,5 @@
+// Passes data between a host's ranks in rounds, through a ring of slots in each one's outbox.
+
 #include "runtime/cpu/Staging.h"
 
 namespace zerocc::runtime::cpu {

@@ -1,3 +1,5 @@
+// Runs the tasks and events of streams, in issue order or a scrambled one.
+
 #include "runtime/cpu/Streams.h"
 
 namespace zerocc::runtime::cpu {

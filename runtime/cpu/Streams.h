@@ -1,3 +1,5 @@
+// Models streams and events on the CPU.
+
 #ifndef ZEROCC_RUNTIME_CPU_STREAMS_H
 #define ZEROCC_RUNTIME_CPU_STREAMS_H
 

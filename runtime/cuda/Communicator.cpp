@@ -1,3 +1,5 @@
+// Runs a plan's collectives and exchanges with NCCL.
+
 #include "runtime/cuda/Communicator.h"
 
 #include <algorithm>

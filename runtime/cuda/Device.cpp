@@ -1,3 +1,5 @@
+// The GPU as a device: its memory, streams, events, copies and generated kernels.
+
 #include "runtime/cuda/Device.h"
 
 #include "kernels/cpu/Kernels.h"

@@ -1,3 +1,5 @@
+// Captures sections as CUDA graphs, and replays them.
+
 #include "runtime/cuda/Graphs.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Runs host functions for CUDA streams, and keeps a failure to throw later.
+
 #include "runtime/cuda/HostCalls.h"
 
 #include "kernels/cuda/Api.h"

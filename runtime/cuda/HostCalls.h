@@ -1,3 +1,5 @@
+// Lets work on the host take its turn in a CUDA stream.
+
 #ifndef ZEROCC_RUNTIME_CUDA_HOSTCALLS_H
 #define ZEROCC_RUNTIME_CUDA_HOSTCALLS_H
 

@@ -1,3 +1,5 @@
+// Checks that this machine's driver, GPUs and GPU memory can run a plan.
+
 #include "runtime/cuda/Machine.h"
 
 #include "kernels/cuda/Api.h"

@@ -1,3 +1,5 @@
+// Adjusts NCCL's settings for a plan, such as the size of its transfer buffers.
+
 #include "runtime/cuda/NcclSettings.h"
 
 #include <fmt/core.h>

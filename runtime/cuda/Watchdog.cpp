@@ -1,3 +1,5 @@
+// Watches a GPU rank for stalls.
+
 #include "runtime/cuda/Watchdog.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Picks each step's rows, counts their targets, and writes them as the model's inputs.
+
 #include "runtime/data/Batches.h"
 
 #include "runtime/base/Error.h"

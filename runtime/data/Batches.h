@@ -1,3 +1,5 @@
+// Deals a dataset into batches, and tracks how far a run has read.
+
 #ifndef ZEROCC_RUNTIME_DATA_BATCHES_H
 #define ZEROCC_RUNTIME_DATA_BATCHES_H
 

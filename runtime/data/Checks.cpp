@@ -1,3 +1,5 @@
+// Turns a model's failed check into an error for the user.
+
 #include "runtime/data/Checks.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Stops a run whose data fails one of the model's checks.
+
 #ifndef ZEROCC_RUNTIME_DATA_CHECKS_H
 #define ZEROCC_RUNTIME_DATA_CHECKS_H
 

@@ -1,3 +1,5 @@
+// Loads tokens or tensors, and refuses data that the model would learn wrongly from.
+
 #include "runtime/data/DataLoader.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Opens a run's training and evaluation data.
+
 #ifndef ZEROCC_RUNTIME_DATA_DATALOADER_H
 #define ZEROCC_RUNTIME_DATA_DATALOADER_H
 

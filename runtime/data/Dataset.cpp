@@ -1,3 +1,5 @@
+// Reads, checks, mixes and packs data into rows, and holds some out for evaluation.
+
 #include "runtime/data/Dataset.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// The rows that a run trains or evaluates on.
+
 #ifndef ZEROCC_RUNTIME_DATA_DATASET_H
 #define ZEROCC_RUNTIME_DATA_DATASET_H
 

@@ -1,3 +1,5 @@
+// Collects documents on the disk rather than in memory.
+
 #ifndef ZEROCC_RUNTIME_DATA_DOCUMENTSPOOL_H
 #define ZEROCC_RUNTIME_DATA_DOCUMENTSPOOL_H
 

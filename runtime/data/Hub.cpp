@@ -1,3 +1,5 @@
+// Recognises hub names, and maps between them and folders of the hub's cache.
+
 #include "runtime/data/Hub.h"
 
 #include "runtime/base/File.h"

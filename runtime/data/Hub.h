@@ -1,3 +1,5 @@
+// Finds or fetches models that are named as on the Hugging Face hub.
+
 #ifndef ZEROCC_RUNTIME_DATA_HUB_H
 #define ZEROCC_RUNTIME_DATA_HUB_H
 

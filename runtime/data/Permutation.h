@@ -1,3 +1,5 @@
+// Shuffles indices without a table.
+
 #ifndef ZEROCC_RUNTIME_DATA_PERMUTATION_H
 #define ZEROCC_RUNTIME_DATA_PERMUTATION_H
 

@@ -1,3 +1,5 @@
+// Finds a Python tool's script and an interpreter, and runs them.
+
 #include "runtime/data/PythonTool.h"
 
 #include "runtime/base/Environment.h"

@@ -1,3 +1,5 @@
+// Runs zerocc's Python tools from C++.
+
 #ifndef ZEROCC_RUNTIME_DATA_PYTHONTOOL_H
 #define ZEROCC_RUNTIME_DATA_PYTHONTOOL_H
 

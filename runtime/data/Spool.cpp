@@ -1,3 +1,5 @@
+// Appends to a nameless file, and maps it once it is finished.
+
 #include "runtime/data/Spool.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Arrays that grow on the disk.
+
 #ifndef ZEROCC_RUNTIME_DATA_SPOOL_H
 #define ZEROCC_RUNTIME_DATA_SPOOL_H
 

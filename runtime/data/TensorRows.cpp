@@ -1,3 +1,5 @@
+// Matches a file's tensors to a model's columns, checks their values, and reads rows.
+
 #include "runtime/data/TensorRows.h"
 
 #include "runtime/base/Error.h"

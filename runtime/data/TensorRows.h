@@ -1,3 +1,5 @@
+// Reads rows of data from a .safetensors file.
+
 #ifndef ZEROCC_RUNTIME_DATA_TENSORROWS_H
 #define ZEROCC_RUNTIME_DATA_TENSORROWS_H
 

@@ -1,3 +1,5 @@
+// Passes a run's data flags to the Python tool that tokenises.
+
 #include "runtime/data/Tokenizer.h"
 
 #include "runtime/base/Error.h"

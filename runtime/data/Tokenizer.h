@@ -1,3 +1,5 @@
+// Turns a run's text data into token files.
+
 #ifndef ZEROCC_RUNTIME_DATA_TOKENIZER_H
 #define ZEROCC_RUNTIME_DATA_TOKENIZER_H
 

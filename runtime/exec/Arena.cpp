@@ -1,3 +1,5 @@
+// Allocates a rank's memory, and reads, writes, copies and fills its spans.
+
 #include "runtime/exec/Arena.h"
 
 #include "runtime/base/Error.h"

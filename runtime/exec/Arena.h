@@ -1,3 +1,5 @@
+// The memory in which a rank keeps the spans of a plan.
+
 #ifndef ZEROCC_RUNTIME_EXEC_ARENA_H
 #define ZEROCC_RUNTIME_EXEC_ARENA_H
 

@@ -1,3 +1,5 @@
+// Prepares the ops of a plan's entry points as tasks, and issues them to streams.
+
 #include "runtime/exec/Executor.h"
 
 #include "runtime/profile/Describe.h"

@@ -1,3 +1,5 @@
+// Turns the operands of a plan's ops into the arguments of kernels and collectives.
+
 #include "runtime/exec/Operands.h"
 
 #include "runtime/formats/Calls.h"

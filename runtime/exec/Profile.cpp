@@ -1,3 +1,5 @@
+// Puts timing events round ops, and collects their times after a step.
+
 #include "runtime/exec/Profile.h"
 
 #include <cmath>

@@ -1,3 +1,5 @@
+// Measures how long each op of a step takes.
+
 #ifndef ZEROCC_RUNTIME_EXEC_PROFILE_H
 #define ZEROCC_RUNTIME_EXEC_PROFILE_H
 

@@ -1,3 +1,5 @@
+// Counts a rank's steps by row length, and what a step sends.
+
 #ifndef ZEROCC_RUNTIME_EXEC_STEPTALLY_H
 #define ZEROCC_RUNTIME_EXEC_STEPTALLY_H
 

@@ -1,3 +1,5 @@
+// Declares and checks the flags that describe a run's data.
+
 #include "runtime/flags/DataFlags.h"
 
 #include "runtime/base/Error.h"

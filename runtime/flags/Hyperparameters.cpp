@@ -1,3 +1,5 @@
+// Resolves the optimizer, the schedule and loss scaling from the flags and the config.
+
 #include "runtime/flags/Hyperparameters.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Declares and parses the run flags, with the conventions that all tools share.
+
 #include "runtime/flags/RunFlags.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Reads the files and tensors of a torch.export archive.
+
 #include "runtime/formats/Archive.h"
 
 #include "runtime/base/Error.h"

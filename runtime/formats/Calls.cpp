@@ -1,3 +1,5 @@
+// Turns a plan's Call record into the kernels' form of a call, and names an op's command.
+
 #include "runtime/formats/Calls.h"
 
 namespace zerocc::plan {

@@ -1,3 +1,5 @@
+// Writes, seals and reads a checkpoint's JSON manifest.
+
 #include "runtime/formats/CheckpointManifest.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Writes a checkpoint's shards, and reads ranges of tensors back from them.
+
 #include "runtime/formats/CheckpointShards.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Works out how a plan's ranks lie along its axes, and which of them share out a batch.
+
 #include "runtime/formats/Mesh.h"
 
 namespace zerocc::plan {

@@ -1,3 +1,5 @@
+// The table of element types, by name and by PyTorch's code.
+
 #include "runtime/formats/NumberType.h"
 
 #include "kernels/Float16.h"

@@ -1,3 +1,5 @@
+// Describes the element types in files of tensors.
+
 #ifndef ZEROCC_RUNTIME_FORMATS_NUMBERTYPE_H
 #define ZEROCC_RUNTIME_FORMATS_NUMBERTYPE_H
 

@@ -1,3 +1,5 @@
+// Loads a plan from a file or an executable, and answers simple questions about it.
+
 #include "runtime/formats/Plan.h"
 
 #include "kernels/Call.h"

@@ -1,3 +1,5 @@
+// Reads .safetensors files, sharded or not, and converts their floats.
+
 #include "runtime/formats/Safetensors.h"
 
 #include "kernels/Float16.h"

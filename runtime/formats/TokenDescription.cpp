@@ -1,3 +1,5 @@
+// Checks that a token file was made with the tokenizer that a run uses.
+
 #include "runtime/formats/TokenDescription.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Checks that a decoded plan makes sense.
+
 #ifndef ZEROCC_RUNTIME_FORMATS_VALIDATE_H
 #define ZEROCC_RUNTIME_FORMATS_VALIDATE_H
 

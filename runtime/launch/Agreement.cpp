@@ -1,3 +1,5 @@
+// Checks that every rank has the same data and weights as rank 0.
+
 #include "runtime/launch/Agreement.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Forks a process, and follows whether it runs, is suspended or has died.
+
 #include "runtime/launch/Child.h"
 
 #include <sys/prctl.h>

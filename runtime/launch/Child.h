@@ -1,3 +1,5 @@
+// Owns a forked process.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_CHILD_H
 #define ZEROCC_RUNTIME_LAUNCH_CHILD_H
 

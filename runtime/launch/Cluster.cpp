@@ -1,3 +1,5 @@
+// Finds which processes share a host, and gathers and broadcasts through rank 0.
+
 #include "runtime/launch/Cluster.h"
 
 #include "runtime/base/Hash.h"

@@ -1,3 +1,5 @@
+// Connects the processes that a launcher started.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_CLUSTER_H
 #define ZEROCC_RUNTIME_LAUNCH_CLUSTER_H
 

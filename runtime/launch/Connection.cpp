@@ -1,3 +1,5 @@
+// Listens, connects and accepts over TCP and Unix sockets.
+
 #include "runtime/launch/Connection.h"
 
 #include <memory>

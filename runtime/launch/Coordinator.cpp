@@ -1,3 +1,5 @@
+// Hears how each rank fares, arranges stops, and decides which rank a failure is due to.
+
 #include "runtime/launch/Coordinator.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,5 @@
+// The challenge by which both ends of a connection prove that they have the job's key.
+
 #include "runtime/launch/Handshake.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,5 @@
+// Encodes a process's identity, and words how two of them differ.
+
 #include "runtime/launch/Identity.h"
 
 #include "runtime/base/Hash.h"

@@ -1,3 +1,5 @@
+// Tells whether two processes were started for the same job.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_IDENTITY_H
 #define ZEROCC_RUNTIME_LAUNCH_IDENTITY_H
 

@@ -1,3 +1,5 @@
+// Shares a job's key through a file that only its user can read.
+
 #include "runtime/launch/KeyFile.h"
 
 #include "runtime/base/Environment.h"

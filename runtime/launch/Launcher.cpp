@@ -1,3 +1,5 @@
+// Reads ranks, nodes and rank 0's address from a launcher's environment variables.
+
 #include "runtime/launch/Launcher.h"
 
 #include "runtime/base/Environment.h"

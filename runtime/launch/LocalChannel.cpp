@@ -1,3 +1,5 @@
+// Barriers, broadcasts and gathers between forked ranks.
+
 #include "runtime/launch/LocalChannel.h"
 
 #include <algorithm>

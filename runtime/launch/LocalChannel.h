@@ -1,3 +1,5 @@
+// The host channel of ranks that are forked on one machine.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_LOCALCHANNEL_H
 #define ZEROCC_RUNTIME_LAUNCH_LOCALCHANNEL_H
 

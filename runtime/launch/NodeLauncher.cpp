@@ -1,3 +1,5 @@
+// Forks a node's processes, and waits for them to end or fail.
+
 #include "runtime/launch/NodeLauncher.h"
 
 #include "runtime/launch/Child.h"

@@ -1,3 +1,5 @@
+// Starts the ranks of one node, in place of torchrun.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_NODELAUNCHER_H
 #define ZEROCC_RUNTIME_LAUNCH_NODELAUNCHER_H
 

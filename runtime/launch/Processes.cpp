@@ -1,3 +1,5 @@
+// The supervisor, which forks ranks and watches over them.
+
 #include "runtime/launch/Processes.h"
 
 #include "runtime/launch/Child.h"

@@ -1,3 +1,5 @@
+// Runs each rank in a process of its own.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_PROCESSES_H
 #define ZEROCC_RUNTIME_LAUNCH_PROCESSES_H
 

@@ -1,3 +1,5 @@
+// Checks the machine, creates the backend, and starts whichever ranks belong here.
+
 #include "runtime/launch/Ranks.h"
 
 #include "runtime/exec/Arena.h"

@@ -1,3 +1,5 @@
+// Starts a plan's ranks, with or without a launcher.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_RANKS_H
 #define ZEROCC_RUNTIME_LAUNCH_RANKS_H
 

@@ -1,3 +1,5 @@
+// Lets the processes of a job find rank 0 and join it.
+
 #include "runtime/launch/Rendezvous.h"
 
 #include "runtime/base/Hash.h"

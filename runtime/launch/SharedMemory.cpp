@@ -1,3 +1,5 @@
+// Maps memory that ranks share, and lets them wait on counters in it.
+
 #include "runtime/launch/SharedMemory.h"
 
 #include "kernels/cpu/Spin.h"
@@ -27,7 +29,7 @@ Mapping::Mapping(size_t bytes, Sharing sharing) {
   pages = {static_cast<std::byte *>(data), bytes};
 }
 
-// Linux lets a System V segment be attached after its removal, so it is removed at once and goes
+// Linux lets System V memory be attached after its removal, so it is removed at once and goes
 // with its last process, however that ends. Nor does a container's small /dev/shm bound it.
 Mapping::Mapping(size_t bytes, HostChannel &channel, const Placement &placement) {
   auto attach = [&](int segment) {

@@ -1,3 +1,5 @@
+// Catches and forwards stop signals, and keeps a closed output from ending the job.
+
 #include "runtime/launch/Signals.h"
 
 #include "runtime/launch/Vitals.h"

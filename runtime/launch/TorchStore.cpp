@@ -1,3 +1,5 @@
+// Speaks the wire protocol of PyTorch's TCP store.
+
 #include "runtime/launch/TorchStore.h"
 
 namespace zerocc::runtime {

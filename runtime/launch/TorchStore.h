@@ -1,3 +1,5 @@
+// A small client of torchrun's store.
+
 #ifndef ZEROCC_RUNTIME_LAUNCH_TORCHSTORE_H
 #define ZEROCC_RUNTIME_LAUNCH_TORCHSTORE_H
 

@@ -1,3 +1,5 @@
+// Compares measured times with predicted ones, and prints them as a table.
+
 #include "runtime/profile/Comparison.h"
 
 #include "runtime/profile/Wording.h"

@@ -1,3 +1,5 @@
+// Describes a plan's ops, and the work that each does, for reports.
+
 #include "runtime/profile/Describe.h"
 
 #include "runtime/formats/Calls.h"

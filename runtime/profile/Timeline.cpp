@@ -1,3 +1,5 @@
+// Builds the predicted timeline of a plan's step.
+
 #include "runtime/profile/Timeline.h"
 
 #include "runtime/base/Error.h"

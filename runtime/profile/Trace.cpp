@@ -1,3 +1,5 @@
+// Writes timelines as a trace for viewers, and reads a profile back from one.
+
 #include "runtime/profile/Trace.h"
 
 #include "runtime/base/Error.h"

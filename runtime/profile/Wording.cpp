@@ -1,3 +1,5 @@
+// The names and units that reports use for ops, phases, axes, streams and amounts.
+
 #include "runtime/profile/Wording.h"
 
 #include <fmt/format.h>

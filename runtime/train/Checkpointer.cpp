@@ -1,3 +1,5 @@
+// Decides when a checkpoint is due, and writes and commits its shards and its model.
+
 #include "runtime/train/Checkpointer.h"
 
 #include "runtime/base/Hash.h"

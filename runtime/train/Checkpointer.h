@@ -1,3 +1,5 @@
+// Saves and resumes a rank's training state.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_CHECKPOINTER_H
 #define ZEROCC_RUNTIME_TRAIN_CHECKPOINTER_H
 

@@ -1,3 +1,5 @@
+// Exports a checkpoint as a model folder.
+
 #include "runtime/train/Export.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Uploads a batch and issues its program, then takes what the program decided.
+
 #include "runtime/train/Feeder.h"
 
 #include "runtime/formats/Mesh.h"

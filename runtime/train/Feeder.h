@@ -1,3 +1,5 @@
+// Feeds batches to the device while it works.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_FEEDER_H
 #define ZEROCC_RUNTIME_TRAIN_FEEDER_H
 

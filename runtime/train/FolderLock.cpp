@@ -1,3 +1,5 @@
+// Takes the lock on an output folder's hidden file.
+
 #include "runtime/train/FolderLock.h"
 
 #include <fcntl.h>

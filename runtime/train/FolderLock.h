@@ -1,3 +1,5 @@
+// Keeps two jobs from writing to one output folder.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_FOLDERLOCK_H
 #define ZEROCC_RUNTIME_TRAIN_FOLDERLOCK_H
 

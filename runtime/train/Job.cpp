@@ -1,3 +1,5 @@
+// Finds a run's model files, checks its flags, and counts its steps.
+
 #include "runtime/train/Job.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Gathers what a run needs before its ranks start.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_JOB_H
 #define ZEROCC_RUNTIME_TRAIN_JOB_H
 

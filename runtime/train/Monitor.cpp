@@ -1,3 +1,5 @@
+// Logs steps and evaluations, prints progress, and detects divergence and a stuck loss.
+
 #include "runtime/train/Monitor.h"
 
 #include "runtime/base/Error.h"

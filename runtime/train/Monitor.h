@@ -1,3 +1,5 @@
+// Records and judges the progress of a run.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_MONITOR_H
 #define ZEROCC_RUNTIME_TRAIN_MONITOR_H
 

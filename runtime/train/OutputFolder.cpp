@@ -1,3 +1,5 @@
+// Checks what the output folder holds, and replaces its model by way of a draft.
+
 #include "runtime/train/OutputFolder.h"
 
 #include "runtime/base/Format.h"

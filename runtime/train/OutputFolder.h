@@ -1,3 +1,5 @@
+// Manages `--output_dir`.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_OUTPUTFOLDER_H
 #define ZEROCC_RUNTIME_TRAIN_OUTPUTFOLDER_H
 

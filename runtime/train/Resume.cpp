@@ -1,3 +1,5 @@
+// Finds the checkpoint to resume from, and checks that this run can continue it.
+
 #include "runtime/train/Resume.h"
 
 #include "runtime/base/Error.h"

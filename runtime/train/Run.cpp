@@ -1,3 +1,5 @@
+// Takes a training run from its flags to its exit status.
+
 #include "runtime/train/Run.h"
 
 #include "runtime/train/Trainer.h"

@@ -1,3 +1,5 @@
+// Declares the function that runs a training job.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_RUN_H
 #define ZEROCC_RUNTIME_TRAIN_RUN_H
 

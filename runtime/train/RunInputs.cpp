@@ -1,3 +1,5 @@
+// Lists the files that a run reads, and checks that its outputs spare them.
+
 #include "runtime/train/RunInputs.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Reads and writes run.json, the summary of a run.
+
 #include "runtime/train/RunSummary.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Describes a run's settings, and finds which have changed since a checkpoint.
+
 #include "runtime/train/Settings.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Logs a run's scalars for TensorBoard.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_TENSORBOARD_H
 #define ZEROCC_RUNTIME_TRAIN_TENSORBOARD_H
 

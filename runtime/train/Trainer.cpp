@@ -1,3 +1,5 @@
+// The training loop, with its evaluations, checkpoints and final export.
+
 #include "runtime/train/Trainer.h"
 
 #include "runtime/data/Checks.h"

@@ -1,3 +1,5 @@
+// Declares what each rank runs.
+
 #ifndef ZEROCC_RUNTIME_TRAIN_TRAINER_H
 #define ZEROCC_RUNTIME_TRAIN_TRAINER_H
 

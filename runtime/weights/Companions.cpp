@@ -1,3 +1,5 @@
+// Reads, amends and writes the tokenizer's files, chat templates and generation config.
+
 #include "runtime/weights/Companions.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// The files that go with a model besides its weights and config.
+
 #ifndef ZEROCC_RUNTIME_WEIGHTS_COMPANIONS_H
 #define ZEROCC_RUNTIME_WEIGHTS_COMPANIONS_H
 

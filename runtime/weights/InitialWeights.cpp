@@ -1,3 +1,5 @@
+// Matches stored tensors to a plan's parameters, and loads them chunk by chunk.
+
 #include "runtime/weights/InitialWeights.h"
 
 #include "kernels/Quantize.h"

@@ -1,3 +1,5 @@
+// Provides the weights that a run starts from.
+
 #ifndef ZEROCC_RUNTIME_WEIGHTS_INITIALWEIGHTS_H
 #define ZEROCC_RUNTIME_WEIGHTS_INITIALWEIGHTS_H
 

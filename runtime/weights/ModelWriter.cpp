@@ -1,3 +1,5 @@
+// Lays out the saved tensors, and writes them with the model's or the adapter's config.
+
 #include "runtime/weights/ModelWriter.h"
 
 #include "runtime/base/Error.h"

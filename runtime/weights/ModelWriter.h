@@ -1,3 +1,5 @@
+// Saves a trained model or adapter for transformers or PEFT.
+
 #ifndef ZEROCC_RUNTIME_WEIGHTS_MODELWRITER_H
 #define ZEROCC_RUNTIME_WEIGHTS_MODELWRITER_H
 

@@ -1,3 +1,5 @@
+// Draws uniform weights, and normal ones from a table of quantiles.
+
 #include "runtime/weights/RandomWeights.h"
 
 #include "kernels/Random.h"

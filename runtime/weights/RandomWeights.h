@@ -1,3 +1,5 @@
+// Draws random initial weights that do not depend on the layout.
+
 #ifndef ZEROCC_RUNTIME_WEIGHTS_RANDOMWEIGHTS_H
 #define ZEROCC_RUNTIME_WEIGHTS_RANDOMWEIGHTS_H
 

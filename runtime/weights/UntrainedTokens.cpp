@@ -1,3 +1,5 @@
+// Compares rows of the head with each other and with their mean.
+
 #include "runtime/weights/UntrainedTokens.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Finds the tokens that a base model never learnt.
+
 #ifndef ZEROCC_RUNTIME_WEIGHTS_UNTRAINEDTOKENS_H
 #define ZEROCC_RUNTIME_WEIGHTS_UNTRAINEDTOKENS_H
 

@@ -122,7 +122,7 @@ TEST(Recomputation, EachLevelRepeatsMoreAndSavesNoMore) {
     }
     EXPECT_TRUE(std::ranges::is_sorted(seconds));
     EXPECT_TRUE(std::ranges::is_sorted(saved, std::greater()));
-    // The peak may rise from one level to the next, as a whole segment is then alive at once.
+    // The peak may rise from one level to the next, as a whole recomputed stretch is alive at once.
     EXPECT_EQ(std::ranges::max(peaks), peaks.front());
     EXPECT_TRUE(layers < 16 || peaks.back() < peaks.front() / 3);
   }

@@ -1,3 +1,5 @@
+// Locks, checks, stores and evicts the entries of the cache.
+
 #include "tools/driver/Cache.h"
 
 #include "compiler/config/Machine.h"

@@ -1,3 +1,5 @@
+// Keeps compiled binaries for later runs.
+
 #ifndef ZEROCC_TOOLS_DRIVER_CACHE_H
 #define ZEROCC_TOOLS_DRIVER_CACHE_H
 

@@ -1,3 +1,5 @@
+// Declares the subcommands of `zerocc` and their flags, and parses them.
+
 #include "tools/driver/CommandLine.h"
 
 #include "runtime/formats/Archive.h"

@@ -1,3 +1,5 @@
+// The parsed command line of `zerocc`.
+
 #ifndef ZEROCC_TOOLS_DRIVER_COMMANDLINE_H
 #define ZEROCC_TOOLS_DRIVER_COMMANDLINE_H
 

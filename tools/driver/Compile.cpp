@@ -1,3 +1,5 @@
+// Carries out `zerocc compile` and `zerocc train`.
+
 #include "compiler/Pipeline.h"
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"

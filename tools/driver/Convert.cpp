@@ -1,3 +1,5 @@
+// Carries out `zerocc convert`.
+
 #include "runtime/data/PythonTool.h"
 #include "tools/driver/Commands.h"
 

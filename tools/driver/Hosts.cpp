@@ -1,3 +1,5 @@
+// Counts each node's ranks, and lets the copies of `zerocc train` meet and agree.
+
 #include "tools/driver/Hosts.h"
 
 #include "compiler/config/Resolve.h"

@@ -1,3 +1,5 @@
+// Coordinates `zerocc train` when it is started once for each rank or node.
+
 #ifndef ZEROCC_TOOLS_DRIVER_HOSTS_H
 #define ZEROCC_TOOLS_DRIVER_HOSTS_H
 

@@ -1,3 +1,5 @@
+// The `main` of `zerocc`, which runs the subcommand that was asked for.
+
 #include "runtime/launch/Launcher.h"
 #include "tools/driver/Commands.h"
 

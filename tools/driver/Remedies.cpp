@@ -1,3 +1,5 @@
+// Tries each way to save memory, going further until the job fits.
+
 #include "tools/driver/Remedies.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,5 @@
+// Suggests changes for a job that does not fit in memory.
+
 #ifndef ZEROCC_TOOLS_DRIVER_REMEDIES_H
 #define ZEROCC_TOOLS_DRIVER_REMEDIES_H
 

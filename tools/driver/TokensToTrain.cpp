@@ -1,3 +1,5 @@
+// Finds the tokens to train in a checkpoint, or from the data and the model's weights.
+
 #include "tools/driver/TokensToTrain.h"
 
 #include "compiler/config/Field.h"

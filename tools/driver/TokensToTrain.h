@@ -1,3 +1,5 @@
+// Has a LoRA run also train the special tokens that its model never learnt.
+
 #ifndef ZEROCC_TOOLS_DRIVER_TOKENSTOTRAIN_H
 #define ZEROCC_TOOLS_DRIVER_TOKENSTOTRAIN_H
 

@@ -1,3 +1,5 @@
+// Works out a report's headline figures, such as throughput, traffic and savings.
+
 #include "tools/dump/Figures.h"
 
 #include "runtime/formats/Mesh.h"

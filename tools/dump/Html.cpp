@@ -1,3 +1,5 @@
+// Writes a plan's report as one HTML page with its data inside.
+
 #include "runtime/base/Json.h"
 #include "runtime/profile/Wording.h"
 #include "tools/dump/Figures.h"

@@ -1,3 +1,5 @@
+// Writes a plan's report as JSON.
+
 #include "runtime/base/Json.h"
 
 #include "runtime/profile/Comparison.h"

@@ -1,3 +1,5 @@
+// Counts the traffic between nodes and for offload, and what each option saves.
+
 #include "tools/dump/Links.h"
 
 #include "kernels/Layout.h"

@@ -1,3 +1,5 @@
+// Sums up a plan's collectives, traffic and waits for the host.
+
 #include "tools/dump/Summary.h"
 
 #include "runtime/formats/Mesh.h"

@@ -1,3 +1,5 @@
+// Writes a plan's report as text tables, with like layers folded together.
+
 #include "runtime/profile/Wording.h"
 #include "tools/dump/Figures.h"
 #include "tools/dump/Report.h"

@@ -1,3 +1,5 @@
+// Looks up and converts an operator's arguments, and checks that all were read.
+
 #include "compiler/import/torch/Call.h"
 
 #include "compiler/import/torch/Functions.h"

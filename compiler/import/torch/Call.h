@@ -1,3 +1,5 @@
+// Gives an ATen operator its arguments by name.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_CALL_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_CALL_H
 

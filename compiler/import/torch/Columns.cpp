@@ -1,3 +1,5 @@
+// Reads a model's data inputs, and finds the bounds that their values must keep.
+
 #include "compiler/import/torch/Columns.h"
 
 #include "compiler/import/torch/Call.h"

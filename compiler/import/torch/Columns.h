@@ -1,3 +1,5 @@
+// The inputs of an exported model that the data feeds.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_COLUMNS_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_COLUMNS_H
 

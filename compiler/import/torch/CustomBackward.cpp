@@ -1,3 +1,5 @@
+// Searches an archive's nodes for signs of a custom `autograd.Function`.
+
 #include "compiler/import/torch/CustomBackward.h"
 
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Refuses exported models whose custom gradients were lost in export.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_CUSTOMBACKWARD_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_CUSTOMBACKWARD_H
 

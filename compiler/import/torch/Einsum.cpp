@@ -1,3 +1,5 @@
+// Translates einsum by arranging and multiplying its operands.
+
 #include "compiler/import/torch/Functions.h"
 #include "runtime/base/Error.h"
 

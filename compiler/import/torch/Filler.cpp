@@ -1,3 +1,5 @@
+// Rewrites a loss so that the rows which only fill up a micro-batch do not count.
+
 #include "compiler/import/torch/Filler.h"
 
 #include "compiler/import/torch/Scope.h"

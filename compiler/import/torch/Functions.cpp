@@ -1,3 +1,5 @@
+// Composite tensor functions, such as pow, softmax and matmul, built from the primitives.
+
 #include "compiler/import/torch/Functions.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Recognises a loss that is a mean, and splits it into its sum and its divisor.
+
 #include "compiler/import/torch/MeanLoss.h"
 
 #include "passes/graph/Head.h"

@@ -1,3 +1,5 @@
+// Reads an archive's example inputs, to find a tensor that was given twice.
+
 #include "compiler/import/torch/MergedInputs.h"
 
 #include "runtime/base/Error.h"

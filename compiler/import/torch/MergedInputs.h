@@ -1,3 +1,5 @@
+// Refuses archives in which export may have merged two inputs.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_MERGEDINPUTS_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_MERGEDINPUTS_H
 

@@ -1,3 +1,5 @@
+// Finds a supported ATen operator by name, and writes the page that lists them.
+
 #include "compiler/import/torch/Operators.h"
 
 #include <fmt/format.h>

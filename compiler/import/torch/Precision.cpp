@@ -1,3 +1,5 @@
+// Works out the types that operators compute in, and refuses values that would not fit them.
+
 #include "compiler/import/torch/Precision.h"
 
 using namespace mlir;

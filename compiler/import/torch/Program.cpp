@@ -1,3 +1,5 @@
+// Parses the JSON graph of a torch.export archive.
+
 #include "compiler/import/torch/Program.h"
 
 #include "runtime/base/Error.h"

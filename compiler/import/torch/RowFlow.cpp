@@ -1,3 +1,5 @@
+// The rules by which each op carries rows from its operands to its results.
+
 #include "compiler/import/torch/RowFlow.h"
 
 #include "compiler/import/torch/Scope.h"
@@ -19,8 +21,8 @@ int64_t strideOf(Value tensor, RowFlow::Axis at) {
   return llvm::product_of(shapeOf(tensor).drop_front(at.axis + 1)) * at.step;
 }
 
-/// Whether a count that takes `length` steps of `outer` holds all rounds of one of `rows` steps of
-/// `inner`.
+/// Whether a count that takes `length` strides of `outer` holds all rounds of one of `rows` strides
+/// of `inner`.
 bool holdsRows(int64_t outer, int64_t length, int64_t inner, int64_t rows) {
   return inner % outer == 0 && outer * length % (inner * rows) == 0;
 }

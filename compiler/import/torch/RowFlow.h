@@ -1,3 +1,5 @@
+// Finds where a model mixes the rows of a micro-batch.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_ROWFLOW_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_ROWFLOW_H
 

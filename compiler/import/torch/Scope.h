@@ -1,3 +1,5 @@
+// Sets where the tensor primitives put the ops that they build.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_SCOPE_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_SCOPE_H
 

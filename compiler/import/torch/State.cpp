@@ -1,3 +1,5 @@
+// Finds tied tensors, and declares an archive's state as parameters or constants.
+
 #include "compiler/import/torch/State.h"
 
 #include "compiler/import/torch/Call.h"

@@ -1,3 +1,5 @@
+// The parameters, buffers and constants of an exported module.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_STATE_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_STATE_H
 

@@ -1,3 +1,5 @@
+// Builds the graph ops behind each tensor primitive.
+
 #include "compiler/import/torch/Scope.h"
 #include "dialects/graph/Evaluator.h"
 #include "runtime/base/Error.h"

@@ -1,3 +1,5 @@
+// Walks an exported program, and applies the translation of each node's operator.
+
 #include "compiler/import/torch/Translate.h"
 
 #include "compiler/import/torch/Operators.h"

@@ -1,3 +1,5 @@
+// Translates an exported program into graph ops.
+
 #ifndef ZEROCC_COMPILER_IMPORT_TORCH_TRANSLATE_H
 #define ZEROCC_COMPILER_IMPORT_TORCH_TRANSLATE_H
 

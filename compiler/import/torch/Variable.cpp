@@ -1,3 +1,5 @@
+// Supports in-place writes, by carrying a write through a view back to its base.
+
 #include "compiler/import/torch/Variable.h"
 
 #include "compiler/import/torch/Scope.h"

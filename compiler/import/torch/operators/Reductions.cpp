@@ -73,7 +73,7 @@ Tensor compareAll(T all, T x, Tensor (*holds)(T, T)) {
   return holds(all, reshape(x, joined(x.shape, {1})));
 }
 
-/// Each element's place is the number of those that come before it, which takes length^2 steps.
+/// Each element's place is the number of those that come before it, at a cost of length^2.
 Tensors sorted(C c) {
   c.skip({"stable"});
   int64_t axis = c.axis(-1), length = c.x().size(axis);
