@@ -50,8 +50,10 @@ public:
 
   /// Compute is slower while another stream is busy.
   void compute(double seconds) {
-    reached[sched::Stream::Compute] +=
-        seconds + penalty * std::clamp(busyUntil - now(), 0.0, seconds);
+    double overlap = busyUntil - now();
+    if (overlap > 0)
+      seconds += penalty * std::min(overlap, seconds);
+    reached[sched::Stream::Compute] += seconds;
   }
 
   /// Queues work on another stream, which first waits for compute. Returns when it ends.

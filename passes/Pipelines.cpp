@@ -43,12 +43,17 @@ void zerocc::addStepPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createGraphBuildStep(options));
   passes.addPass(createZeroPartition(options));
 
-  passes.addPass(createZeroQuantizeWeights());
+  // A pass that has nothing to do would still cost a run of the verifiers over the whole step.
+  const Extensions &extensions = options.extensions;
+  if (extensions.quantizedWeights || extensions.quantizedFrozen)
+    passes.addPass(createZeroQuantizeWeights());
   passes.addPass(createZeroSecondaryShards());
-  passes.addPass(createZeroQuantizeGradients(options));
+  if (extensions.quantizedGradients)
+    passes.addPass(createZeroQuantizeGradients(options));
 
   passes.addPass(createZeroFuseUpdate(options));
-  passes.addPass(createZeroOffload());
+  if (extensions.optimizer != Offload::None || extensions.parameters != Offload::None)
+    passes.addPass(createZeroOffload());
   passes.addPass(createZeroVerify());
 
   if (options.optimizer == Optimizer::Muon) {
@@ -59,7 +64,7 @@ void zerocc::addStepPasses(OpPassManager &passes, const StepOptions &options) {
 
 void zerocc::addCommandPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createSchedLower());
-  if (!options.reproducible)
+  if (!options.reproducible && options.accumulation > 1)
     passes.addPass(createSchedAccumulate());
   passes.addPass(createSchedStreams());
 }

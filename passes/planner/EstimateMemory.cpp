@@ -23,20 +23,26 @@ public:
       : uses(uses), schedule(schedule), microBatch(microBatch),
         end(after(uses.timeline.size() - 1)), profile(end + 1) {}
 
-  int64_t peak() && {
+  int64_t peak() {
     holdGatheredWeights();
     holdSecondaryShards();
     holdGradients();
 
+    int64_t held = 0, most = 0;
+    auto reach = [&](int time, int64_t activations) {
+      held += profile.changeAt(time);
+      most = std::max(most, held + activations);
+    };
+
     const Timeline &timeline = uses.timeline;
-    std::vector<int64_t> held = std::move(profile).totals();
-    int64_t most = 0;
+    int64_t between = 0;
     for (int position = 0; position < timeline.size(); ++position) {
-      int64_t arriving = position > 0 ? timeline.activationBytesAfter[position - 1] : 0;
-      int64_t leaving = timeline.activationBytesAfter[position];
-      most = std::max({most, held[before(position)] + arriving,
-                       held[during(position)] + timeline.activationBytes[position],
-                       held[whileAdding(position)] + leaving, held[after(position)] + leaving});
+      reach(before(position), between);
+      reach(during(position), timeline.activationBytes[position]);
+
+      between = timeline.activationBytesAfter[position];
+      reach(whileAdding(position), between);
+      reach(after(position), between);
     }
     return most;
   }

@@ -76,15 +76,17 @@ private:
     };
 
     auto fetch = schedule.fetches.begin();
+    auto collective = timeline.collectives.begin();
     auto reduction = schedule.reductions.begin();
     for (int position = 0; position < timeline.size(); ++position) {
       for (; fetch != schedule.fetches.end() && fetch->start <= position; ++fetch)
         awaitBefore(fetch->first, issue(gatherFor(schedule, *fetch, microBatch).commands,
                                         schedule.costs[fetch->bucket].units));
 
-      clocks.await(due[position]);
-      if (const std::optional<Collective> &collective = timeline.at(position).collective)
-        awaitBefore(timeline.firstUse[position], issue(*collective));
+      if (due[position] > 0)
+        clocks.await(due[position]);
+      if (collective != timeline.collectives.end() && *collective == position)
+        awaitBefore(timeline.firstUse[position], issueCollectiveAt(*collective++));
       else
         clocks.compute(timeline.seconds[position]);
 
@@ -97,8 +99,8 @@ private:
     clocks.await(due.back());
   }
 
-  double issue(const Collective &collective) {
-    auto [kind, bytes, group] = collective;
+  double issueCollectiveAt(int position) {
+    auto [kind, bytes, group] = timeline.at(position).collective.value_or(Collective());
     if (group.size == 1)
       return 0;
 

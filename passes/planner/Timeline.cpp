@@ -66,6 +66,9 @@ std::vector<int64_t> MemoryProfile::totals() && {
 Timeline::Timeline(const Program &program, const CostModel &costs, const std::vector<bool> &dropped)
     : program(program), runs(orderRuns(program, dropped)), idealStart{0} {
   for (int position = 0; position < size(); ++position) {
+    if (at(position).collective)
+      collectives.push_back(position);
+
     bool computes = position + 1 < size() && !at(position).collective;
     seconds.push_back(computes ? costs.seconds(at(position).work) : 0);
     idealStart.push_back(idealStart.back() + seconds.back());

@@ -36,6 +36,8 @@ struct Timeline {
   /// What is alive while the op runs, and once it has run.
   std::vector<int64_t> activationBytes, activationBytesAfter;
 
+  /// The positions of the collectives.
+  std::vector<int> collectives;
   /// When each run would start if nothing waited, and then the end.
   std::vector<double> idealStart;
 
@@ -56,6 +58,9 @@ public:
     changes[first] += bytes;
     changes[last + 1] -= bytes;
   }
+
+  /// How much more is held at `time` than just before.
+  int64_t changeAt(int time) const { return changes[time]; }
 
   /// What is held at each time.
   std::vector<int64_t> totals() &&;

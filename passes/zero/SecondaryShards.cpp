@@ -66,6 +66,10 @@ namespace {
 
 struct SecondaryShards : zerocc::impl::ZeroSecondaryShardsBase<SecondaryShards> {
   void runOnOperation() override {
+    auto hasGroup = [](BucketOp bucket) { return bucket.getSecondaryGroup().has_value(); };
+    if (llvm::none_of(getOperation().getOps<BucketOp>(), hasGroup))
+      return markAllAnalysesPreserved();
+
     SymbolTable symbols(getOperation());
     for (func::FuncOp entry : getOperation().getOps<func::FuncOp>())
       gatherWithinGroups(entry, symbols);
