@@ -1,52 +1,89 @@
 // Finds where a timeline reads each bucket and writes its gradient.
 
-#include "passes/planner/Schedule.h"
+#include "passes/planner/BucketUses.h"
 
 namespace zerocc::planner {
 namespace {
 
-void findGaps(const Problem &problem, const std::vector<int> &bucketOf, BucketUses &uses) {
+/// The passes over the model in which a tensor can be read.
+enum class Phase { None, Forward, Recomputation, Backward };
+
+Phase phaseAt(const Timeline &timeline, int position) {
+  if (timeline.runs[position].repeat)
+    return Phase::Recomputation;
+  return timeline.at(position).backward ? Phase::Backward : Phase::Forward;
+}
+
+bool crossesToBackward(const Timeline &timeline, const BucketRead &read) {
+  // A step computes the head in its backward pass. Evaluation must not keep a tied embedding until
+  // then unless the step does, or it would need more memory.
+  bool isEvaluation = !timeline.isBackward(timeline.size() - 1);
+  if (isEvaluation)
+    return read.reuseDistance > 0;
+  return timeline.isBackward(read.position) && !timeline.isBackward(read.previous);
+}
+
+void findReads(const Problem &problem, const std::vector<int> &bucketOf, BucketUses &uses) {
   const Timeline &timeline = uses.timeline;
   size_t count = uses.buckets.size();
   std::vector<int> lastPosition(count, -1);
-  std::vector<int64_t> readAtFirstUse(count), readAtLastUse(count);
-  // A tensor is read in up to three passes: forward, repeated and backward.
-  auto passOf = [&](int position) {
-    return timeline.runs[position].repeat ? 1 : timeline.at(position).backward ? 2 : 0;
-  };
-  std::vector<int> lastPass(problem.tensors.size(), -1);
+  std::vector<Phase> lastPhase(problem.tensors.size(), Phase::None);
 
-  // A step computes the head in its backward pass. Evaluation must not keep a tied embedding until
-  // then unless the step does, or it would need more memory.
-  bool isEvaluation = timeline.size() > 0 && !timeline.isBackward(timeline.size() - 1);
+  // Reuse distances are differences of this running count of gathered elements.
+  int64_t elementsRead = 0;
+  std::vector<int64_t> countAtFirstRead(count), countAtLastRead(count);
 
-  int64_t read = 0;
   for (int position = 0; position < timeline.size(); ++position) {
-    int pass = passOf(position);
+    Phase phase = phaseAt(timeline, position);
     for (int tensor : timeline.at(position).reads) {
-      int bucket = bucketOf[tensor], before = lastPosition[bucket];
-      if (before < 0) {
-        readAtFirstUse[bucket] = read;
-        uses.gaps.push_back({bucket, before, position, 0, false});
-      } else if (before != position) {
-        bool continuesVisit = passOf(before) == pass && lastPass[tensor] != pass;
-        int64_t distance = continuesVisit ? 0 : read - readAtLastUse[bucket];
-        bool crosses = isEvaluation ? distance > 0
-                                    : timeline.isBackward(position) && !timeline.isBackward(before);
-        uses.gaps.push_back({bucket, before, position, distance, crosses});
-        uses.longestReuse[bucket] = std::max(uses.longestReuse[bucket], distance);
+      int bucket = bucketOf[tensor];
+      BucketRead read{.bucket = bucket, .position = position, .previous = lastPosition[bucket]};
+
+      if (read.isFirst()) {
+        countAtFirstRead[bucket] = elementsRead;
+        uses.reads.push_back(read);
+      } else if (read.previous != position) {
+        bool isNextTensor = phaseAt(timeline, read.previous) == phase && lastPhase[tensor] != phase;
+        read.reuseDistance = isNextTensor ? 0 : elementsRead - countAtLastRead[bucket];
+        read.crossesToBackward = crossesToBackward(timeline, read);
+        uses.reads.push_back(read);
+        uses.longestReuse[bucket] = std::max(uses.longestReuse[bucket], read.reuseDistance);
       }
+
       if (uses.buckets[bucket].leanest.residency == Residency::Fetch)
-        read += problem.tensors[tensor].elements;
-      lastPass[tensor] = pass;
+        elementsRead += problem.tensors[tensor].elements;
+      lastPhase[tensor] = phase;
       lastPosition[bucket] = position;
     }
+
     for (int tensor : timeline.at(position).reads)
-      readAtLastUse[bucketOf[tensor]] = read;
+      countAtLastRead[bucketOf[tensor]] = elementsRead;
   }
-  for (size_t bucket = 0; bucket < count; ++bucket)
-    uses.longestReuse[bucket] =
-        std::max(uses.longestReuse[bucket], read - readAtLastUse[bucket] + readAtFirstUse[bucket]);
+
+  for (size_t bucket = 0; bucket < count; ++bucket) {
+    int64_t intoNextMicroBatch = elementsRead - countAtLastRead[bucket] + countAtFirstRead[bucket];
+    uses.longestReuse[bucket] = std::max(uses.longestReuse[bucket], intoNextMicroBatch);
+  }
+}
+
+void findGradients(const std::vector<int> &bucketOf, BucketUses &uses) {
+  const Timeline &timeline = uses.timeline;
+
+  // Going backwards, the first gradient that is met of a bucket is the one that completes it.
+  for (int position = timeline.size() - 1; position >= 0; --position) {
+    for (int tensor : timeline.at(position).writesGradients)
+      uses.gradientStart[bucketOf[tensor]] = position;
+
+    for (int tensor : timeline.at(position).gradients) {
+      int bucket = bucketOf[tensor];
+      if (uses.gradientEnd[bucket] >= 0)
+        continue;
+      uses.gradientEnd[bucket] = position;
+      uses.gradientStart[bucket] = std::min(uses.gradientStart[bucket], position);
+      uses.reductionOrder.push_back(bucket);
+    }
+  }
+  std::ranges::reverse(uses.reductionOrder);
 }
 
 } // namespace
@@ -55,19 +92,12 @@ BucketUses::BucketUses(const Problem &problem, const Timeline &timeline,
                        const std::vector<Bucket> &buckets)
     : timeline(timeline), buckets(buckets), longestReuse(buckets.size()),
       gradientStart(buckets.size(), timeline.size()), gradientEnd(buckets.size(), -1) {
+  for (const Bucket &bucket : buckets)
+    typicalElements += bucket.elements / std::ssize(buckets);
+
   std::vector<int> bucketOf = bucketOfTensors(problem, buckets);
-  findGaps(problem, bucketOf, *this);
-  for (int position = timeline.size() - 1; position >= 0; --position) {
-    for (int tensor : timeline.at(position).writesGradients)
-      gradientStart[bucketOf[tensor]] = position;
-    for (int tensor : timeline.at(position).gradients)
-      if (int bucket = bucketOf[tensor]; gradientEnd[bucket] < 0) {
-        gradientEnd[bucket] = position;
-        gradientStart[bucket] = std::min(gradientStart[bucket], position);
-        reductionOrder.push_back(bucket);
-      }
-  }
-  std::ranges::reverse(reductionOrder);
+  findReads(problem, bucketOf, *this);
+  findGradients(bucketOf, *this);
 }
 
 } // namespace zerocc::planner

@@ -21,35 +21,44 @@ int64_t roundUp(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-struct Usage {
-  std::vector<int> order;
-  /// Tied tensors, which would drag their bucket's other tensors to each of their uses.
-  std::vector<bool> scattered;
+struct TensorOrder {
+  /// In order of first read. Those that nothing reads come last.
+  std::vector<int> tensors;
+  /// For each tensor, whether the forward pass comes back to it after others.
+  std::vector<bool> isTied;
 };
 
-Usage findUsage(const Problem &problem) {
-  Usage usage{{}, std::vector<bool>(problem.tensors.size())};
-  std::vector<size_t> seenAfter(problem.tensors.size(), 0);
+TensorOrder orderTensors(const Problem &problem) {
+  TensorOrder order{.tensors = {}, .isTied = std::vector<bool>(problem.tensors.size())};
+  // A tensor's place in the order, from 1. It is 0 until the tensor is read.
+  std::vector<size_t> place(problem.tensors.size(), 0);
+
   auto read = [&](int tensor, bool backward) {
-    if (seenAfter[tensor] == 0) {
-      usage.order.push_back(tensor);
-      seenAfter[tensor] = usage.order.size();
-    } else if (!backward && usage.order.size() > seenAfter[tensor] + 1) {
-      usage.scattered[tensor] = true;
+    if (place[tensor] == 0) {
+      order.tensors.push_back(tensor);
+      place[tensor] = order.tensors.size();
+    } else if (!backward && order.tensors.size() > place[tensor] + 1) {
+      order.isTied[tensor] = true;
     }
   };
-  for (int tensor : problem.readOrder)
-    read(tensor, /*backward=*/false);
-  if (problem.readOrder.empty())
-    for (const Op &op : (problem.infer.ops.empty() ? problem.train[0] : problem.infer).ops)
+
+  if (problem.readOrder.empty()) {
+    const Program &program = problem.infer.ops.empty() ? problem.train[0] : problem.infer;
+    for (const Op &op : program.ops)
       for (int tensor : op.reads)
         read(tensor, op.backward);
+  } else {
+    for (int tensor : problem.readOrder)
+      read(tensor, /*backward=*/false);
+  }
+
   for (int tensor = 0; tensor < std::ssize(problem.tensors); ++tensor)
-    if (seenAfter[tensor] == 0)
-      usage.order.push_back(tensor);
-  return usage;
+    if (place[tensor] == 0)
+      order.tensors.push_back(tensor);
+  return order;
 }
 
+/// The most elements that the config's bounds allow a bucket.
 int64_t capacityOf(const Bucket &bucket, const Problem &problem) {
   const SizeBounds &bounds = problem.options.bounds;
   int64_t capacity = kUnbounded;
@@ -57,6 +66,7 @@ int64_t capacityOf(const Bucket &bucket, const Problem &problem) {
     capacity = bounds.reduceBucket.value_or(kUnbounded);
   if (bucket.leanest.sharded)
     capacity = std::min(capacity, bounds.allGatherBucket.value_or(kUnbounded));
+
   if (bucket.leanest.residency == Residency::Fetch) {
     // Room for one bucket in use and one on its way.
     capacity = std::min(capacity, bounds.maxLive.value_or(kUnbounded) / 2);
@@ -73,6 +83,27 @@ Bucket emptyBucket(const Problem &problem, int stage, TensorKind kind, bool pers
           .leanest = {.residency = gathered ? Residency::Fetch : Residency::Always,
                       .sharded = frozen ? gathered : stage >= 1,
                       .deferred = !frozen && stage <= 1 && !problem.options.addsInFixedOrder()}};
+}
+
+/// The size that the bucket with this index aims for. A ramp doubles it from bucket to bucket.
+int64_t targetElements(BucketSize size, int64_t index) {
+  constexpr int64_t kRampBuckets = 3;
+  int64_t halvings = size.ramps ? std::max<int64_t>(0, kRampBuckets - index) : 0;
+  return size.elements >> halvings;
+}
+
+/// Where a bucket's next tensor would go. Every tensor starts a block.
+int64_t nextOffset(const Problem &problem, const Bucket &bucket) {
+  if (bucket.tensors.empty())
+    return 0;
+  return roundUp(bucket.offsets.back() + problem.tensors[bucket.tensors.back()].elements,
+                 kernels::kBlockElements);
+}
+
+void append(const Problem &problem, Bucket &bucket, int tensor) {
+  bucket.offsets.push_back(nextOffset(problem, bucket));
+  bucket.tensors.push_back(tensor);
+  bucket.elements = roundUp(nextOffset(problem, bucket), bucketUnit(problem));
 }
 
 } // namespace
@@ -100,48 +131,43 @@ bool hasOwnCopies(const Problem &problem) {
 }
 
 std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize size) {
-  Usage usage = findUsage(problem);
+  const SizeBounds &bounds = problem.options.bounds;
   int64_t unit = bucketUnit(problem);
-  int64_t persistenceLeft = problem.options.bounds.modelPersistence.value_or(kUnbounded);
+  TensorOrder order = orderTensors(problem);
 
   std::vector<Bucket> buckets;
-  std::map<std::pair<TensorKind, Residency>, size_t> open;
-  for (int index : usage.order) {
+  auto hasRoom = [&](int64_t index, const Tensor &tensor) {
+    int64_t grown = roundUp(nextOffset(problem, buckets[index]) + tensor.elements, unit);
+    return grown <= capacityOf(buckets[index], problem) &&
+           grown <= roundUp(targetElements(size, index), unit);
+  };
+
+  // One bucket is being filled for each kind and residency.
+  std::map<std::pair<TensorKind, Residency>, int64_t> open;
+  int64_t persistenceLeft = bounds.modelPersistence.value_or(kUnbounded);
+
+  for (int index : order.tensors) {
+    // Small tensors stay whole even in stage 3, as many as the config allows.
     const Tensor &tensor = problem.tensors[index];
     bool persistent =
-        tensor.elements <=
-        std::min(problem.options.bounds.parameterPersistence.value_or(kDefaultPersistence),
-                 persistenceLeft);
-    persistenceLeft -= persistent ? tensor.elements : 0;
+        tensor.elements <= bounds.parameterPersistence.value_or(kDefaultPersistence) &&
+        tensor.elements <= persistenceLeft;
+    if (persistent)
+      persistenceLeft -= tensor.elements;
     Bucket fresh = emptyBucket(problem, stage, tensor.kind, persistent);
-    bool alone = usage.scattered[index] && fresh.leanest.residency == Residency::Fetch;
 
-    auto endOf = [&](const Bucket &bucket) {
-      return roundUp(bucket.offsets.back() + problem.tensors[bucket.tensors.back()].elements,
-                     kernels::kBlockElements);
-    };
-    auto fits = [&](const Bucket &bucket) {
-      constexpr int64_t kRampBuckets = 3;
-      int64_t halvings =
-          size.ramps ? std::max<int64_t>(0, kRampBuckets - (&bucket - buckets.data())) : 0;
-      return roundUp(endOf(bucket) + tensor.elements, unit) <=
-             std::min(capacityOf(bucket, problem), roundUp(size.elements >> halvings, unit));
-    };
-    size_t chosen = buckets.size();
-    if (!alone) {
-      size_t &current =
-          open.try_emplace({fresh.kind, fresh.leanest.residency}, chosen).first->second;
-      if (current == chosen || !fits(buckets[current]))
-        current = chosen;
-      chosen = current;
+    // A tied tensor would drag its bucket's other tensors to each of its uses.
+    if (order.isTied[index] && fresh.leanest.residency == Residency::Fetch) {
+      append(problem, buckets.emplace_back(fresh), index);
+      continue;
     }
-    if (chosen == buckets.size())
-      buckets.push_back(fresh);
 
-    Bucket &bucket = buckets[chosen];
-    bucket.offsets.push_back(bucket.tensors.empty() ? 0 : endOf(bucket));
-    bucket.tensors.push_back(index);
-    bucket.elements = roundUp(endOf(bucket), unit);
+    auto [current, isFirst] = open.try_emplace({fresh.kind, fresh.leanest.residency});
+    if (isFirst || !hasRoom(current->second, tensor)) {
+      current->second = std::ssize(buckets);
+      buckets.push_back(fresh);
+    }
+    append(problem, buckets[current->second], index);
   }
   return buckets;
 }
@@ -156,15 +182,17 @@ std::vector<int> bucketOfTensors(const Problem &problem, const std::vector<Bucke
 
 BucketSize layerSize(const Problem &problem) {
   std::vector<int64_t> sizes;
-  for (int tensor : findUsage(problem).order)
+  for (int tensor : orderTensors(problem).tensors)
     sizes.push_back(roundUp(problem.tensors[tensor].elements, kernels::kBlockElements));
-  // The middle half of a model is nothing but layers.
+
+  // The middle half of a model is nothing but layers, so a layer is the period of its sizes.
   auto begin = sizes.begin() + sizes.size() / 4, end = sizes.end() - sizes.size() / 4;
   int64_t period = 1;
   while (2 * period <= end - begin && !std::equal(begin + period, end, begin))
     ++period;
-  return {std::accumulate(begin, begin + std::min<int64_t>(period, end - begin), int64_t{0}),
-          false};
+
+  auto layerEnd = begin + std::min<int64_t>(period, end - begin);
+  return {.elements = std::accumulate(begin, layerEnd, int64_t{0}), .ramps = false};
 }
 
 } // namespace zerocc::planner

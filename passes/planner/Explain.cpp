@@ -1,4 +1,4 @@
-// Words the planner's reasons, and finds the bounds of a config that cost time.
+// Words each decision of a plan, with the time and memory of its alternatives as the reason.
 
 #include "passes/planner/Explain.h"
 
@@ -19,28 +19,16 @@ public:
 
   std::vector<Explanation> run() {
     add("stage", std::to_string(choice.settings.stage), compareStages());
-    add("buckets", describeBuckets(),
-        compare({{"the smallest", moved(Size, 0)},
-                 {"the largest", moved(Size, range(Size).highest - 1)},
-                 {"one a layer", moved(Size, range(Size).highest)}}));
-    addLevel("gathers", Gathers, describeGathers(), "no prefetch", "the deepest prefetch");
-    addLevel("kept for backward", Keep, share([](const BucketPolicy &t) {
-               return t.keptForBackward || t.residency != Residency::Fetch;
-             }));
-    addLevel("kept between micro-batches", Resident,
-             share([](const BucketPolicy &t) { return t.residency != Residency::Fetch; }));
-    addLevel("reduced once a step", Defer, share([](const BucketPolicy &t) { return t.deferred; }));
-    addLevel("gathered again within a group (hpZ)", Secondary,
-             share([](const BucketPolicy &t) { return t.secondary; }));
-    addLevel("optimizer state offloaded", OffloadState, describeOffload());
-    addLevel("weights offloaded", OffloadWeights,
-             share([](const BucketPolicy &t) { return t.weights != Place::Device; }));
-    addLevel("offloaded updates", Updates, fmt::format("{} at once", schedule.updateOverlap + 1),
-             "one at once", "three at once");
-    addLevel("reductions", Reductions, describeReductions(), "no overlap", "the longest overlap");
-    add("recomputation", describeRecomputation(),
-        problem.options.recompute ? "--gradient_checkpointing fixes it"
-                                  : compareEnds(Recompute, "none", "all"));
+    explainBuckets();
+    explainGathers();
+    explainKnob("reduced once a step", Defer,
+                describeShare([](const BucketPolicy &policy) { return policy.deferred; }));
+    explainKnob("gathered again within a group (hpZ)", Secondary,
+                describeShare([](const BucketPolicy &policy) { return policy.secondary; }));
+    explainOffload();
+    explainKnob("reductions", Reductions, describeReductions(), "no overlap",
+                "the longest overlap");
+    explainRecomputation();
     explainVariant();
     return std::move(explanations);
   }
@@ -49,14 +37,48 @@ private:
   using Alternatives = std::vector<std::pair<std::string, Settings>>;
 
   Range range(Knob knob) const { return space.rangeOf(choice.settings.stage, knob); }
-  Settings moved(Knob knob, int value) const { return choice.settings.with(knob, value); }
+  Settings choiceWith(Knob knob, int value) const { return choice.settings.with(knob, value); }
+
+  void explainBuckets() {
+    add("buckets", describeBuckets(),
+        compare({{"the smallest", choiceWith(Size, 0)},
+                 {"the largest", choiceWith(Size, range(Size).highest - 1)},
+                 {"one a layer", choiceWith(Size, range(Size).highest)}}));
+  }
+
+  void explainGathers() {
+    explainKnob("gathers", Gathers, describeGathers(), "no prefetch", "the deepest prefetch");
+    explainKnob("kept for backward", Keep, describeShare([](const BucketPolicy &policy) {
+                  return policy.keptForBackward || policy.residency != Residency::Fetch;
+                }));
+    explainKnob("kept between micro-batches", Resident,
+                describeShare([](const BucketPolicy &policy) {
+                  return policy.residency != Residency::Fetch;
+                }));
+  }
+
+  void explainOffload() {
+    explainKnob("optimizer state offloaded", OffloadState, describeOffload());
+    explainKnob("weights offloaded", OffloadWeights, describeShare([](const BucketPolicy &policy) {
+                  return policy.weights != Place::Device;
+                }));
+    explainKnob("offloaded updates", Updates, fmt::format("{} at once", schedule.updateOverlap + 1),
+                "one at once", "three at once");
+  }
+
+  void explainRecomputation() {
+    add("recomputation", describeRecomputation(),
+        problem.options.recompute ? "--gradient_checkpointing fixes it"
+                                  : compareEnds(Recompute, "none", "all"));
+  }
 
   void add(std::string subject, std::string chosen, std::string reason) {
     explanations.push_back({std::move(subject), std::move(chosen), std::move(reason)});
   }
 
-  void addLevel(std::string subject, Knob knob, std::string chosen, std::string least = "none",
-                std::string most = "all") {
+  /// Explains a knob by its two ends, named `least` and `most`, unless it can only be off.
+  void explainKnob(std::string subject, Knob knob, std::string chosen, std::string least = "none",
+                   std::string most = "all") {
     if (range(knob).lowest > 0)
       add(std::move(subject), std::move(chosen), "the config fixes it");
     else if (range(knob).highest > 0)
@@ -64,7 +86,7 @@ private:
           compareEnds(knob, std::move(least), std::move(most)));
   }
 
-  std::string against(const std::string &name, Estimate other) const {
+  std::string describeAlternative(const std::string &name, Estimate other) const {
     int64_t extra = other.bytes - choice.estimate.bytes;
     bool overflows = other.bytes > problem.options.memoryLimit;
     return fmt::format("{}: {:+.1f}% time, {}{}{}", name,
@@ -72,18 +94,19 @@ private:
                        formatBytes(std::abs(extra)), overflows ? ", which does not fit" : "");
   }
 
+  /// Alternatives that come to the same as the choice are left out.
   std::string compare(const Alternatives &alternatives) {
     std::vector<std::string> parts;
     for (const auto &[name, settings] : alternatives)
       if (Estimate other = space.estimateOf(settings); other != choice.estimate)
-        parts.push_back(against(name, other));
+        parts.push_back(describeAlternative(name, other));
     return parts.empty() ? "the bounds and shapes leave no other choice"
                          : fmt::format("{}", fmt::join(parts, "; "));
   }
 
   std::string compareEnds(Knob knob, std::string least, std::string most) {
-    return compare({{std::move(least), moved(knob, range(knob).lowest)},
-                    {std::move(most), moved(knob, range(knob).highest)}});
+    return compare({{std::move(least), choiceWith(knob, range(knob).lowest)},
+                    {std::move(most), choiceWith(knob, range(knob).highest)}});
   }
 
   std::string compareStages() const {
@@ -92,23 +115,25 @@ private:
     std::vector<std::string> parts;
     for (int stage = 0; stage <= 3; ++stage)
       if (stage != choice.settings.stage)
-        parts.push_back(
-            against(fmt::format("stage {}", stage), searchStage(space, stage).estimate));
+        parts.push_back(describeAlternative(fmt::format("stage {}", stage),
+                                            searchStage(space, stage).estimate));
     return fmt::format("{}", fmt::join(parts, "; "));
   }
 
   void explainVariant() {
     Alternatives others;
     for (int variant = 0; variant <= range(Variant).highest; ++variant)
-      others.emplace_back(problem.train[variant].description, moved(Variant, variant));
+      others.emplace_back(problem.train[variant].description, choiceWith(Variant, variant));
+
     if (const std::string &chosen = uses.timeline.program.description; !chosen.empty())
       add("loss", chosen,
           problem.options.reproducible ? "under --reproducible it depends on the shapes alone"
                                        : compare(others));
   }
 
+  /// The share of the weights for whose policy the predicate holds.
   template <typename Predicate>
-  std::string share(Predicate holds) const {
+  std::string describeShare(Predicate holds) const {
     int64_t chosen = 0, total = 0;
     for (size_t i = 0; i < uses.buckets.size(); ++i) {
       total += uses.buckets[i].elements;
@@ -122,6 +147,7 @@ private:
     bytes.reserve(uses.buckets.size());
     for (const Bucket &bucket : uses.buckets)
       bytes.push_back(bucket.elements * problem.weightType.getIntOrFloatBitWidth() / 8);
+
     std::ranges::sort(bytes);
     return fmt::format("{}, typically {} and at most {}", bytes.size(),
                        formatBytes(bytes[bytes.size() / 2]), formatBytes(bytes.back()));
@@ -129,9 +155,10 @@ private:
 
   std::string describeOffload() const {
     auto onHost = std::ranges::count(schedule.policies, true, &BucketPolicy::hostUpdate);
-    return fmt::format("{}; the host updates {} of the {} buckets, and the device the rest",
-                       share([](const BucketPolicy &t) { return t.state != Place::Device; }),
-                       onHost, uses.buckets.size());
+    return fmt::format(
+        "{}; the host updates {} of the {} buckets, and the device the rest",
+        describeShare([](const BucketPolicy &policy) { return policy.state != Place::Device; }),
+        onHost, uses.buckets.size());
   }
 
   std::string describeGathers() const {
@@ -160,6 +187,7 @@ private:
         ++repeats;
         seconds += timeline.seconds[position];
       }
+
     return repeats == 0 ? "none"
                         : fmt::format("{} forward ops, {:.1f}% of the compute", repeats,
                                       100 * seconds / timeline.idealStart.back());
@@ -173,67 +201,10 @@ private:
   std::vector<Explanation> explanations;
 };
 
-struct BoundKey {
-  const char *name;
-  std::optional<int64_t> SizeBounds::*bound;
-};
-
-constexpr BoundKey kBoundKeys[] = {
-    {"reduce_bucket_size", &SizeBounds::reduceBucket},
-    {"allgather_bucket_size", &SizeBounds::allGatherBucket},
-    {"stage3_prefetch_bucket_size", &SizeBounds::prefetch},
-    {"stage3_max_live_parameters", &SizeBounds::maxLive},
-    {"stage3_max_reuse_distance", &SizeBounds::maxReuseDistance},
-    {"stage3_param_persistence_threshold", &SizeBounds::parameterPersistence},
-    {"stage3_model_persistence_threshold", &SizeBounds::modelPersistence},
-};
-
 } // namespace
 
 std::vector<Explanation> explain(SearchSpace &space, const Choice &choice) {
   return Explainer(space, choice).run();
-}
-
-std::optional<std::string> findCostlyBounds(const SearchSpace &bounded, const Choice &choice) {
-  const Problem &problem = bounded.getProblem();
-  constexpr double kCostly = 0.02;
-  std::vector<BoundKey> given;
-  std::ranges::copy_if(kBoundKeys, std::back_inserter(given), [&](BoundKey key) {
-    return (problem.options.bounds.*key.bound).has_value();
-  });
-  if (given.empty())
-    return {};
-
-  Problem unbounded = problem;
-  unbounded.options.bounds = {};
-  SearchSpace freeSpace(unbounded, bounded);
-  Choice best = search(freeSpace);
-  auto gainOver = [&](double seconds) { return 1 - seconds / choice.estimate.seconds; };
-  if (gainOver(best.estimate.seconds) <= kCostly ||
-      best.estimate.bytes > problem.options.memoryLimit)
-    return {};
-
-  // A bound is to blame if putting it back, alone, spoils the free plan. That finds bounds which
-  // hide each other, as the live and reuse bounds do.
-  std::vector<std::string> blamed;
-  for (BoundKey key : given) {
-    Problem single = unbounded;
-    single.options.bounds.*key.bound = problem.options.bounds.*key.bound;
-    SearchSpace space(single, bounded);
-    auto spoils = [&](Estimate estimate) {
-      return estimate.seconds * (1 - kCostly) > best.estimate.seconds ||
-             estimate.bytes > problem.options.memoryLimit;
-    };
-    if (spoils(space.estimateOf(best.settings)) && spoils(search(space).estimate))
-      blamed.push_back(fmt::format("'{}'", key.name));
-  }
-  if (blamed.empty())
-    for (BoundKey key : given)
-      blamed.push_back(fmt::format("'{}'", key.name));
-  return {fmt::format("the config's {} {} the plan back; with \"auto\" the step is predicted to "
-                      "take {:.1f}% less time",
-                      fmt::join(blamed, " and "), blamed.size() > 1 ? "hold" : "holds",
-                      100 * gainOver(best.estimate.seconds))};
 }
 
 } // namespace zerocc::planner

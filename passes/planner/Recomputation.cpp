@@ -7,12 +7,21 @@
 namespace zerocc::planner {
 namespace {
 
+/// Ops are dropped in this order, the cheapest to repeat first.
+enum class Tier {
+  Streaming, ///< A streaming kernel whose inputs are saved anyway.
+  Other,     ///< Any other work but attention, such as a matmul.
+  Attention,
+};
+
+/// The flow of activations through a program's forward ops.
 class ForwardPass {
 public:
   explicit ForwardPass(const Program &program)
       : program(program), saved(program.activations.size()) {
     length = std::ranges::count(program.ops, false, &Op::backward);
     lastUse.resize(length);
+
     for (int op = 0; op < std::ssize(program.ops); ++op)
       for (int input : program.ops[op].inputs) {
         if (op >= length)
@@ -23,43 +32,50 @@ public:
   }
 
   /// The ops after which there is a checkpoint. With checkpoints of c bytes and s bytes saved in
-  /// all, stretches between them that save sqrt(c s) each need the least memory.
-  std::vector<int> findCuts() const {
+  /// all, the least memory is needed if sqrt(c s) are saved between each two.
+  std::vector<int> findCheckpoints() const {
     MemoryProfile profile(length);
-    int64_t total = 0;
+    int64_t savedBytes = 0;
     for (int op = 0; op < length; ++op) {
-      profile.hold(op, lastUse[op] - 1, bytesOf(op, false));
-      total += bytesOf(op, true);
+      profile.hold(op, lastUse[op] - 1, bytesOf(op, /*savedOnly=*/false));
+      savedBytes += bytesOf(op, /*savedOnly=*/true);
     }
+
+    // A checkpoint after an op costs the bytes that cross from there to later forward ops.
     std::vector<int64_t> crossing = std::move(profile).totals(), sorted = crossing;
     std::ranges::sort(sorted);
-    // The very cheapest cuts lie at the two ends, outside the model's repeating part.
-    int64_t cheap = sorted[length / 12];
-    double target = std::sqrt(static_cast<double>(cheap) * total);
 
-    std::vector<int> cuts;
-    int64_t since = 0;
+    // The very cheapest places lie at the two ends, outside the model's repeating part.
+    int64_t cheapBytes = sorted[length / 12];
+    double idealSpacing = std::sqrt(static_cast<double>(cheapBytes) * savedBytes);
+
+    std::vector<int> checkpoints;
+    int64_t savedSinceCheckpoint = 0;
     for (int op = 0; op < length; ++op) {
-      since += bytesOf(op, true);
-      if (op + 1 == length || (crossing[op] <= cheap && since >= target * 2 / 3)) {
-        cuts.push_back(op);
-        since = 0;
+      savedSinceCheckpoint += bytesOf(op, /*savedOnly=*/true);
+      if (op + 1 == length ||
+          (crossing[op] <= cheapBytes && savedSinceCheckpoint >= idealSpacing * 2 / 3)) {
+        checkpoints.push_back(op);
+        savedSinceCheckpoint = 0;
       }
     }
-    return cuts;
+    return checkpoints;
   }
 
-  /// 0 is a streaming kernel on what is saved anyway, 1 any other work but attention, 2 attention.
-  std::optional<int> tierOf(int index, int cut) const {
+  /// An op has no tier if it cannot be repeated, or if its result outlives the next checkpoint.
+  std::optional<Tier> tierOf(int index, int checkpoint) const {
     const Op &op = program.ops[index];
-    if (!op.repeatable || lastUse[index] > cut)
+    if (!op.repeatable || lastUse[index] > checkpoint)
       return {};
+
     if (op.work.kind == kernels::WorkKind::Attention)
-      return 2;
+      return Tier::Attention;
     bool fromSaved = std::ranges::all_of(op.inputs, [&](int input) { return saved[input]; });
-    return op.work.kind == kernels::WorkKind::Streaming && fromSaved ? 0 : 1;
+    return op.work.kind == kernels::WorkKind::Streaming && fromSaved ? Tier::Streaming
+                                                                     : Tier::Other;
   }
 
+  /// The number of forward ops, which come first in the program.
   int length;
 
 private:
@@ -71,30 +87,36 @@ private:
   }
 
   const Program &program;
+  /// For each activation, whether the backward pass uses it.
   std::vector<bool> saved;
-  /// The last forward op that uses a result of each.
+  /// For each forward op, the last forward op that uses one of its results.
   std::vector<int> lastUse;
 };
 
 } // namespace
 
 std::vector<std::vector<bool>> recomputationLevels(const Program &program) {
-  constexpr int kTiers = 3, kLevelsInTier = 12;
+  constexpr int kLevelsInTier = 12;
   std::vector<bool> dropped(program.ops.size());
   std::vector<std::vector<bool>> levels{dropped};
+
   ForwardPass forward(program);
   if (forward.length == 0)
     return levels;
 
-  std::vector<int> cuts = forward.findCuts();
-  int stretches = std::ssize(cuts);
-  for (int tier = 0; tier < kTiers; ++tier)
-    for (int stretch = 0, op = 0; stretch < stretches; ++stretch) {
-      for (; op <= cuts[stretch]; ++op)
-        if (forward.tierOf(op, cuts[stretch]) == tier)
+  std::vector<int> checkpoints = forward.findCheckpoints();
+  int intervals = std::ssize(checkpoints);
+
+  // A tier is dropped from one interval between checkpoints after another, in up to
+  // `kLevelsInTier` equal instalments.
+  for (Tier tier : {Tier::Streaming, Tier::Other, Tier::Attention})
+    for (int interval = 0, op = 0; interval < intervals; ++interval) {
+      for (; op <= checkpoints[interval]; ++op)
+        if (forward.tierOf(op, checkpoints[interval]) == tier)
           dropped[op] = true;
+
       bool endsLevel =
-          (stretch + 1) * kLevelsInTier / stretches > stretch * kLevelsInTier / stretches;
+          (interval + 1) * kLevelsInTier / intervals > interval * kLevelsInTier / intervals;
       if (endsLevel && dropped != levels.back())
         levels.push_back(dropped);
     }

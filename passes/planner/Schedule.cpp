@@ -1,4 +1,4 @@
-// Decides which reads share a gather, when each gather starts, and when each reduction is awaited.
+// Decides when each gather starts, and when each reduction is awaited.
 
 #include "passes/planner/Schedule.h"
 
@@ -10,239 +10,144 @@ namespace {
 /// A transfer is given this many times its own duration, since gathers and reductions share a link.
 constexpr double kSlack = 2.5;
 
-/// Elements held at each position, against a bound.
-class Budget {
-public:
-  Budget(int positions, std::optional<int64_t> bound)
-      : held(bound ? positions : 0), bound(bound.value_or(0)) {}
+/// The elements of other buckets that may be waiting along with a transfer, at a level of overlap.
+int64_t windowAt(int level, const BucketUses &uses) {
+  return level < Overlap::kTimed ? 0 : uses.typicalElements << (level - Overlap::kTimed);
+}
 
-  bool allows(int begin, int end, int64_t elements) const {
-    if (held.empty() || begin >= end)
-      return true;
-    auto fits = [&](int64_t already) { return already <= bound - elements; };
-    if (begin <= fullest && fullest < end)
-      return fits(held[fullest]);
-    return std::all_of(held.begin() + begin, held.begin() + end, fits);
+/// The last position that starts by `time`.
+int positionAt(const Timeline &timeline, double time) {
+  auto later = std::ranges::upper_bound(timeline.idealStart, time);
+  return std::max<int>(0, later - timeline.idealStart.begin() - 1);
+}
+
+double gatherSeconds(const Schedule &schedule, const Fetch &fetch) {
+  const BucketCosts &costs = schedule.costs[fetch.bucket];
+  const GatherTrace &gather = fetch.again ? costs.trace->laterGather : costs.trace->firstGather;
+  return costs.transferSeconds(gather.commands);
+}
+
+double reductionSeconds(const Schedule &schedule, int bucket) {
+  const BucketCosts &costs = schedule.costs[bucket];
+  return costs.transferSeconds(costs.trace->reductions.back().commands);
+}
+
+/// For each fetch, the latest start at which it and all later ones arrive in time, one after
+/// another. To start sooner would only hold memory.
+std::vector<int> findTimelyStarts(const Timeline &timeline, const Schedule &schedule) {
+  std::vector<int> starts(schedule.fetches.size());
+  double time = std::numeric_limits<double>::infinity();
+  for (size_t i = starts.size(); i-- > 0;) {
+    const Fetch &fetch = schedule.fetches[i];
+    double deadline = std::min(time, timeline.idealStart[fetch.first]);
+    time = deadline - kSlack * gatherSeconds(schedule, fetch);
+    starts[i] = positionAt(timeline, time);
   }
+  return starts;
+}
 
-  void take(int begin, int end, int64_t elements) {
-    for (int position = begin; position < end && !held.empty(); ++position) {
-      held[position] += elements;
-      if (held[position] > held[fullest])
-        fullest = position;
-    }
+void startGathers(const SizeBounds &bounds, const BucketUses &uses, int level, HeldElements &live,
+                  Schedule &schedule) {
+  std::vector<Fetch> &fetches = schedule.fetches;
+  std::vector<int> timelyStart = level >= Overlap::kTimed
+                                     ? findTimelyStarts(uses.timeline, schedule)
+                                     : std::vector<int>(fetches.size());
+  HeldElements prefetched(uses.timeline.size(), bounds.prefetch);
+
+  // The fetches from `oldest` up to the one being placed are on their way together.
+  size_t oldest = 0;
+  int64_t waiting = 0, window = windowAt(level, uses);
+
+  for (size_t i = 0; i < fetches.size(); ++i) {
+    Fetch &fetch = fetches[i];
+    int64_t elements = uses.buckets[fetch.bucket].elements;
+    for (; oldest < i && waiting > window; ++oldest)
+      waiting -= uses.buckets[fetches[oldest].bucket].elements;
+    waiting += elements;
+
+    // Gathers start in order, and not before those that have left the window are in use.
+    int earliest = level == Overlap::kNone ? fetch.first : std::max(fetch.start, timelyStart[i]);
+    if (i > 0)
+      earliest = std::max(earliest, fetches[i - 1].start);
+    if (oldest > 0)
+      earliest = std::max(earliest, fetches[oldest - 1].first);
+
+    // A bucket that lasts the step is counted as live everywhere already.
+    bool isCounted = schedule.policies[fetch.bucket].residency == Residency::Step;
+    auto hasRoomAt = [&](int position) {
+      return prefetched.hasRoom(position, position + 1, elements) &&
+             (isCounted || live.hasRoom(position, position + 1, elements));
+    };
+
+    // Under a bound, the start moves ahead of the first read only as far as there is room.
+    bool isBounded = bounds.maxLive || bounds.prefetch;
+    fetch.start = isBounded ? fetch.first : std::min(earliest, fetch.first);
+    while (fetch.start > earliest && hasRoomAt(fetch.start - 1))
+      --fetch.start;
+
+    prefetched.hold(fetch.start, fetch.first, elements);
+    if (!isCounted)
+      live.hold(fetch.start, fetch.first, elements);
   }
+}
 
-private:
-  std::vector<int64_t> held;
-  int64_t bound;
-  int fullest = 0;
-};
+void awaitReductions(const BucketUses &uses, int level, Schedule &schedule) {
+  const Timeline &timeline = uses.timeline;
+  const std::vector<int> &order = uses.reductionOrder;
+  auto elementsAt = [&](size_t i) { return uses.buckets[order[i]].elements; };
 
-class Scheduler {
-public:
-  Scheduler(const Problem &problem, const BucketUses &uses, std::vector<BucketPolicy> policies)
-      : problem(problem), uses(uses), timeline(uses.timeline), kept(uses.gaps.size()),
-        live(timeline.size(), problem.options.bounds.maxLive) {
-    schedule.policies = std::move(policies);
-    for (const Bucket &bucket : uses.buckets)
-      typicalElements += bucket.elements / std::ssize(uses.buckets);
+  // The reductions between the one being placed and `windowEnd` may start before it is awaited.
+  size_t windowEnd = 0;
+  int64_t waiting = 0, window = windowAt(level, uses);
+  double linkFreeAt = 0;
+
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (windowEnd > i)
+      waiting -= elementsAt(i);
+    windowEnd = std::max(windowEnd, i + 1);
+    for (; windowEnd < order.size() && waiting + elementsAt(windowEnd) <= window; ++windowEnd)
+      waiting += elementsAt(windowEnd);
+
+    int bucket = order[i], ready = uses.gradientEnd[bucket];
+    linkFreeAt = std::max(linkFreeAt, timeline.idealStart[ready + 1]) +
+                 kSlack * reductionSeconds(schedule, bucket);
+
+    // At the latest, it is awaited when the first reduction beyond the window is ready.
+    int awaited =
+        windowEnd < order.size() ? uses.gradientEnd[order[windowEnd]] : timeline.size() - 1;
+    if (level == Overlap::kNone)
+      awaited = ready;
+    else if (level >= Overlap::kTimed)
+      awaited = std::clamp(positionAt(timeline, linkFreeAt), ready, awaited);
+
+    // `zero.await_gradient` is placed before any op is repeated, so it cannot stand among repeats.
+    while (timeline.runs[awaited].repeat)
+      ++awaited;
+    schedule.reductions.push_back({.bucket = bucket, .ready = ready, .awaited = awaited});
   }
-
-  Schedule run(BucketPricer &pricer, Overlap overlap) && {
-    for (const Gap &gap : uses.gaps)
-      if (BucketPolicy &asked = policyOf(gap.bucket);
-          asked.residency == Residency::Step && !mayKeepForStep(gap.bucket)) {
-        asked.residency = Residency::Fetch;
-        asked.keptForBackward = true;
-      }
-    keepWhatIsAsked();
-    makeFetches();
-
-    // The policies are settled now, and the rest depends on what they cost.
-    for (auto [bucket, policy] : llvm::zip_equal(uses.buckets, schedule.policies)) {
-      policy.hostUpdate = pricer.prefersHostUpdate(bucket, policy);
-      schedule.costs.push_back(pricer.costsOf(bucket, policy));
-    }
-
-    schedule.updateOverlap = overlap.updates;
-    startGathers(overlap.gathers);
-    awaitReductions(overlap.reductions);
-    return std::move(schedule);
-  }
-
-private:
-  BucketPolicy &policyOf(int bucket) { return schedule.policies[bucket]; }
-  int64_t elementsOf(int bucket) const { return uses.buckets[bucket].elements; }
-  bool withinReuse(int64_t distance) const {
-    return distance <= problem.options.bounds.maxReuseDistance.value_or(distance);
-  }
-  bool mayKeepForStep(int bucket) const { return withinReuse(uses.longestReuse[bucket]); }
-
-  void keepWhatIsAsked() {
-    for (const Gap &gap : uses.gaps)
-      if (policyOf(gap.bucket).residency != Residency::Always)
-        live.take(gap.after, gap.after + 1, elementsOf(gap.bucket));
-    // What is kept for long must leave room under the bound for a gather on its way.
-    int64_t headroom = typicalElements;
-    keepGaps([](const Gap &gap) { return !gap.crossesToBackward || gap.reuseDistance == 0; }, 0);
-    keepGaps(
-        [&](const Gap &gap) {
-          const BucketPolicy &asked = policyOf(gap.bucket);
-          return asked.keptForBackward || asked.residency == Residency::Step;
-        },
-        headroom);
-
-    // To last the step, a bucket must also be kept from its last read round to its first.
-    std::vector<int> first(uses.buckets.size()), last(uses.buckets.size());
-    for (size_t i = 0; i < uses.gaps.size(); ++i) {
-      const Gap &gap = uses.gaps[i];
-      last[gap.bucket] = gap.after;
-      if (gap.crossesToBackward)
-        policyOf(gap.bucket).keptForBackward = kept[i];
-      if (gap.before < 0)
-        first[gap.bucket] = gap.after;
-      if (gap.before >= 0 && !kept[i] && policyOf(gap.bucket).residency == Residency::Step)
-        policyOf(gap.bucket).residency = Residency::Fetch;
-    }
-    for (int bucket = 0; bucket < std::ssize(uses.buckets); ++bucket) {
-      if (policyOf(bucket).residency != Residency::Step)
-        continue;
-      int64_t elements = elementsOf(bucket);
-      if (live.allows(0, first[bucket], elements + headroom) &&
-          live.allows(last[bucket] + 1, timeline.size(), elements + headroom)) {
-        live.take(0, first[bucket], elements);
-        live.take(last[bucket] + 1, timeline.size(), elements);
-      } else {
-        policyOf(bucket).residency = Residency::Fetch;
-      }
-    }
-  }
-
-  template <typename Predicate>
-  void keepGaps(Predicate wanted, int64_t headroom) {
-    for (size_t i = 0; i < uses.gaps.size(); ++i) {
-      const Gap &gap = uses.gaps[i];
-      if (kept[i] || gap.before < 0 || policyOf(gap.bucket).residency == Residency::Always ||
-          !wanted(gap) || !withinReuse(gap.reuseDistance) ||
-          !live.allows(gap.before + 1, gap.after, elementsOf(gap.bucket) + headroom))
-        continue;
-      live.take(gap.before + 1, gap.after, elementsOf(gap.bucket));
-      kept[i] = true;
-    }
-  }
-
-  void makeFetches() {
-    std::vector<size_t> current(uses.buckets.size());
-    for (size_t i = 0; i < uses.gaps.size(); ++i) {
-      const Gap &gap = uses.gaps[i];
-      if (policyOf(gap.bucket).residency == Residency::Always)
-        continue;
-      if (!kept[i]) {
-        current[gap.bucket] = schedule.fetches.size();
-        // Until it is placed, `start` is the earliest that makes sense.
-        schedule.fetches.push_back(
-            {gap.bucket, gap.before + 1, gap.after, gap.after, gap.before >= 0});
-      }
-      schedule.fetches[current[gap.bucket]].last = gap.after;
-    }
-  }
-
-  int64_t window(int level) const { return level < 2 ? 0 : typicalElements << (level - 2); }
-
-  /// The last position that starts by `time`.
-  int positionAt(double time) const {
-    auto later = std::ranges::upper_bound(timeline.idealStart, time);
-    return std::max<int>(0, later - timeline.idealStart.begin() - 1);
-  }
-
-  double gatherSeconds(const Fetch &fetch) const {
-    const BucketCosts &costs = schedule.costs[fetch.bucket];
-    return costs.transferSeconds(
-        (fetch.again ? costs.trace->laterGather : costs.trace->firstGather).commands);
-  }
-
-  double reductionSeconds(int bucket) const {
-    const BucketCosts &costs = schedule.costs[bucket];
-    return costs.transferSeconds(costs.trace->reductions.back().commands);
-  }
-
-  void startGathers(int level) {
-    std::vector<Fetch> &fetches = schedule.fetches;
-    std::vector<int> latest(fetches.size(), 0);
-    double deadline = std::numeric_limits<double>::infinity();
-    for (size_t i = fetches.size(); i-- > 0 && level >= 2;) {
-      deadline = std::min(deadline, timeline.idealStart[fetches[i].first]) -
-                 kSlack * gatherSeconds(fetches[i]);
-      latest[i] = positionAt(deadline);
-    }
-
-    Budget ahead(timeline.size(), problem.options.bounds.prefetch);
-    int64_t waiting = 0;
-    // The fetches from `oldest` up to the one being placed are on their way together.
-    size_t oldest = 0;
-    for (size_t i = 0; i < fetches.size(); ++i) {
-      Fetch &fetch = fetches[i];
-      int64_t elements = elementsOf(fetch.bucket);
-      for (; oldest < i && waiting > window(level); ++oldest)
-        waiting -= elementsOf(fetches[oldest].bucket);
-      waiting += elements;
-      int earliest =
-          std::max({level == 0 ? fetch.first : fetch.start, latest[i],
-                    i > 0 ? fetches[i - 1].start : 0, oldest > 0 ? fetches[oldest - 1].first : 0});
-      bool counted = policyOf(fetch.bucket).residency == Residency::Step;
-      fetch.start = problem.options.bounds.maxLive || problem.options.bounds.prefetch
-                        ? fetch.first
-                        : std::min(earliest, fetch.first);
-      while (fetch.start > earliest && ahead.allows(fetch.start - 1, fetch.start, elements) &&
-             (counted || live.allows(fetch.start - 1, fetch.start, elements)))
-        --fetch.start;
-      ahead.take(fetch.start, fetch.first, elements);
-      live.take(fetch.start, counted ? fetch.start : fetch.first, elements);
-    }
-  }
-
-  void awaitReductions(int level) {
-    const std::vector<int> &order = uses.reductionOrder;
-    double linkFree = 0;
-    int64_t behind = 0;
-    // The reductions after the one being placed and before `newest` may start before it is awaited.
-    size_t newest = 0;
-    for (size_t i = 0; i < order.size(); ++i) {
-      int bucket = order[i], ready = uses.gradientEnd[bucket];
-      if (newest > i)
-        behind -= elementsOf(bucket);
-      for (newest = std::max(newest, i + 1);
-           newest < order.size() && behind + elementsOf(order[newest]) <= window(level); ++newest)
-        behind += elementsOf(order[newest]);
-      int awaited = newest < order.size() ? uses.gradientEnd[order[newest]] : timeline.size() - 1;
-      linkFree =
-          std::max(linkFree, timeline.idealStart[ready + 1]) + kSlack * reductionSeconds(bucket);
-      if (level != 1)
-        awaited = level == 0 ? ready : std::clamp(positionAt(linkFree), ready, awaited);
-
-      // `zero.await_gradient` is placed before any op is repeated, so it cannot stand among
-      // repeats.
-      while (timeline.runs[awaited].repeat)
-        ++awaited;
-      schedule.reductions.push_back({bucket, ready, awaited});
-    }
-  }
-
-  const Problem &problem;
-  const BucketUses &uses;
-  const Timeline &timeline;
-  Schedule schedule;
-  std::vector<bool> kept;
-  Budget live;
-  int64_t typicalElements = 0;
-};
+}
 
 } // namespace
 
 Schedule makeSchedule(const Problem &problem, BucketPricer &pricer, const BucketUses &uses,
                       std::vector<BucketPolicy> policies, Overlap overlap) {
-  return Scheduler(problem, uses, std::move(policies)).run(pricer, overlap);
+  const SizeBounds &bounds = problem.options.bounds;
+  HeldElements live(uses.timeline.size(), bounds.maxLive);
+
+  Schedule schedule;
+  schedule.policies = std::move(policies);
+  schedule.fetches = groupReadsIntoFetches(bounds, uses, schedule.policies, live);
+  schedule.updateOverlap = overlap.updates;
+
+  // The policies are settled now, and the rest depends on what they cost.
+  for (auto [bucket, policy] : llvm::zip_equal(uses.buckets, schedule.policies)) {
+    policy.hostUpdate = pricer.prefersHostUpdate(bucket, policy);
+    schedule.costs.push_back(pricer.costsOf(bucket, policy));
+  }
+
+  startGathers(bounds, uses, overlap.gathers, live, schedule);
+  awaitReductions(uses, overlap.reductions, schedule);
+  return schedule;
 }
 
 } // namespace zerocc::planner

@@ -1,4 +1,4 @@
-// Walks the frontier of time against memory.
+// A local search along the Pareto frontier of time against memory, from its small end.
 
 #include "passes/planner/Search.h"
 
@@ -8,27 +8,39 @@
 namespace zerocc::planner {
 namespace {
 
-/// A plan's neighbours are tried only if it is this much faster than every smaller plan whose were.
+/// A plan advances the frontier only if it is this much faster than every smaller plan on it.
 constexpr double kWorthwhile = 1.001;
 
-using Ranked = std::tuple<int64_t, double, Settings>;
+/// A plan with its estimate. Candidates are ordered by memory, then by time.
+struct Candidate {
+  int64_t bytes;
+  double seconds;
+  Settings settings;
 
-class Walk {
+  bool operator<(const Candidate &other) const {
+    return std::tie(bytes, seconds, settings) <
+           std::tie(other.bytes, other.seconds, other.settings);
+  }
+};
+
+/// Searches the plans of one stage.
+class FrontierSearch {
 public:
   /// No plan offloads more than `mostOffloaded`, which is itself one of them.
-  Walk(SearchSpace &space, int stage, std::optional<Settings> mostOffloaded)
+  FrontierSearch(SearchSpace &space, int stage, std::optional<Settings> mostOffloaded)
       : space(space), stage(stage), mostOffloaded(mostOffloaded) {}
 
-  /// Every plan that it met, smallest first.
-  std::set<Ranked> run(int64_t limit) && {
-    seed();
-    while (!pending.empty() && std::get<0>(*pending.begin()) <= limit) {
+  /// Every plan that it has seen, smallest first.
+  std::set<Candidate> run(int64_t limit) && {
+    visitStartingPlans();
+
+    while (!pending.empty() && pending.begin()->bytes <= limit) {
       auto [bytes, seconds, settings] = pending.extract(pending.begin()).value();
       if (advancesFrontier(bytes, seconds))
         for (int knob = 0; knob < KnobCount; ++knob)
           tryNeighbours(settings, static_cast<Knob>(knob));
     }
-    return std::move(met);
+    return std::move(seen);
   }
 
 private:
@@ -39,39 +51,51 @@ private:
     return range;
   }
 
-  /// The corners of the space: while the link is the bottleneck, no single move may gain anything.
-  void seed() {
-    if (mostOffloaded && mostOffloaded->stage == stage)
-      visit(*mostOffloaded);
-    for (bool recompute : {false, true})
-      visit(space.fixedPolicy(stage, recompute));
+  /// Every variant and bucket size, with each share and recomputation at either extreme.
+  std::set<Settings> findCorners() const {
     std::set<Settings> corners{Settings{stage}};
     for (Knob knob : {Variant, Size, Recompute, Keep, Resident, Defer, Secondary, OffloadState,
                       OffloadWeights}) {
       Range range = rangeOf(knob);
-      int step = knob == Variant || knob == Size ? 1 : std::max(1, range.highest - range.lowest);
+      int stride = knob == Variant || knob == Size ? 1 : std::max(1, range.highest - range.lowest);
       for (const Settings &corner : std::exchange(corners, {}))
-        for (int value = range.lowest; value <= range.highest; value += step)
+        for (int value = range.lowest; value <= range.highest; value += stride)
           corners.insert(corner.with(knob, value));
     }
-    // In a shallow model, recomputing everything at once is not the least memory.
-    Settings leanest = *corners.begin();
-    for (const Settings &corner : corners)
-      if (space.estimateOf(corner).bytes < space.estimateOf(leanest).bytes)
-        leanest = corner;
-    for (Range range = rangeOf(Recompute); range.lowest <= range.highest; ++range.lowest)
-      visit(leanest.with(Recompute, range.lowest));
-    for (const Settings &corner : corners)
-      for (int overlap : {0, 3})
-        visit(corner.with(Gathers, std::min(overlap, rangeOf(Gathers).highest))
-                  .with(Reductions, std::min(overlap, rangeOf(Reductions).highest))
-                  .with(Updates, std::min(overlap, rangeOf(Updates).highest)));
+    return corners;
   }
 
+  /// One starting plan is too few: while the link is the bottleneck, no single move may gain.
+  void visitStartingPlans() {
+    if (mostOffloaded && mostOffloaded->stage == stage)
+      visit(*mostOffloaded);
+    for (bool recompute : {false, true})
+      visit(space.fixedPolicy(stage, recompute));
+
+    std::set<Settings> corners = findCorners();
+    Settings smallest = *std::ranges::min_element(
+        corners, {}, [&](const Settings &corner) { return space.estimateOf(corner).bytes; });
+
+    // In a shallow model, recomputing everything at once is not the least memory.
+    Range levels = rangeOf(Recompute);
+    for (int level = levels.lowest; level <= levels.highest; ++level)
+      visit(smallest.with(Recompute, level));
+
+    constexpr int kAmpleOverlap = Overlap::kTimed + 1;
+    for (Settings corner : corners)
+      for (int overlap : {Overlap::kNone, kAmpleOverlap}) {
+        for (Knob knob : {Gathers, Reductions, Updates})
+          corner.knobs[knob] = std::min(overlap, rangeOf(knob).highest);
+        visit(corner);
+      }
+  }
+
+  /// Puts a plan on the frontier if it belongs there, in place of those that it beats.
   bool advancesFrontier(int64_t bytes, double seconds) {
     auto larger = frontier.upper_bound(bytes);
     if (larger != frontier.begin() && std::prev(larger)->second <= seconds * kWorthwhile)
       return false;
+
     while (larger != frontier.end() && larger->second >= seconds)
       larger = frontier.erase(larger);
     frontier[bytes] = seconds;
@@ -81,30 +105,38 @@ private:
   void tryNeighbours(const Settings &settings, Knob knob) {
     Range range = rangeOf(knob);
     Estimate here = space.estimateOf(settings);
-    // Strides double, to cross stretches in which a knob changes little or nothing.
-    for (int direction : {-1, 1})
-      for (int stride = 1, value = settings.knobs[knob];
-           value != (direction < 0 ? range.lowest : range.highest); stride *= 2) {
+
+    for (int direction : {-1, 1}) {
+      int end = direction < 0 ? range.lowest : range.highest;
+
+      // Strides double, to cross plateaus on which a knob changes little or nothing.
+      for (int stride = 1, value = settings.knobs[knob]; value != end; stride *= 2) {
         value = std::clamp(settings.knobs[knob] + direction * stride, range.lowest, range.highest);
         Estimate there = visit(settings.with(knob, value));
+
         bool gainsTooLittle =
             there.seconds < here.seconds && here.seconds <= there.seconds * kWorthwhile;
-        if (stride > 1 && there != here && !gainsTooLittle)
+        bool isOnPlateau = there == here || gainsTooLittle;
+        if (stride > 1 && !isOnPlateau)
           break;
       }
+    }
   }
 
   Estimate visit(const Settings &settings) {
     Estimate estimate = space.estimateOf(settings);
-    if (met.emplace(estimate.bytes, estimate.seconds, settings).second)
-      pending.emplace(estimate.bytes, estimate.seconds, settings);
+    Candidate candidate{.bytes = estimate.bytes, .seconds = estimate.seconds, .settings = settings};
+    if (seen.insert(candidate).second)
+      pending.insert(candidate);
     return estimate;
   }
 
   SearchSpace &space;
   int stage;
   std::optional<Settings> mostOffloaded;
-  std::set<Ranked> met, pending;
+
+  /// The plans that have been estimated, and those of them that are still to be examined.
+  std::set<Candidate> seen, pending;
   /// The time of the plans whose neighbours were tried, by their bytes; it only falls.
   std::map<int64_t, double> frontier;
 };
@@ -112,16 +144,18 @@ private:
 Choice searchStages(SearchSpace &space, int lowest, int highest,
                     std::optional<Settings> mostOffloaded = {}) {
   const Problem &problem = space.getProblem();
-  std::set<Ranked> plans;
+  std::set<Candidate> plans;
   for (int stage = lowest; stage <= highest; ++stage)
-    plans.merge(Walk(space, stage, mostOffloaded).run(problem.options.memoryLimit));
+    plans.merge(FrontierSearch(space, stage, mostOffloaded).run(problem.options.memoryLimit));
 
-  double fastest = std::get<1>(*plans.begin());
+  // If nothing fits, this leaves the smallest plan to be chosen.
+  double fastest = plans.begin()->seconds;
   for (auto [bytes, seconds, settings] : plans)
     if (bytes <= problem.options.memoryLimit)
       fastest = std::min(fastest, seconds);
+
   auto [bytes, seconds, settings] = *std::ranges::find_if(
-      plans, [&](const Ranked &plan) { return std::get<1>(plan) <= fastest * kTimeTolerance; });
+      plans, [&](const Candidate &plan) { return plan.seconds <= fastest * kTimeTolerance; });
   return {settings, {seconds, bytes}, fastest};
 }
 
@@ -137,11 +171,12 @@ Settings offloadUntilItFits(SearchSpace &space, Settings settings) {
 } // namespace
 
 Choice search(SearchSpace &space) {
-  std::optional<int> stage = space.getProblem().options.stage;
-  Choice choice = searchStages(space, stage.value_or(0), stage.value_or(3));
-  if (choice.estimate.bytes > space.getProblem().options.memoryLimit && space.allowOffload())
-    return searchStages(space, stage.value_or(0), stage.value_or(3),
-                        offloadUntilItFits(space, choice.settings));
+  const StepOptions &options = space.getProblem().options;
+  int lowest = options.stage.value_or(0), highest = options.stage.value_or(3);
+
+  Choice choice = searchStages(space, lowest, highest);
+  if (choice.estimate.bytes > options.memoryLimit && space.allowOffload())
+    return searchStages(space, lowest, highest, offloadUntilItFits(space, choice.settings));
   return choice;
 }
 
@@ -153,32 +188,40 @@ Choice follow(SearchSpace &space, const Settings &longest) {
     return longest.with(Gathers, std::min(gathers, rangeOf(Gathers).highest))
         .with(Reductions, std::min(reductions, rangeOf(Reductions).highest));
   };
+
   std::set<Settings> overlaps{overlapping(longest.knobs[Gathers], longest.knobs[Reductions])};
   for (int level = 0; level < Overlap::kLevels; ++level)
     overlaps.insert(overlapping(level, level));
 
+  // Ordered by the bytes over the limit, then by time, then by memory.
   std::set<std::tuple<int64_t, double, int64_t, Settings>> plans;
+  Range levels = rangeOf(Recompute);
   for (const Settings &overlap : overlaps)
     for (int variant = 0; variant <= rangeOf(Variant).highest; ++variant)
-      for (Range levels = rangeOf(Recompute); levels.lowest <= levels.highest; ++levels.lowest) {
-        Settings settings = overlap.with(Variant, variant).with(Recompute, levels.lowest);
+      for (int level = levels.lowest; level <= levels.highest; ++level) {
+        Settings settings = overlap.with(Variant, variant).with(Recompute, level);
         Estimate estimate = space.estimateOf(settings);
         int64_t excess =
             std::max<int64_t>(0, estimate.bytes - space.getProblem().options.memoryLimit);
         plans.emplace(excess, estimate.seconds, estimate.bytes, settings);
+
+        // More recomputation would only be slower.
         if (excess == 0)
           break;
       }
+
   auto [excess, seconds, bytes, settings] = *plans.begin();
   return {settings, {seconds, bytes}, seconds};
 }
 
 Choice chooseFixedPolicy(SearchSpace &space) {
   int stage = space.getProblem().options.stage.value_or(3);
-  Settings settings = space.fixedPolicy(stage, false);
+  Settings settings = space.fixedPolicy(stage, /*recompute=*/false);
   if (space.estimateOf(settings).bytes > space.getProblem().options.memoryLimit)
-    settings = space.fixedPolicy(stage, true);
-  return {settings, space.estimateOf(settings), space.estimateOf(settings).seconds};
+    settings = space.fixedPolicy(stage, /*recompute=*/true);
+
+  Estimate estimate = space.estimateOf(settings);
+  return {.settings = settings, .estimate = estimate, .fastest = estimate.seconds};
 }
 
 } // namespace zerocc::planner

@@ -25,7 +25,7 @@ struct Choice {
 /// than the smallest plan must shed to fit, even if shedding more would be faster.
 Choice search(SearchSpace &space);
 
-/// The same within one stage.
+/// Like `search`, within one stage.
 Choice searchStage(SearchSpace &space, int stage);
 
 /// For the same model with shorter rows: keeps each choice of `longest` that shapes the buckets and

@@ -1,48 +1,22 @@
-// The plans that the search chooses among, each named by a setting of a few knobs.
+// The plans that the search chooses among, and their estimates.
 
 #ifndef ZEROCC_PASSES_PLANNER_SEARCHSPACE_H
 #define ZEROCC_PASSES_PLANNER_SEARCHSPACE_H
 
 #include "passes/planner/Estimate.h"
+#include "passes/planner/Settings.h"
 
 #include <array>
 #include <map>
 
 namespace zerocc::planner {
 
-/// Those up to `Updates` are indices or levels; the others are shares of the weights.
-enum Knob {
-  Variant,
-  Size,
-  Recompute,
-  Gathers,
-  Reductions,
-  Updates,
-  Keep,
-  Resident,
-  Defer,
-  Secondary,
-  OffloadState,
-  OffloadWeights,
-  KnobCount
-};
-
-struct Settings {
-  int stage = 3;
-  std::array<int, KnobCount> knobs{};
-
-  auto operator<=>(const Settings &) const = default;
-  Settings with(Knob knob, int value) const {
-    Settings moved = *this;
-    moved.knobs[knob] = value;
-    return moved;
-  }
-};
-
+/// The values that a knob may take, both ends included.
 struct Range {
   int lowest = 0, highest = 0;
 };
 
+/// Builds the parts of a plan on demand, and keeps those that plans share.
 class SearchSpace {
 public:
   explicit SearchSpace(const Problem &problem);
@@ -61,6 +35,7 @@ public:
 
   const BucketUses &usesOf(const Settings &settings);
   Schedule scheduleOf(const Settings &settings);
+
   /// Evaluation keeps the policies of the step, and gathers at most one bucket ahead.
   const BucketUses &evalUsesOf(const Settings &settings);
   Schedule evalScheduleOf(const Settings &settings, const Schedule &step);
@@ -71,14 +46,17 @@ private:
   SearchSpace(const Problem &problem, std::shared_ptr<BucketPricer> pricer);
 
   const std::vector<Bucket> &bucketsOf(const Settings &settings);
-  std::vector<BucketPolicy> policiesOf(const Settings &settings);
 
   const Problem &problem;
   std::shared_ptr<BucketPricer> pricer;
   bool offloadAllowed = false;
+
+  /// The values of the `Size` knob.
   std::vector<BucketSize> sizes;
-  /// For each program.
+  /// For each variant and level, the ops that are dropped.
   std::vector<std::vector<std::vector<bool>>> recomputation;
+
+  // Caches, each keyed by the settings that its values depend on.
   std::map<std::array<int, 3>, std::vector<Bucket>> buckets;
   std::map<std::array<int, 2>, Timeline> timelines;
   std::map<std::array<int, 4>, BucketUses> uses;
