@@ -19,7 +19,9 @@ static Type elementTypeIn(Value buffer) {
   return cast<MemRefType>(buffer.getType()).getElementType();
 }
 
-static int64_t widthOf(Value buffer) { return elementTypeIn(buffer).getIntOrFloatBitWidth() / 8; }
+static int64_t elementBytesOf(Value buffer) {
+  return elementTypeIn(buffer).getIntOrFloatBitWidth() / 8;
+}
 
 /// Every use of a buffer by a command, directly or through views.
 static void collectUses(Value buffer, SmallVectorImpl<OpOperand *> &uses) {
@@ -31,15 +33,20 @@ static void collectUses(Value buffer, SmallVectorImpl<OpOperand *> &uses) {
   }
 }
 
-/// A float16 gradient is left to overflow, so that every layout skips the same steps.
+/// Whether `sum` adds one whole buffer to a float32 total in place, or starts that total. A float16
+/// gradient is left to overflow, so that every layout skips the same steps.
 static bool addsToFloat32Total(SumOp sum) {
   Value term = sum.getPieces(), total = sum.getOut();
-  return term.getDefiningOp<AllocOp>() && total.getDefiningOp<AllocOp>() &&
-         (elementTypeIn(term).isBF16() || elementTypeIn(term).isF32()) &&
-         elementTypeIn(total).isF32() && elementsOf(term) == elementsOf(total) &&
-         (!sum.getAddend() || sum.getAddend() == total);
+  bool areWholeBuffers = term.getDefiningOp<AllocOp>() && total.getDefiningOp<AllocOp>();
+  if (!areWholeBuffers || !elementTypeIn(total).isF32())
+    return false;
+
+  bool hasWideRange = elementTypeIn(term).isBF16() || elementTypeIn(term).isF32();
+  bool isInPlace = !sum.getAddend() || sum.getAddend() == total;
+  return hasWideRange && isInPlace && elementsOf(term) == elementsOf(total);
 }
 
+/// Whether a command in [first, end) uses `buffer`.
 static bool isUsedWithin(Value buffer, Operation *first, Operation *end) {
   SmallVector<OpOperand *> uses;
   collectUses(buffer, uses);
@@ -56,29 +63,34 @@ static bool canAccumulate(sched::CallOp call, OpOperand *use) {
 }
 
 /// The calls whose results go to `sum` and nowhere else, by their first element in its term.
-static std::map<int64_t, sched::CallOp> findProducts(SumOp sum, const Accesses &accesses) {
+static std::map<int64_t, sched::CallOp> findProducers(SumOp sum, const Accesses &accesses) {
   SmallVector<OpOperand *> uses;
   collectUses(sum.getPieces(), uses);
-  std::map<int64_t, sched::CallOp> products;
+
+  std::map<int64_t, sched::CallOp> producers;
   for (OpOperand *use : uses) {
     auto call = dyn_cast<sched::CallOp>(use->getOwner());
     if (!call || !canAccumulate(call, use) || call->getBlock() != sum->getBlock() ||
         !call->isBeforeInBlock(sum))
       continue;
+
     Extent written = accesses.extentOf(use->get());
     bool isShared = llvm::any_of(uses, [&](OpOperand *other) {
       return other != use && other->getOwner() != sum &&
              accesses.extentOf(other->get()).overlaps(written);
     });
+
+    // The call will change the total earlier than the sum did, which nothing may notice.
     if (!isShared && !isUsedWithin(sum.getOut(), call, sum))
-      products[written.begin / widthOf(sum.getPieces())] = call;
+      producers[written.begin / elementBytesOf(sum.getPieces())] = call;
   }
-  return products;
+  return producers;
 }
 
-static void accumulateInProducts(SumOp sum, const Accesses &accesses) {
-  std::map<int64_t, sched::CallOp> products = findProducts(sum, accesses);
-  if (products.empty())
+/// Points the calls that produce parts of the term at the total instead.
+static void accumulateInProducers(SumOp sum, const Accesses &accesses) {
+  std::map<int64_t, sched::CallOp> producers = findProducers(sum, accesses);
+  if (producers.empty())
     return;
 
   // The total is now written earlier than it was declared.
@@ -87,33 +99,45 @@ static void accumulateInProducts(SumOp sum, const Accesses &accesses) {
     buffer->moveBefore(&sum->getBlock()->front());
 
   ImplicitLocOpBuilder b(sum.getLoc(), sum);
-  auto part = [&](Value buffer, int64_t first, ArrayRef<int64_t> shape) -> Value {
+  auto viewOf = [&](Value buffer, int64_t first, ArrayRef<int64_t> shape) -> Value {
     return ViewOp::create(b, MemRefType::get(shape, elementTypeIn(buffer)), buffer,
-                          first * widthOf(buffer));
+                          first * elementBytesOf(buffer));
   };
 
-  // What lies between the products is still added by sums.
-  int64_t done = 0;
+  // What lies between the producers is still added by sums.
+  int64_t summedUpTo = 0;
   auto sumUpTo = [&](int64_t end) {
-    if (end == done)
+    if (end == summedUpTo)
       return;
     b.setInsertionPoint(sum);
-    Value out = part(total, done, end - done);
-    SumOp::create(b, part(sum.getPieces(), done, end - done), out, sum.getAddend() ? out : Value());
+    Value out = viewOf(total, summedUpTo, end - summedUpTo);
+    SumOp::create(b, viewOf(sum.getPieces(), summedUpTo, end - summedUpTo), out,
+                  sum.getAddend() ? out : Value());
   };
 
-  for (auto [first, call] : products) {
+  for (auto [first, call] : producers) {
     sumUpTo(first);
     b.setInsertionPoint(call);
+
     OpOperand &result = call.getOutputsMutable()[0];
-    Value out = part(total, first, cast<MemRefType>(result.get().getType()).getShape());
+    Value out = viewOf(total, first, cast<MemRefType>(result.get().getType()).getShape());
     result.set(out);
     if (sum.getAddend())
       call.setAddend(out);
-    done = first + elementsOf(out);
+    summedUpTo = first + elementsOf(out);
   }
+
   sumUpTo(elementsOf(total));
   sum.erase();
+}
+
+/// Goes backwards, so that a view goes before the buffer that it is a view of.
+static void eraseUnusedBuffers(Operation *root) {
+  root->walk([](Block *block) {
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
+      if (isa<AllocOp, ViewOp>(op) && op.use_empty())
+        op.erase();
+  });
 }
 
 namespace {
@@ -124,13 +148,9 @@ struct Accumulate : zerocc::impl::SchedAccumulateBase<Accumulate> {
     SmallVector<SumOp> sums;
     getOperation().walk([&](SumOp sum) { sums.push_back(sum); });
     for (SumOp sum : llvm::make_filter_range(sums, addsToFloat32Total))
-      accumulateInProducts(sum, accesses);
+      accumulateInProducers(sum, accesses);
 
-    getOperation().walk([](Block *block) {
-      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
-        if (isa<AllocOp, ViewOp>(op) && op.use_empty())
-          op.erase();
-    });
+    eraseUnusedBuffers(getOperation());
   }
 };
 

@@ -1,4 +1,4 @@
-// The commands of the `graph` ops that fusion leaves.
+// Lowers the `graph` ops that fusion leaves to commands on buffers.
 
 #include "dialects/sched/Access.h"
 #include "passes/Costs.h"
@@ -12,7 +12,7 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::sched;
 
-/// The micro-batch that `index` stands for: on the first trip, if it counts a loop.
+/// The micro-batch that `index` stands for. For a loop's counter, that of the first trip.
 static std::optional<int64_t> firstMicroBatch(Value index) {
   if (scf::ForOp loop = scf::getForInductionVarOwner(index))
     index = loop.getLowerBound();
@@ -24,17 +24,21 @@ LogicalResult EntryLowering::lowerInput(graph::InputOp input) {
   std::optional<int64_t> first = firstMicroBatch(input.getMicroBatch());
   if (!first)
     return failure();
-  auto stacked = [&](int64_t count) {
+
+  auto typeOfMicroBatches = [&](int64_t count) {
     SmallVector<int64_t> shape{count};
     llvm::append_range(shape, input.getType().getShape());
     return MemRefType::get(shape, input.getType().getElementType());
   };
+
+  // In a loop, the copy's source advances by a micro-batch on each trip.
   auto loop = dyn_cast_or_null<LoopOp>(b.getInsertionBlock()->getParentOp());
   bool advances = loop && isa<BlockArgument>(input.getMicroBatch());
-  Value batch = storage.get(
-      globals.declare((kInputPrefix + input.getInputName()).str(), stacked(accumulation)));
+
+  Value batch = storage.get(globals.declare((kInputPrefix + input.getInputName()).str(),
+                                            typeOfMicroBatches(accumulation)));
   Value source = storage.view(batch, *first * bytesOf(input.getResult()),
-                              stacked(advances ? loop.getTrips() : 1));
+                              typeOfMicroBatches(advances ? loop.getTrips() : 1));
   CopyOp::create(b, source, storage.output(input), advances);
   return success();
 }
@@ -62,13 +66,14 @@ void EntryLowering::lowerCall(graph::LibraryCall call) {
 }
 
 LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
-  auto in = [&](Value value) { return storage.of(value); };
-  auto out = [&](Value value) { return storage.output(value); };
+  auto bufferOf = [&](Value value) { return storage.of(value); };
   bool lowered = true;
+
   TypeSwitch<Operation *>(op)
       .Case([&](arith::ConstantOp constant) {
+        // Zeros are cleared. An index only names a micro-batch, and needs no command.
         if (matchPattern(op, m_PosZeroFloat()) && isa<TensorType>(constant.getType()))
-          ClearOp::create(b, out(constant));
+          ClearOp::create(b, storage.output(constant));
         else
           lowered = constant.getType().isIndex();
       })
@@ -79,7 +84,7 @@ LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
         lowered = isView(slice);
         int64_t rowBytes = bytesOf(slice.getResult()) / slice.getType().getDimSize(0);
         if (lowered)
-          storage.bind(slice, storage.view(in(slice.getInput()), slice.getStart() * rowBytes,
+          storage.bind(slice, storage.view(bufferOf(slice.getInput()), slice.getStart() * rowBytes,
                                            bufferTypeOf(slice.getType())));
       })
       .Case([&](graph::LaunchOp launch) {
@@ -96,10 +101,13 @@ LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
         std::optional<int64_t> first = firstMicroBatch(loss.getMicroBatch());
         lowered = first && statistics;
         if (lowered)
-          RecordLossOp::create(b, in(loss.getSum()), in(loss.getCount()), statistics, *first);
+          RecordLossOp::create(b, bufferOf(loss.getSum()), bufferOf(loss.getCount()), statistics,
+                               *first);
       })
       .Case([&](graph::PhaseOp) { b.clone(*op); })
       .Default([&](Operation *) { lowered = false; });
+
+  // A recomputed op passes its mark on to its command.
   if (lowered && zero::kRepeatAttr.isOn(op))
     zero::kRepeatAttr.set(&b.getInsertionBlock()->back());
   return success(lowered);

@@ -1,4 +1,4 @@
-// The commands of the `zero` ops.
+// Lowers the `zero` ops to commands on buffers.
 
 #include "dialects/sched/Access.h"
 #include "passes/sched/Lowering.h"
@@ -14,20 +14,25 @@ using zero::RankGroup;
 
 namespace {
 
-/// The bytes that an owned tensor shares with one shard of its bucket.
-struct Overlap {
-  Overlap(Value flat, int64_t offset, Value owned, int64_t shard) {
-    int64_t width = flatTypeOf(flat).getElementType().getIntOrFloatBitWidth() / 8;
-    int64_t shardBytes = flatTypeOf(flat).getLocalElements() * width;
-    int64_t shardBegin = shard * shardBytes, tensorBegin = offset * width;
-    int64_t begin = std::max(shardBegin, tensorBegin);
-    inShard = begin - shardBegin;
-    inTensor = begin - tensorBegin;
-    bytes = std::min(shardBytes - inShard, bytesOf(bufferTypeOf(owned.getType())) - inTensor);
-  }
-
-  int64_t inShard, inTensor, bytes;
+/// The bytes that an owned tensor shares with one shard of its bucket. There are none unless
+/// `bytes` is positive.
+struct Intersection {
+  int64_t offsetInShard, offsetInTensor, bytes;
 };
+
+/// `owned` lies at element `offset` of the bucket that `flat` is a shard of.
+Intersection intersect(Value flat, int64_t shard, Value owned, int64_t offset) {
+  int64_t elementBytes = flatTypeOf(flat).getElementType().getIntOrFloatBitWidth() / 8;
+  int64_t shardBytes = flatTypeOf(flat).getLocalElements() * elementBytes;
+  int64_t shardBegin = shard * shardBytes, tensorBegin = offset * elementBytes;
+
+  int64_t begin = std::max(shardBegin, tensorBegin);
+  int64_t end =
+      std::min(shardBegin + shardBytes, tensorBegin + bytesOf(bufferTypeOf(owned.getType())));
+  return {.offsetInShard = begin - shardBegin,
+          .offsetInTensor = begin - tensorBegin,
+          .bytes = end - begin};
+}
 
 int64_t ownerOf(Value owned) { return cast<zero::OwnedType>(owned.getType()).getOwner(); }
 
@@ -55,16 +60,16 @@ void EntryLowering::lowerUpdate(zero::UpdateOp update) {
     undecayed = storage.get(globals.constant(b.getI64TensorAttr(update.getUndecayed())));
 
   // The host cannot read the device's records, so it gets copies.
-  RankGroup shards = update.getGradient().getType().group(Layout::Sharded);
   bool onHost = update.getGradient().getType().getPlace() == zero::Place::Host;
-  auto near = [&](Value buffer) { return onHost && buffer ? copyToHost(buffer) : buffer; };
-  Value hyperparameters = near(record(kHyperparameters));
-  Value decision = near(storage.of(update.getDecision()));
+  auto whereItRuns = [&](Value buffer) { return onHost && buffer ? copyToHost(buffer) : buffer; };
+  Value hyperparameters = whereItRuns(record(kHyperparameters));
+  Value decision = whereItRuns(storage.of(update.getDecision()));
 
-  Operation *command =
-      UpdateOp::create(b, update.getAlgorithm(), storage.of(update.getGradient()), hyperparameters,
-                       decision, master, ValueRange(state).drop_front(master ? 1 : 0), copy,
-                       near(undecayed), shards.stride, shards.size);
+  RankGroup shards = update.getGradient().getType().group(Layout::Sharded);
+  ValueRange moments = ValueRange(state).drop_front(master ? 1 : 0);
+  Operation *command = UpdateOp::create(b, update.getAlgorithm(), storage.of(update.getGradient()),
+                                        hyperparameters, decision, master, moments, copy,
+                                        whereItRuns(undecayed), shards.stride, shards.size);
   if (onHost)
     kHostAttr.set(command);
 }
@@ -84,6 +89,7 @@ void EntryLowering::lowerQuantize(zero::QuantizeOp op) {
     feedback = storage.get(globals.lookup(*op.getFeedback()));
     state = record(kStepState);
   }
+
   QuantizeOp::create(b, storage.of(op.getTerm()), storage.output(op), feedback, state, op.getRows(),
                      op.getColumns(), op.getBeta(), op.getPeriod(), op.getFirst());
 }
@@ -91,26 +97,28 @@ void EntryLowering::lowerQuantize(zero::QuantizeOp op) {
 void EntryLowering::exchange(ArrayRef<Value> sources, ArrayRef<Value> destinations,
                              ArrayRef<ExchangeOp::Transfer> transfers, ArrayAttr parameters) {
   SmallVector<int64_t> rows;
-  for (const ExchangeOp::Transfer &t : transfers) {
+  for (const ExchangeOp::Transfer &transfer : transfers) {
     if (worldSize > 1) {
-      rows.append({t.sender, t.source, t.sourceOffset, t.receiver, t.destination,
-                   t.destinationOffset, t.bytes});
+      rows.append({transfer.sender, transfer.source, transfer.sourceOffset, transfer.receiver,
+                   transfer.destination, transfer.destinationOffset, transfer.bytes});
       continue;
     }
 
     // One rank has no peer to exchange with.
-    Value source = storage.bytes(sources[t.source], t.sourceOffset, t.bytes);
+    Value source = storage.bytes(sources[transfer.source], transfer.sourceOffset, transfer.bytes);
     CopyOp::create(b, source,
-                   storage.bytes(destinations[t.destination], t.destinationOffset, t.bytes));
+                   storage.bytes(destinations[transfer.destination], transfer.destinationOffset,
+                                 transfer.bytes));
   }
+
   if (!rows.empty())
     ExchangeOp::create(b, sources, destinations, b.getDenseI64ArrayAttr(rows), parameters);
 }
 
-/// The owners are distinct, so one buffer serves them all.
+/// No rank owns two of the tensors, so one buffer, as large as the largest, serves them all.
 void EntryLowering::lowerToOwners(zero::ToOwnersOp op) {
   auto types = llvm::map_to_vector(op.getResultTypes(), bufferTypeOf);
-  Value slot = storage.allocate(
+  Value buffer = storage.allocate(
       *llvm::max_element(types, [](MemRefType x, MemRefType y) { return bytesOf(x) < bytesOf(y); }),
       Contents::Gradients);
 
@@ -118,13 +126,20 @@ void EntryLowering::lowerToOwners(zero::ToOwnersOp op) {
   for (auto [i, source, offset, owned] :
        llvm::enumerate(op.getSources(), op.getOffsets(), op.getTensors())) {
     RankGroup shards = flatTypeOf(source).group(Layout::Sharded);
-    for (int64_t shard = 0; shard < shards.size; ++shard)
-      if (Overlap part(source, offset, owned, shard); part.bytes > 0)
-        transfers.push_back({shards.member(ownerOf(owned), shard), static_cast<int64_t>(i),
-                             part.inShard, ownerOf(owned), 0, part.inTensor, part.bytes});
-    storage.bind(owned, storage.view(slot, 0, types[i]));
+    for (int64_t shard = 0; shard < shards.size; ++shard) {
+      Intersection part = intersect(source, shard, owned, offset);
+      if (part.bytes > 0)
+        transfers.push_back({.sender = shards.member(ownerOf(owned), shard),
+                             .source = static_cast<int64_t>(i),
+                             .sourceOffset = part.offsetInShard,
+                             .receiver = ownerOf(owned),
+                             .destination = 0,
+                             .destinationOffset = part.offsetInTensor,
+                             .bytes = part.bytes});
+    }
+    storage.bind(owned, storage.view(buffer, 0, types[i]));
   }
-  exchange(inputs(op.getSources()), slot, transfers, op.getParameters());
+  exchange(inputs(op.getSources()), buffer, transfers, op.getParameters());
 }
 
 void EntryLowering::lowerFromOwners(zero::FromOwnersOp op) {
@@ -133,10 +148,19 @@ void EntryLowering::lowerFromOwners(zero::FromOwnersOp op) {
        llvm::enumerate(op.getTensors(), op.getTargets(), op.getOffsets())) {
     Value destination = op.getDestinations()[target];
     RankGroup shards = flatTypeOf(destination).group(Layout::Sharded);
-    for (int64_t rank = 0; rank < worldSize; ++rank)
-      if (Overlap part(destination, offset, owned, shards.indexOf(rank)); part.bytes > 0)
-        transfers.push_back({ownerOf(owned), static_cast<int64_t>(i), part.inTensor, rank, target,
-                             part.inShard, part.bytes});
+
+    // Every replica of a shard gets its part.
+    for (int64_t rank = 0; rank < worldSize; ++rank) {
+      Intersection part = intersect(destination, shards.indexOf(rank), owned, offset);
+      if (part.bytes > 0)
+        transfers.push_back({.sender = ownerOf(owned),
+                             .source = static_cast<int64_t>(i),
+                             .sourceOffset = part.offsetInTensor,
+                             .receiver = rank,
+                             .destination = target,
+                             .destinationOffset = part.offsetInShard,
+                             .bytes = part.bytes});
+    }
   }
 
   exchange(inputs(op.getTensors()), inputs(op.getDestinations()), transfers, op.getParameters());
@@ -145,73 +169,82 @@ void EntryLowering::lowerFromOwners(zero::FromOwnersOp op) {
 }
 
 LogicalResult EntryLowering::lowerOnOwner(zero::OnOwnerOp op) {
-  Value slot = storage.of(op.getOperand());
-  Operation *before = &b.getInsertionBlock()->back();
-  storage.bind(op.getBody()->getArgument(0), slot);
+  Value buffer = storage.of(op.getOperand());
+
+  Operation *lastBeforeBody = &b.getInsertionBlock()->back();
+  storage.bind(op.getBody()->getArgument(0), buffer);
   if (failed(lower(*op.getBody())))
     return failure();
-  storage.copyUnlessInPlace(storage.of(op.getBody()->getTerminator()->getOperand(0)), slot);
-  storage.bind(op, slot);
 
-  for (Operation *added = before->getNextNode(); added; added = added->getNextNode())
+  // The result takes the place of the operand.
+  storage.copyUnlessInPlace(storage.of(op.getBody()->getTerminator()->getOperand(0)), buffer);
+  storage.bind(op, buffer);
+
+  // Every rank has the same schedule, so each command names the rank that runs it.
+  for (Operation *added = lastBeforeBody->getNextNode(); added; added = added->getNextNode())
     if (isCommand(added))
       kRankAttr.set(added, ownerOf(op));
   return success();
 }
 
 LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
-  auto in = [&](Value value) { return storage.of(value); };
+  auto bufferOf = [&](Value value) { return storage.of(value); };
   bool lowered = true;
+
   TypeSwitch<Operation *>(op)
       .Case([&](zero::LoadOp load) {
         storage.bind(load, storage.get(globals.lookup(load.getState())));
       })
       .Case([&](zero::StoreOp store) {
-        storage.copyUnlessInPlace(in(store.getValue()),
+        storage.copyUnlessInPlace(bufferOf(store.getValue()),
                                   storage.get(globals.lookup(store.getState())));
       })
       .Case([&](zero::ViewOp view) {
         int64_t offset = view.getOffset() * view.getType().getElementTypeBitWidth() / 8;
-        storage.bind(view,
-                     storage.view(in(view.getSource()), offset, bufferTypeOf(view.getType())));
+        storage.bind(
+            view, storage.view(bufferOf(view.getSource()), offset, bufferTypeOf(view.getType())));
       })
       .Case([&](zero::Collective collective) { lowerCollective(collective); })
       .Case([&](zero::ShardOp shard) {
-        RankGroup parts = shard.getSource().getType().groupChangedIn(shard.getType());
-        CopyOp::create(b, in(shard.getSource()), storage.output(shard), /*advances=*/false,
-                       parts.stride, parts.size);
+        RankGroup ranks = shard.getSource().getType().groupChangedIn(shard.getType());
+        CopyOp::create(b, bufferOf(shard.getSource()), storage.output(shard), /*advances=*/false,
+                       ranks.stride, ranks.size);
       })
       .Case([&](zero::MoveOp move) {
-        Operation *copy = CopyOp::create(b, in(move.getSource()), storage.output(move));
-        if (std::max(move.getSource().getType().getPlace(), move.getType().getPlace()) ==
-            zero::Place::Disk)
+        Operation *copy = CopyOp::create(b, bufferOf(move.getSource()), storage.output(move));
+        // Only the host can reach the disk.
+        if (move.getSource().getType().getPlace() == zero::Place::Disk ||
+            move.getType().getPlace() == zero::Place::Disk)
           kHostAttr.set(copy);
       })
       .Case([&](zero::QuantizeOp quantize) { lowerQuantize(quantize); })
       .Case([&](zero::SumOp sum) {
-        SumOp::create(b, in(sum.getTerm()), storage.output(sum), in(sum.getTotal()));
+        SumOp::create(b, bufferOf(sum.getTerm()), storage.output(sum), bufferOf(sum.getTotal()));
       })
-      .Case([&](zero::StatisticsOp gathered) {
-        lowered = statistics && statistics.getType() == bufferTypeOf(gathered.getType());
+      .Case([&](zero::StatisticsOp statisticsOp) {
+        lowered = statistics && statistics.getType() == bufferTypeOf(statisticsOp.getType());
         if (!lowered)
           return;
-        for (Value gradient : gathered.getGradients()) {
+
+        for (Value gradient : statisticsOp.getGradients()) {
           RankGroup replicas = flatTypeOf(gradient).group(Layout::Replicated);
-          PartialNormOp::create(b, in(gradient), statistics, replicas.stride, replicas.size);
+          PartialNormOp::create(b, bufferOf(gradient), statistics, replicas.stride, replicas.size);
         }
-        storage.bind(gathered, statistics);
+        storage.bind(statisticsOp, statistics);
       })
       .Case([&](zero::DecideOp decide) {
         storage.bind(decide, record(kDecision));
-        DecideOp::create(b, in(decide.getStatistics()), record(kHyperparameters), expectedCount(),
-                         in(decide), decide.getReportOnly() ? Value() : record(kStepState));
+        DecideOp::create(b, bufferOf(decide.getStatistics()), record(kHyperparameters),
+                         expectedCount(), bufferOf(decide),
+                         decide.getReportOnly() ? Value() : record(kStepState));
       })
       .Case([&](zero::UpdateOp update) { lowerUpdate(update); })
       .Case([&](zero::ToOwnersOp exchange) { lowerToOwners(exchange); })
       .Case([&](zero::FromOwnersOp exchange) { lowerFromOwners(exchange); })
       .Case([&](zero::OnOwnerOp onOwner) { lowered = succeeded(lowerOnOwner(onOwner)); })
       .Case([&](zero::SaveOp save) {
-        Operation *command = SaveOp::create(b, save.getBucket(), in(save.getWeights()));
+        // Every rank has the whole weights here, and the first one writes them.
+        Operation *command = SaveOp::create(b, save.getBucket(), bufferOf(save.getWeights()));
         kRankAttr.set(command, 0);
         kHostAttr.set(command);
       })

@@ -1,3 +1,5 @@
+// Places buffers first-fit, in a few orders, and keeps the smallest arena.
+
 #include "passes/sched/Placement.h"
 
 #include <algorithm>
@@ -38,26 +40,21 @@ private:
   std::vector<Range> ranges;
 };
 
-/// What is taken at each time, as a binary tree over the times.
+/// The offsets that are taken at each time, as a segment tree over the times.
 class Occupancy {
 public:
   explicit Occupancy(int64_t times) : leaves(std::bit_ceil<uint64_t>(times)), nodes(2 * leaves) {}
 
   /// Takes the lowest gap that is free for the whole life of `buffer`.
   int64_t take(const Lifetime &buffer) {
-    inside.clear();
-    across.clear();
-    split(buffer, 1, 0, leaves - 1);
-    int64_t offset = 0;
-    for (int64_t before = -1; std::exchange(before, offset) != offset;) {
-      for (const Node *node : across)
-        offset = node->throughout.firstFit(offset, buffer.bytes);
-      for (const Node *node : inside)
-        offset = node->ever.firstFit(offset, buffer.bytes);
-    }
-    for (Node *node : across)
+    covered.clear();
+    ancestors.clear();
+    findNodes(buffer, /*node=*/1, 0, leaves - 1);
+
+    int64_t offset = lowestFreeOffset(buffer.bytes);
+    for (Node *node : ancestors)
       node->ever.add(offset, offset + buffer.bytes);
-    for (Node *node : inside) {
+    for (Node *node : covered) {
       node->ever.add(offset, offset + buffer.bytes);
       node->throughout.add(offset, offset + buffer.bytes);
     }
@@ -65,26 +62,45 @@ public:
   }
 
 private:
-  /// The buffers that cover its times but not its parent's, and those together with all below it.
+  /// An interval of times.
   struct Node {
-    Ranges throughout, ever;
+    /// The offsets of the buffers that cover its times, but not all of its parent's.
+    Ranges throughout;
+    /// Those, and the offsets of all buffers in the nodes below it.
+    Ranges ever;
   };
 
-  void split(const Lifetime &buffer, size_t node, int64_t first, int64_t last) {
+  /// Stepping over the buffers of one node may land on those of another, so this repeats until
+  /// the offset stays put.
+  int64_t lowestFreeOffset(int64_t bytes) const {
+    int64_t offset = 0, previous = -1;
+    while (offset != previous) {
+      previous = offset;
+      for (const Node *node : ancestors)
+        offset = node->throughout.firstFit(offset, bytes);
+      for (const Node *node : covered)
+        offset = node->ever.firstFit(offset, bytes);
+    }
+    return offset;
+  }
+
+  /// Fills `covered` and `ancestors` from the subtree of `node`, whose times are [first, last].
+  void findNodes(const Lifetime &buffer, size_t node, int64_t first, int64_t last) {
     if (buffer.last < first || last < buffer.first)
       return;
     if (buffer.first <= first && last <= buffer.last)
-      return inside.push_back(&nodes[node]);
-    across.push_back(&nodes[node]);
+      return covered.push_back(&nodes[node]);
+
+    ancestors.push_back(&nodes[node]);
     int64_t middle = (first + last) / 2;
-    split(buffer, 2 * node, first, middle);
-    split(buffer, 2 * node + 1, middle + 1, last);
+    findNodes(buffer, 2 * node, first, middle);
+    findNodes(buffer, 2 * node + 1, middle + 1, last);
   }
 
   int64_t leaves;
   std::vector<Node> nodes;
   /// The nodes that the buffer being placed covers, and their ancestors.
-  std::vector<Node *> inside, across;
+  std::vector<Node *> covered, ancestors;
 };
 
 Placement placeInOrder(const std::vector<Lifetime> &buffers, const std::vector<size_t> &order) {
@@ -106,32 +122,43 @@ Placement placeInOrder(const std::vector<Lifetime> &buffers, const std::vector<s
   return placement;
 }
 
-std::pair<int64_t, int64_t> findPeak(const std::vector<Lifetime> &buffers) {
+struct Peak {
+  int64_t bytes = 0, time = 0;
+};
+
+Peak findPeak(const std::vector<Lifetime> &buffers) {
   std::map<int64_t, int64_t> changes;
   for (const Lifetime &buffer : buffers) {
     changes[buffer.first] += buffer.bytes;
     changes[buffer.last + 1] -= buffer.bytes;
   }
-  int64_t live = 0, peak = 0, peakTime = 0;
+
+  Peak peak;
+  int64_t live = 0;
   for (auto [time, change] : changes) {
     live += change;
-    if (live > peak)
-      std::tie(peak, peakTime) = std::pair(live, time);
+    if (live > peak.bytes)
+      peak = {.bytes = live, .time = time};
   }
-  return {peak, peakTime};
+  return peak;
 }
 
 } // namespace
 
 Placement place(const std::vector<Lifetime> &buffers) {
-  auto [peakBytes, peakTime] = findPeak(buffers);
-  auto span = [](const Lifetime &b) { return static_cast<double>(b.last - b.first + 1); };
+  Peak peak = findPeak(buffers);
+  // Within 0.2% of the peak, another order is not worth its time.
+  int64_t goodEnough = peak.bytes + peak.bytes / 500;
+
+  auto duration = [](const Lifetime &buffer) {
+    return static_cast<double>(buffer.last - buffer.first + 1);
+  };
   // No one order packs every graph well. Saved activations nest like a stack, which longest-first
   // suits; a few huge buffers favour largest-first.
   const std::function<double(const Lifetime &)> priorities[] = {
-      [&](const Lifetime &b) { return span(b); },
-      [&](const Lifetime &b) { return span(b) * b.bytes; },
-      [&](const Lifetime &b) { return static_cast<double>(b.bytes); },
+      [&](const Lifetime &buffer) { return duration(buffer); },
+      [&](const Lifetime &buffer) { return duration(buffer) * buffer.bytes; },
+      [&](const Lifetime &buffer) { return static_cast<double>(buffer.bytes); },
   };
 
   Placement best{.bytes = std::numeric_limits<int64_t>::max()};
@@ -139,13 +166,15 @@ Placement place(const std::vector<Lifetime> &buffers) {
     std::vector<size_t> order(buffers.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-priority(buffers[i]), i); });
+
     if (Placement tried = placeInOrder(buffers, order); tried.bytes < best.bytes)
       best = std::move(tried);
-    if (best.bytes <= peakBytes + peakBytes / 500)
+    if (best.bytes <= goodEnough)
       break;
   }
-  best.peakBytes = peakBytes;
-  best.peakTime = peakTime;
+
+  best.peakBytes = peak.bytes;
+  best.peakTime = peak.time;
   return best;
 }
 

@@ -1,3 +1,5 @@
+// Packs buffers with known lifetimes into one arena.
+
 #ifndef ZEROCC_PASSES_SCHED_PLACEMENT_H
 #define ZEROCC_PASSES_SCHED_PLACEMENT_H
 
@@ -13,6 +15,7 @@ struct Lifetime {
 
 struct Placement {
   std::vector<int64_t> offsets;
+  /// The size of the arena.
   int64_t bytes = 0;
   /// The most bytes alive at once, which no placement can go below, and when that is.
   int64_t peakBytes = 0, peakTime = 0;

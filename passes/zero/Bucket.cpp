@@ -13,34 +13,41 @@ using namespace zerocc::zero;
 
 namespace {
 
+/// A parameter's bucket, and its index among that bucket's parameters.
 struct Slot {
   BucketOp bucket;
   size_t index;
 };
 
-class Bucketing {
+/// Rewrites one function.
+class BucketRewriter {
 public:
-  explicit Bucketing(const DenseMap<Attribute, Slot> &slots) : slots(slots) {}
+  explicit BucketRewriter(const DenseMap<Attribute, Slot> &slots) : slots(slots) {}
 
   LogicalResult run(func::FuncOp function) {
     for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
       if (!isa<graph::ReadOp, graph::GradientOp>(op))
         continue;
+
       auto slot = slots.find(op.getAttr("parameter"));
       if (slot == slots.end())
         return op.emitOpError("names a parameter that is in no bucket; run --zero-plan first");
+
       if (auto read = dyn_cast<graph::ReadOp>(op))
         rewrite(read, slot->second);
       else
         rewrite(cast<graph::GradientOp>(op), slot->second);
       op.erase();
     }
-    if (!gradients.empty())
-      return gradients.begin()->first->emitOpError("gets gradients of only some of its parameters");
+
+    if (!pendingGradients.empty())
+      return pendingGradients.begin()->first->emitOpError(
+          "gets gradients of only some of its parameters");
     return success();
   }
 
 private:
+  /// A read becomes a view. Those to which the planner gave one fetch number share a `zero.fetch`.
   void rewrite(graph::ReadOp read, Slot slot) {
     ImplicitLocOpBuilder b(read.getLoc(), read);
     FetchOp &fetch = fetches[{slot.bucket, kFetchAttr.get(read).value_or(-1)}];
@@ -54,8 +61,9 @@ private:
         ViewOp::create(b, read.getType(), fetch, slot.bucket.getOffsets()[slot.index]).getResult());
   }
 
+  /// A bucket's gradients are packed and contributed where the last of them appears.
   void rewrite(graph::GradientOp gradient, Slot slot) {
-    SmallVector<Value> &tensors = gradients[slot.bucket];
+    SmallVector<Value> &tensors = pendingGradients[slot.bucket];
     tensors.resize(slot.bucket.getParameters().size());
     tensors[slot.index] = gradient.getValue();
     if (llvm::is_contained(tensors, Value()))
@@ -67,12 +75,14 @@ private:
                         .replace(Layout::Replicated, Layout::Partial);
     Value packed = PackOp::create(b, type, tensors, slot.bucket.getOffsets());
     ContributeOp::create(b, slot.bucket.getName(), packed);
-    gradients.erase(slot.bucket);
+    pendingGradients.erase(slot.bucket);
   }
 
   const DenseMap<Attribute, Slot> &slots;
+  /// By bucket and fetch number.
   DenseMap<std::pair<Operation *, int64_t>, FetchOp> fetches;
-  DenseMap<Operation *, SmallVector<Value>> gradients;
+  /// By bucket, with a null for each gradient that is still to come.
+  DenseMap<Operation *, SmallVector<Value>> pendingGradients;
 };
 
 struct Bucket : zerocc::impl::ZeroBucketBase<Bucket> {
@@ -81,8 +91,9 @@ struct Bucket : zerocc::impl::ZeroBucketBase<Bucket> {
     for (BucketOp bucket : getOperation().getOps<BucketOp>())
       for (auto [index, parameter] : llvm::enumerate(bucket.getParameters()))
         slots[parameter] = {bucket, index};
+
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
-      if (failed(Bucketing(slots).run(function)))
+      if (failed(BucketRewriter(slots).run(function)))
         return signalPassFailure();
   }
 };

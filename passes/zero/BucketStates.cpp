@@ -7,12 +7,16 @@ using namespace zerocc;
 using namespace zerocc::zero;
 
 static void addToRole(BucketStates &states, StateOp state) {
-  if (state.getRole() == Role::Master || state.getRole() == Role::Frozen)
+  Role role = state.getRole();
+  if (role == Role::Master || role == Role::Frozen)
     states.storage = state;
-  else if (state.getRole() != Role::Feedback)
-    (state.getRole() == Role::Copy ? states.copies : states.moments).push_back(state);
+  else if (role == Role::Copy)
+    states.copies.push_back(state);
+  else if (role != Role::Feedback)
+    states.moments.push_back(state);
 }
 
+/// Gathers `value` into the layout of `type`, unless it is there already.
 static Value gatherTo(ImplicitLocOpBuilder &b, Value value, FlatType type, BucketOp bucket) {
   if (value.getType() == type)
     return value;
@@ -27,22 +31,26 @@ StateOp BucketStates::declare(OpBuilder &builder, Role role, StringRef suffix, F
 }
 
 Value BucketStates::fetch(ImplicitLocOpBuilder &b) {
-  return gatherTo(b, loadState(b, copies.empty() ? storage : copies.back()), bucket.getType(),
-                  bucket);
+  StateOp closest = copies.empty() ? storage : copies.back();
+  return gatherTo(b, loadState(b, closest), bucket.getType(), bucket);
 }
 
 void BucketStates::refresh(ImplicitLocOpBuilder &b, Value rounded) {
+  // Each copy is made from the one before it.
+  Value value = rounded;
   for (StateOp copy : copies) {
     if (copy.getType().isQuantized())
-      rounded = QuantizeOp::create(b, copy.getType(), rounded);
-    rounded = gatherTo(b, rounded, copy.getType(), bucket);
-    StoreOp::create(b, copy.getName(), rounded);
+      value = QuantizeOp::create(b, copy.getType(), value);
+    value = gatherTo(b, value, copy.getType(), bucket);
+    StoreOp::create(b, copy.getName(), value);
   }
 }
 
 Value BucketStates::loadRounded(ImplicitLocOpBuilder &b) {
   Value stored = loadState(b, storage);
   FlatType rounded = bucket.getShardType(bucket.getType().getElementType());
+
+  // A sum of one term is a conversion.
   return stored.getType() == rounded ? stored : SumOp::create(b, rounded, stored, Value());
 }
 

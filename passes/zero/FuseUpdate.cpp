@@ -16,10 +16,13 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::zero;
 
+/// Sums every rank's statistics of the loss and the gradients, so that all ranks decide alike
+/// whether to skip the step and how to clip it. Without gradients, it only reports the loss.
 static Value decide(ImplicitLocOpBuilder &b, func::FuncOp entry, MeshOp mesh,
                     ValueRange gradients) {
   int64_t words = kernels::statisticsWords(mesh.getAxes().getRanks(), accumulationOf(entry));
   auto partial = FlatType::get(words, b.getI64Type(), mesh.getAxes(), Layout::Partial);
+
   Value own = StatisticsOp::create(b, partial, gradients);
   Value all = AllReduceOp::create(b, partial.replace(Layout::Partial, Layout::Replicated), own,
                                   FlatSymbolRefAttr());
@@ -28,6 +31,7 @@ static Value decide(ImplicitLocOpBuilder &b, func::FuncOp entry, MeshOp mesh,
 
 namespace {
 
+/// Builds the updates of buckets under one step's decision.
 class Updater {
 public:
   Updater(ImplicitLocOpBuilder &b, SymbolTable &symbols, Value decision, bool decayAll)
@@ -37,18 +41,20 @@ public:
   void updateWeights(BucketStates &states, Algorithm algorithm, Value gradient) {
     SmallVector<StateOp> state{states.storage};
     llvm::append_range(state, declareMoments(states, algorithm));
-    bool rounds = !states.bucket.getType().getElementType().isF32();
-    UpdateOp update = run(states, algorithm, gradient, state, rounds);
+
+    bool needsRounding = !states.bucket.getType().getElementType().isF32();
+    UpdateOp update = buildUpdate(states, algorithm, gradient, state, needsRounding);
     update.setUndecayed(undecayedRanges(states.bucket));
-    states.refresh(b, rounds ? update.getResults().back() : update.getResult(0));
+
+    states.refresh(b, needsRounding ? update.getResults().back() : update.getResult(0));
   }
 
   /// Advances Muon's momentum and returns its direction.
   Value advanceMomentum(BucketStates &states, Value gradient) {
     Algorithm algorithm = Algorithm::MuonMomentum;
-    return run(states, algorithm, gradient, declareMoments(states, algorithm), true)
-        .getResults()
-        .back();
+    UpdateOp update = buildUpdate(states, algorithm, gradient, declareMoments(states, algorithm),
+                                  /*withRoundedCopy=*/true);
+    return update.getResults().back();
   }
 
 private:
@@ -63,24 +69,30 @@ private:
     });
   }
 
-  UpdateOp run(BucketStates &states, Algorithm algorithm, Value gradient, ArrayRef<StateOp> state,
-               bool withCopy) {
+  /// Loads the state, updates it and stores it. A rounded copy is one more result, in the training
+  /// type.
+  UpdateOp buildUpdate(BucketStates &states, Algorithm algorithm, Value gradient,
+                       ArrayRef<StateOp> state, bool withRoundedCopy) {
     auto old = llvm::map_to_vector(state, [&](StateOp each) { return loadState(b, each); });
     SmallVector<Type> types(ValueRange(old).getTypes());
-    if (withCopy)
+    if (withRoundedCopy)
       types.push_back(states.bucket.getShardType(states.bucket.getType().getElementType()));
+
     auto update = UpdateOp::create(b, types, algorithm, gradient, old, decision);
     for (size_t i = 0; i < state.size(); ++i)
       StoreOp::create(b, StateOp(state[i]).getName(), update.getResult(i));
     return update;
   }
 
+  /// The elements that are exempt from weight decay, as the begin and end of each range in turn.
   SmallVector<int64_t> undecayedRanges(BucketOp bucket) {
     SmallVector<int64_t> ranges;
     for (auto [parameter, begin] :
          llvm::zip_equal(bucket.lookupParameters(symbols), bucket.getOffsets())) {
       if (decayAll || !parameter.getUndecayed())
         continue;
+
+      // A parameter that starts where the last range ends extends it.
       if (!ranges.empty() && ranges.back() == begin)
         ranges.pop_back();
       else
@@ -108,13 +120,21 @@ struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>>
     if (!mesh || !step)
       return signalPassFailure();
 
+    // Evaluation has no gradients, but must still report its loss.
     if (auto eval = module.lookupSymbol<func::FuncOp>(kEvalEntry)) {
       ImplicitLocOpBuilder b(eval.getLoc(), eval.front().getTerminator());
-      decide(b, eval, mesh, {});
+      decide(b, eval, mesh, /*gradients=*/{});
     }
 
+    if (failed(replaceApplies(module, step, mesh)))
+      signalPassFailure();
+  }
+
+  /// Replaces each `zero.apply` with the update of its bucket, at the end of the step.
+  LogicalResult replaceApplies(ModuleOp module, func::FuncOp step, MeshOp mesh) {
     SymbolTable symbols(module);
     StateTable table = collectStates(module);
+
     SmallVector<ApplyOp> applies(step.getOps<ApplyOp>());
     auto gradients =
         llvm::map_to_vector(applies, [](ApplyOp op) -> Value { return op.getGradient(); });
@@ -125,10 +145,9 @@ struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>>
     SmallVector<Value> directions;
     for (ApplyOp apply : applies) {
       BucketStates &states = table[apply.getBucket()];
-      if (!states.storage) {
-        apply.emitOpError("names a bucket with no storage; run --zero-partition first");
-        return signalPassFailure();
-      }
+      if (!states.storage)
+        return apply.emitOpError("names a bucket with no storage; run --zero-partition first");
+
       if (states.bucket.getMuon()) {
         muonBuckets.push_back(states.bucket);
         directions.push_back(updater.advanceMomentum(states, apply.getGradient()));
@@ -137,9 +156,12 @@ struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>>
       }
       apply.erase();
     }
+
+    // Muon's rounds mix matrices of all its buckets, so their weights are updated last.
     orthogonalizeInRounds(b, symbols, muonBuckets, directions);
     for (auto [bucket, direction] : llvm::zip_equal(muonBuckets, directions))
       updater.updateWeights(table[bucket.getName()], Algorithm::MuonApply, direction);
+    return success();
   }
 };
 

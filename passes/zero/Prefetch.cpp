@@ -12,6 +12,8 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::zero;
 
+/// Moves `gather` up past `lead` compute ops. It stops at an earlier gather, since gathers must
+/// keep their order, and at the op that makes its operand.
 static void hoist(Operation *gather, int64_t lead, const DenseSet<Operation *> &earlierGathers) {
   Operation *destination = gather;
   for (Operation *op = gather->getPrevNode(); op && lead > 0; op = op->getPrevNode()) {
@@ -22,6 +24,7 @@ static void hoist(Operation *gather, int64_t lead, const DenseSet<Operation *> &
       --lead;
     }
   }
+
   if (destination != gather)
     gather->moveBefore(destination);
 }

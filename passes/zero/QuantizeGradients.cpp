@@ -13,6 +13,15 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::zero;
 
+/// For each all-to-all, how many ranks' terms have met once it is over. Across nodes there are two,
+/// so that a node adds up its own terms before any cross the slower link.
+static SmallVector<int64_t> planHops(AxesAttr mesh, int64_t ranks) {
+  int64_t ranksInNode = mesh.getRanks() / mesh.groupAlong(AxisKind::Node).size;
+  if (1 < ranksInNode && ranksInNode < ranks)
+    return {ranksInNode, ranks};
+  return {ranks};
+}
+
 namespace {
 
 struct QuantizeGradients
@@ -24,29 +33,28 @@ struct QuantizeGradients
     SymbolTable symbols(getOperation());
     SmallVector<ReduceScatterOp> reductions;
     getOperation().walk([&](ReduceScatterOp op) { reductions.push_back(op); });
+
     for (ReduceScatterOp op : reductions)
       if (auto bucket = symbols.lookup<BucketOp>(op.getBucket().value_or(""));
           bucket && bucket.getQuantizedGradients())
         rewrite(op, bucket, symbols);
   }
 
+  /// Quantised blocks cannot be added in flight, so all-to-alls and sums replace the
+  /// reduce-scatter.
   void rewrite(ReduceScatterOp op, BucketOp bucket, SymbolTable &symbols) {
     ImplicitLocOpBuilder b(op.getLoc(), op);
     int64_t ranks = op.getType().count(Layout::Sharded);
-    AxesAttr mesh = op.getType().getMesh();
-    int64_t inNode = mesh.getRanks() / mesh.groupAlong(AxisKind::Node).size;
 
-    // Each hop is named by the ranks whose terms have met once it is over.
-    SmallVector<int64_t> hops{ranks};
-    if (1 < inNode && inNode < ranks)
-      hops = {inNode, ranks};
-
+    SmallVector<int64_t> hops = planHops(op.getType().getMesh(), ranks);
     Value terms = op.getSource();
     for (auto [hop, span] : llvm::enumerate(hops)) {
       FlatType type = flatTypeOf(terms)
                           .with(*bucket.getQuantizedGradients())
                           .replace(Layout::Pieces, Layout::Sharded);
       auto blocks = QuantizeOp::create(b, type, terms);
+
+      // Before the first of two hops, the shards are transposed, so that each ends on its own rank.
       if (span < ranks) {
         blocks.setRows(ranks / span);
         blocks.setColumns(span);
@@ -68,6 +76,7 @@ struct QuantizeGradients
     op.erase();
   }
 
+  /// Each hop of a bucket has one state for its error, which all micro-batches share.
   static void addFeedback(QuantizeOp op, ErrorFeedback feedback, BucketOp bucket, size_t hop,
                           SymbolTable &symbols) {
     constexpr unsigned kErrorBits = 8;
@@ -79,6 +88,7 @@ struct QuantizeGradients
                           op.getType().with(BlocksType::getIntegers(op.getContext(), kErrorBits))));
       op.setFirst(true);
     }
+
     op.setFeedback(name);
     op.setBeta(APFloat(static_cast<float>(feedback.beta)));
     op.setPeriod(feedback.resetPeriod);

@@ -20,15 +20,20 @@ static StateOp quantizeState(BucketStates &states) {
     OpBuilder declarations(states.storage->getNextNode());
     return states.declare(declarations, Role::Copy, "weights", type);
   }
+
+  // Otherwise gathers keep reading the same state, which becomes quantised.
   StateOp state = states.bucket.getQuantizedStorage() ? states.storage : states.copies.back();
   state.setType(type);
   return state;
 }
 
+/// Gathers blocks and dequantises them, which a sum of one term does.
 static void rewriteGather(AllGatherOp gather, LoadOp load, BucketStates &states,
                           StateOp quantized) {
   ImplicitLocOpBuilder b(gather.getLoc(), gather);
   bool exports = gather->getParentOfType<func::FuncOp>().getName() == kExportEntry;
+
+  // An export must not lose precision while the storage has it.
   if (exports && quantized != states.storage) {
     gather.getSourceMutable().assign(states.loadRounded(b));
   } else {
@@ -41,6 +46,19 @@ static void rewriteGather(AllGatherOp gather, LoadOp load, BucketStates &states,
   load.erase();
 }
 
+/// Makes `@init` fill the quantised state. `store` is how it filled that state before, if it did.
+static void initializeState(func::FuncOp init, BucketStates &states, StateOp quantized,
+                            StoreOp store) {
+  ImplicitLocOpBuilder b(init.getLoc(), init.front().getTerminator());
+  if (store) {
+    b.setInsertionPoint(store);
+    states.refresh(b, store.getValue());
+    store.erase();
+  } else if (quantized != states.storage) {
+    states.refresh(b, states.loadRounded(b));
+  }
+}
+
 namespace {
 
 struct QuantizeWeights : zerocc::impl::ZeroQuantizeWeightsBase<QuantizeWeights> {
@@ -49,25 +67,21 @@ struct QuantizeWeights : zerocc::impl::ZeroQuantizeWeightsBase<QuantizeWeights> 
     func::FuncOp init = requireFunction(module, kInitEntry, "run --zero-partition first");
     if (!init)
       return signalPassFailure();
+
     StateTable table = collectStates(module);
-    DenseMap<StringRef, StoreOp> derivations;
+    DenseMap<StringRef, StoreOp> initialStores;
     for (StoreOp store : init.getOps<StoreOp>())
-      derivations[store.getState()] = store;
+      initialStores[store.getState()] = store;
 
     DenseMap<StringRef, StateOp> quantized;
     for (auto &[name, states] : table) {
       if (!states.bucket.getQuantizedWeights() || states.bucket.getResidency() == Residency::Always)
         continue;
-      StateOp state = quantized[name] = quantizeState(states);
-      ImplicitLocOpBuilder b(init.getLoc(), init.front().getTerminator());
-      if (StoreOp store = derivations.lookup(state.getName())) {
-        b.setInsertionPoint(store);
-        states.refresh(b, store.getValue());
-        store.erase();
-      } else if (state != states.storage) {
-        states.refresh(b, states.loadRounded(b));
-      }
+      StateOp state = quantizeState(states);
+      initializeState(init, states, state, initialStores.lookup(state.getName()));
+      quantized[name] = state;
     }
+
     module.walk([&](AllGatherOp gather) {
       auto load = gather.getSource().getDefiningOp<LoadOp>();
       StringRef bucket = gather.getBucket().value_or("");

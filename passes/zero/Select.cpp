@@ -11,6 +11,16 @@ namespace zerocc {
 using namespace mlir;
 using namespace zerocc;
 
+/// Erases the kernels that only the other variants launched.
+static void eraseUnlaunchedKernels(ModuleOp module) {
+  DenseSet<StringRef> launched;
+  module.walk([&](graph::LaunchOp launch) { launched.insert(launch.getKernel()); });
+
+  for (auto kernel : llvm::make_early_inc_range(module.getOps<graph::KernelOp>()))
+    if (!launched.contains(kernel.getName()))
+      kernel.erase();
+}
+
 namespace {
 
 struct Select : zerocc::impl::ZeroSelectBase<Select> {
@@ -19,22 +29,20 @@ struct Select : zerocc::impl::ZeroSelectBase<Select> {
     SmallVector<func::FuncOp> variants = variantsOf(module, kTrainFunction);
     if (variants.size() < 2)
       return;
+
     auto isChosen = [](func::FuncOp variant) { return zero::kChosenAttr.isOn(variant); };
     if (llvm::count_if(variants, isChosen) != 1) {
       emitError(module.getLoc(), "exactly one variant of @train must be chosen; run --zero-plan");
       return signalPassFailure();
     }
+
     for (func::FuncOp variant : variants)
       if (zero::kChosenAttr.take(variant))
         variant.setName(kTrainFunction);
       else
         variant.erase();
 
-    DenseSet<StringRef> launched;
-    module.walk([&](graph::LaunchOp launch) { launched.insert(launch.getKernel()); });
-    for (auto kernel : llvm::make_early_inc_range(module.getOps<graph::KernelOp>()))
-      if (!launched.contains(kernel.getName()))
-        kernel.erase();
+    eraseUnlaunchedKernels(module);
   }
 };
 

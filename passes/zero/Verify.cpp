@@ -16,6 +16,7 @@ using namespace zerocc::zero;
 static Value originOf(Value value) {
   while (isa_and_present<AllGatherOp, SumOp, QuantizeOp, MoveOp, AwaitOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
+
   // An update's last result is its first, rounded.
   if (auto update = value.getDefiningOp<UpdateOp>();
       update && cast<OpResult>(value).getResultNumber() == update.getState().size())
@@ -23,32 +24,54 @@ static Value originOf(Value value) {
   return value;
 }
 
+/// Whether `copy` is made from what `store` writes to the storage or, without one, from a load of
+/// it.
+static bool isDerivedFromStorage(Value copy, StateOp storage, StoreOp store) {
+  Value origin = originOf(copy);
+  if (store)
+    return origin == originOf(store.getValue());
+
+  auto load = origin.getDefiningOp<LoadOp>();
+  return load && storage && load.getState() == storage.getName();
+}
+
+/// An entry point that stores a bucket's storage must derive every copy from what it stores.
+/// `@init` must derive them even if it stores none, from a load.
 static LogicalResult verifyCopies(func::FuncOp entry, BucketStates &states,
                                   const DenseMap<StringRef, StoreOp> &stores) {
-  StoreOp storage = states.storage ? stores.lookup(states.storage.getName()) : StoreOp();
-  if (!storage && entry.getName() != kInitEntry)
+  StoreOp storageStore = states.storage ? stores.lookup(states.storage.getName()) : StoreOp();
+  if (!storageStore && entry.getName() != kInitEntry)
     return success();
+
   for (StateOp copy : states.copies) {
     StoreOp store = stores.lookup(copy.getName());
     if (!store)
       return emitError(entry.getLoc())
              << "@" << entry.getName() << " leaves @" << copy.getName() << " stale";
-    Value origin = originOf(store.getValue());
-    auto load = origin.getDefiningOp<LoadOp>();
-    if (storage ? origin != originOf(storage.getValue())
-                : !load || !states.storage || load.getState() != states.storage.getName())
+    if (!isDerivedFromStorage(store.getValue(), states.storage, storageStore))
       return store.emitOpError("is not derived from the bucket's current storage");
   }
   return success();
 }
 
-/// Whether `value`, or a view of it, is used after `point`, which is an op of the entry's block.
-static bool isUsedAfter(Value value, Operation *point) {
+/// Whether `value`, or a view of it, is used after `op`, which is in the entry point's block.
+static bool isUsedAfter(Value value, Operation *op) {
   return llvm::any_of(value.getUsers(), [&](Operation *user) {
-    Operation *outer = point->getBlock()->findAncestorOpInBlock(*user);
-    return point->isBeforeInBlock(outer) ||
-           (isa<ViewOp>(user) && isUsedAfter(user->getResult(0), point));
+    Operation *outer = op->getBlock()->findAncestorOpInBlock(*user);
+    return op->isBeforeInBlock(outer) || (isa<ViewOp>(user) && isUsedAfter(user->getResult(0), op));
   });
+}
+
+/// A state is updated in place, so a load from before its store is dead once the new value is
+/// computed.
+static LogicalResult verifyLoad(func::FuncOp entry, LoadOp load, StoreOp store) {
+  Operation *writer = store ? store.getValue().getDefiningOp() : nullptr;
+  if (!writer || !isUsedAfter(load, writer))
+    return success();
+
+  if (entry.front().findAncestorOpInBlock(*load)->isBeforeInBlock(store))
+    return load.emitOpError("is used after its state has been overwritten");
+  return success();
 }
 
 static LogicalResult verifyEntry(func::FuncOp entry, StateTable &table) {
@@ -56,20 +79,15 @@ static LogicalResult verifyEntry(func::FuncOp entry, StateTable &table) {
   for (StoreOp store : entry.getOps<StoreOp>())
     if (!stores.try_emplace(store.getState(), store).second)
       return store.emitOpError("stores a state for the second time");
+
   for (auto &[name, states] : table)
     if (failed(verifyCopies(entry, states, stores)))
       return failure();
 
-  return failure(entry
-                     .walk([&](LoadOp load) -> WalkResult {
-                       StoreOp store = stores.lookup(load.getState());
-                       Operation *writer = store ? store.getValue().getDefiningOp() : nullptr;
-                       if (writer && isUsedAfter(load, writer) &&
-                           entry.front().findAncestorOpInBlock(*load)->isBeforeInBlock(store))
-                         return load.emitOpError("is used after its state has been overwritten");
-                       return WalkResult::advance();
-                     })
-                     .wasInterrupted());
+  WalkResult result = entry.walk([&](LoadOp load) -> WalkResult {
+    return verifyLoad(entry, load, stores.lookup(load.getState()));
+  });
+  return failure(result.wasInterrupted());
 }
 
 namespace {
