@@ -26,6 +26,11 @@ static StepOptions following(StepOptions options, ModuleOp longest) {
   return options;
 }
 
+static bool fitsOnHost(ModuleOp placed, const StepOptions &options) {
+  sched::MemoryAttr memory = kMemoryAttr.get(placed);
+  return memory.getHost() <= roomOnHost(placed, options.hostMemoryLimit, memory.getDevice());
+}
+
 namespace {
 
 /// A budget that no plan meets, which makes the planner take its smallest.
@@ -71,6 +76,12 @@ public:
     for (int attempt = 1;; ++attempt) {
       OwningOpRef<ModuleOp> trial = module.clone();
       int64_t live = decide(*trial, budget), arena = apply(*trial);
+
+      // The planner does not count the host's memory. One update at a time needs the least of it.
+      if (!longest && options.overlapsUpdates && !fitsOnHost(*trial, options)) {
+        options.overlapsUpdates = false;
+        continue;
+      }
 
       // Once the planner has missed its budget, it has already taken its smallest plan.
       if (arena <= limit || live > budget) {
@@ -151,7 +162,8 @@ plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &options, bool prin
   return emitPlan(module, options);
 }
 
-bool zerocc::fitsInMemory(ModuleOp module, const Options &options) {
+bool zerocc::fitsInMemory(ModuleOp module, Options options) {
+  options.overlapsUpdates = false;
   Compilation compilation(module, options, /*printIr=*/false);
 
   // The smallest plan would offload all that it may, and so overstate what the host must hold.
@@ -161,10 +173,6 @@ bool zerocc::fitsInMemory(ModuleOp module, const Options &options) {
   constexpr double kRoomForPlacement = 0.97;
   int64_t budget = offloadsAsNeeded ? kRoomForPlacement * options.memoryLimit : kNoRoom;
 
-  if (compilation.decide(module, budget) > options.memoryLimit ||
-      compilation.apply(module) > options.memoryLimit)
-    return false;
-
-  sched::MemoryAttr memory = kMemoryAttr.get(module);
-  return memory.getHost() <= roomOnHost(module, options.hostMemoryLimit, memory.getDevice());
+  return compilation.decide(module, budget) <= options.memoryLimit &&
+         compilation.apply(module) <= options.memoryLimit && fitsOnHost(module, options);
 }

@@ -31,7 +31,7 @@ plan::PlanT buildPlan(mlir::ModuleOp module, const Options &options, bool printI
                       const ShorterRows &shorter = {}, ModelOfLength build = {});
 
 /// Whether `buildPlan` would find a plan. It spends no time on finding a fast one.
-bool fitsInMemory(mlir::ModuleOp module, const Options &options);
+bool fitsInMemory(mlir::ModuleOp module, Options options);
 
 } // namespace zerocc
 

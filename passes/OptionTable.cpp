@@ -110,6 +110,7 @@ static constexpr OptionRow kTable[] = {
     OPTION("reproducible", o.reproducible, "Add gradients in one order in every layout"),
     OPTION("fixed-policy", o.fixedPolicy,
            "Do as FSDP2 does: a bucket a layer, one ahead, all or no recomputation"),
+    OPTION("overlap-updates", o.overlapsUpdates, "Offloaded updates may overlap each other"),
     OPTION("memory-limit", o.memoryLimit, "Device bytes a rank"),
     OPTION("host-memory-limit", o.hostMemoryLimit, "Host bytes a rank"),
 

@@ -81,6 +81,8 @@ struct StepOptions {
   bool reproducible = false;
   /// Plans as FSDP2 does, for comparison.
   bool fixedPolicy = false;
+  /// Offloaded updates may overlap each other, which takes more buffers on the host too.
+  bool overlapsUpdates = true;
 
   /// Bytes for one rank.
   int64_t memoryLimit = kUnlimited, hostMemoryLimit = kUnlimited;

@@ -152,6 +152,22 @@ LogicalResult checkInputs(func::FuncOp function, int64_t vocabulary, BuildOption
   return checkLookups(function, vocabulary);
 }
 
+/// A model is mathematics alone. How that is spread over ranks and scheduled is for the passes to
+/// say, and the config's batch size counts on it.
+LogicalResult checkIsUnplanned(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    SmallVector<StringRef> names{op->getName().getStringRef()};
+    for (NamedAttribute attribute : op->getDiscardableAttrs())
+      names.push_back(attribute.getName());
+
+    for (StringRef name : names)
+      if (name.starts_with("zero.") || name.starts_with("sched."))
+        return emitError(op->getLoc()) << "'" << name << "' is for the compiler to add; remove it";
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult checkModel(ModuleOp module, BuildOptions options, BatchLimits &limits) {
   auto function = module.lookupSymbol<func::FuncOp>(graph::kModelFunction);
   if (!function || !function.getBody().hasOneBlock())
@@ -189,7 +205,7 @@ Model importMlir(std::string text, const std::string &file, MLIRContext &context
   BatchLimits limits{.origin = file};
   ParserConfig config(&context, /*verifyAfterParse=*/false);
   auto parsed = std::make_shared<OwningOpRef<ModuleOp>>(parseSourceFile<ModuleOp>(sources, config));
-  if (!*parsed || failed(checkSizes(**parsed)) || failed(verify(**parsed)) ||
+  if (!*parsed || failed(checkSizes(**parsed)) || failed(checkIsUnplanned(**parsed)) || failed(verify(**parsed)) ||
       failed(checkModel(**parsed, options, limits)))
     fail("{}: is not a model in the graph dialect\n{}", file, StringRef(diagnostics).rtrim().str());
   return {.text = std::move(text), .limits = limits, .build = [parsed](int64_t, int64_t) {

@@ -242,7 +242,9 @@ def Zero_Collective : OpInterface<"Collective"> {
   let methods = [
     InterfaceMethod<"", "::zerocc::zero::CollectiveKind", "getKind">,
     InterfaceMethod<"The ranks that take part.", "::zerocc::zero::RankGroup", "getGroup",
-                    (ins "::zerocc::zero::AxesAttr":$mesh)>
+                    (ins "::zerocc::zero::AxesAttr":$mesh)>,
+    InterfaceMethod<"The bucket that it carries, for reports; null for an activation.",
+                    "::mlir::FlatSymbolRefAttr", "getBucketAttr">
   ];
 }
 

@@ -257,6 +257,7 @@ def Zero_CommunicateOp : Zero_Op<"communicate", [Pure, Zero_Collective,
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     RankGroup getGroup(AxesAttr mesh) { return mesh.groupAlong(getAxis()); }
+    ::mlir::FlatSymbolRefAttr getBucketAttr() { return {}; }
   }];
 }
 

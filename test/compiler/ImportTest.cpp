@@ -276,6 +276,8 @@ TEST_F(Import, AnMlirModelsSignatureIsChecked) {
   };
   refuses("@model", "@main", {"m.mlir:1", "@model"});
   refuses("graph.vocabulary", "graph.words", {"m.mlir:1", "unknown attribute"});
+  refuses("graph.vocabulary = 4", "graph.vocabulary = 4, sched.row_length = 2",
+          {"m.mlir:1", "'sched.row_length' is for the compiler"});
   refuses("graph.vocabulary = 4", "", {"m.mlir:1", "graph.vocabulary"});
   refuses("\"targets\"", "\"labels\"", {"m.mlir:3", "'graph.input'"});
   refuses("\"targets\"", "\"positions\"", {"must take"});

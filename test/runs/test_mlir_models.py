@@ -116,6 +116,14 @@ def edited_example(old, new):
     return path
 
 
+def test_a_collective_in_a_model_is_refused():
+    model = edited_example("%x = graph.gather %embed, %flat : (!table,",
+                           "%sum = zero.communicate all_reduce %embed over sequence 2 : !table -> !table "
+                           "%x = graph.gather %sum, %flat : (!table,")
+    assert_refused(command("zerocc", "compile", model, "-o", scratch() / "train", target="cpu", world_size=2),
+                   "model.mlir:21", "'zero.communicate' is for the compiler")
+
+
 def test_a_table_with_fewer_rows_than_tokens_is_refused():
     model = edited_example("%x = graph.gather %embed, %flat : (!table,",
                            "%half = graph.slice %embed axis 0 from 0 : (!table) -> tensor<32x32xf32> "

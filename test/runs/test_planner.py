@@ -196,3 +196,17 @@ def test_a_running_rank_stays_within_100_mib_of_its_plan():
     plan = dump(binary)
     per_rank = plan["device_bytes"] + plan["host_bytes"]
     assert 0.8 * per_rank <= peak / 2 <= per_rank + 100 * MIB
+
+
+def test_offloaded_updates_overlap_only_where_the_host_has_room():
+    config = planned(offload_optimizer={"device": "cpu"})
+    one_gpu = dict(world_size=1, ranks_per_node=1, inter_node_bandwidth=None)
+    roomy, _ = try_plan(config, **one_gpu)
+    assert choice(roomy, "offloaded updates") != "1 at once"
+
+    hardware = json.loads((ROOT / "compiler/config/hardware/h100-sxm.json").read_text())
+    hardware["host_memory"] = roomy["host_bytes"] - MIB
+    tight, messages = try_plan(config, hardware=save(hardware), **one_gpu)
+    assert tight, messages
+    assert tight["host_bytes"] <= hardware["host_memory"]
+    assert tight["predicted_step_seconds"] > roomy["predicted_step_seconds"]
