@@ -205,8 +205,8 @@ Model importMlir(std::string text, const std::string &file, MLIRContext &context
   BatchLimits limits{.origin = file};
   ParserConfig config(&context, /*verifyAfterParse=*/false);
   auto parsed = std::make_shared<OwningOpRef<ModuleOp>>(parseSourceFile<ModuleOp>(sources, config));
-  if (!*parsed || failed(checkSizes(**parsed)) || failed(checkIsUnplanned(**parsed)) || failed(verify(**parsed)) ||
-      failed(checkModel(**parsed, options, limits)))
+  if (!*parsed || failed(checkSizes(**parsed)) || failed(checkIsUnplanned(**parsed)) ||
+      failed(verify(**parsed)) || failed(checkModel(**parsed, options, limits)))
     fail("{}: is not a model in the graph dialect\n{}", file, StringRef(diagnostics).rtrim().str());
   return {.text = std::move(text), .limits = limits, .build = [parsed](int64_t, int64_t) {
             return OwningOpRef<ModuleOp>(parsed->get().clone());

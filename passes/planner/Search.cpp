@@ -154,9 +154,18 @@ Choice searchStages(SearchSpace &space, int lowest, int highest,
     if (bytes <= problem.options.memoryLimit)
       fastest = std::min(fastest, seconds);
 
-  auto [bytes, seconds, settings] = *std::ranges::find_if(
-      plans, [&](const Candidate &plan) { return plan.seconds <= fastest * kTimeTolerance; });
-  return {settings, {seconds, bytes}, fastest};
+  Settings settings = std::ranges::find_if(plans, [&](const Candidate &plan) {
+                        return plan.seconds <= fastest * kTimeTolerance;
+                      })->settings;
+
+  // Overlapping updates takes memory on the host, which no estimate shows, so it must gain time.
+  while (settings.knobs[Updates] > 0) {
+    Settings fewer = settings.with(Updates, settings.knobs[Updates] - 1);
+    if (space.estimateOf(fewer).seconds > fastest * kTimeTolerance)
+      break;
+    settings = fewer;
+  }
+  return {settings, space.estimateOf(settings), fastest};
 }
 
 /// Offloads more and more of a plan, the optimizer's state first, until it fits or all is gone.

@@ -75,7 +75,7 @@ Range SearchSpace::rangeOf(int stage, Knob knob) const {
   case Updates: {
     bool mayOffload =
         rangeOf(stage, OffloadState).highest > 0 || rangeOf(stage, OffloadWeights).highest > 0;
-    return {0, mayOffload ? Overlap::kMostUpdates : 0};
+    return {0, mayOffload && problem.options.overlapsUpdates ? Overlap::kMostUpdates : 0};
   }
 
   case Keep:

@@ -41,8 +41,8 @@ int64_t ownerOf(Value owned) { return cast<zero::OwnedType>(owned.getType()).get
 void EntryLowering::lowerCollective(zero::Collective op) {
   RankGroup group = op.getGroup(mesh);
   CollectiveOp::create(b, op.getKind(), storage.of(op->getOperand(0)),
-                       storage.output(op->getResult(0)),
-                       op->getAttrOfType<FlatSymbolRefAttr>("bucket"), group.stride, group.size);
+                       storage.output(op->getResult(0)), op.getBucketAttr(), group.stride,
+                       group.size);
 }
 
 void EntryLowering::lowerUpdate(zero::UpdateOp update) {

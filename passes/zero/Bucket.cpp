@@ -29,11 +29,13 @@ public:
       if (!isa<graph::ReadOp, graph::GradientOp>(op))
         continue;
 
-      auto slot = slots.find(op.getAttr("parameter"));
+      auto read = dyn_cast<graph::ReadOp>(op);
+      auto slot = slots.find(read ? read.getParameterAttr()
+                                  : cast<graph::GradientOp>(op).getParameterAttr());
       if (slot == slots.end())
         return op.emitOpError("names a parameter that is in no bucket; run --zero-plan first");
 
-      if (auto read = dyn_cast<graph::ReadOp>(op))
+      if (read)
         rewrite(read, slot->second);
       else
         rewrite(cast<graph::GradientOp>(op), slot->second);

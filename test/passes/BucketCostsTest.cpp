@@ -17,7 +17,6 @@ const BucketPolicy kStage3{.residency = Residency::Fetch, .sharded = true};
 Problem accumulating() {
   Problem problem = layeredProblem({.kind = TensorKind::Muon});
   problem.options.accumulation = 3;
-  problem.options.optimizer = Optimizer::Muon;
   return problem;
 }
 

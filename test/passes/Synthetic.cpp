@@ -115,6 +115,8 @@ Problem layeredProblem(const LayeredModel &model) {
   problem.weightType = problem.gradientType = mlir::BFloat16Type::get(sharedContext());
   problem.options.extensions.secondaryGroup = 1;
   problem.options.stage = 3;
+  if (model.kind == TensorKind::Muon)
+    problem.options.optimizer = Optimizer::Muon;
   return problem;
 }
 

@@ -205,7 +205,7 @@ def test_offloaded_updates_overlap_only_where_the_host_has_room():
     assert choice(roomy, "offloaded updates") != "1 at once"
 
     hardware = json.loads((ROOT / "compiler/config/hardware/h100-sxm.json").read_text())
-    hardware["host_memory"] = roomy["host_bytes"] - MIB
+    hardware |= {"host_memory": roomy["host_bytes"] - MIB, "reserve": 0}
     tight, messages = try_plan(config, hardware=save(hardware), **one_gpu)
     assert tight, messages
     assert tight["host_bytes"] <= hardware["host_memory"]
