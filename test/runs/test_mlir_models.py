@@ -118,8 +118,8 @@ def edited_example(old, new):
 
 def test_a_collective_in_a_model_is_refused():
     model = edited_example("%x = graph.gather %embed, %flat : (!table,",
-                           "%sum = zero.communicate all_reduce %embed over sequence 2 : !table -> !table "
-                           "%x = graph.gather %sum, %flat : (!table,")
+                           "%all = zero.communicate all_reduce %embed over sequence 2 : !table -> !table "
+                           "%x = graph.gather %all, %flat : (!table,")
     assert_refused(command("zerocc", "compile", model, "-o", scratch() / "train", target="cpu", world_size=2),
                    "model.mlir:21", "'zero.communicate' is for the compiler")
 

@@ -129,6 +129,8 @@ def follow(remedy, config, flags):
     """The config and flags of a user who does what a refusal says."""
     if remedy == '"stage": 3 in the config':
         return planned(3), flags
+    if remedy == '"offload_optimizer": {"device": "auto"} in the config':
+        return planned(config["zero_optimization"]["stage"], offload_optimizer={"device": "auto"}), flags
     if remedy == "leaving out --gradient_checkpointing false":
         return config, flags | {"gradient_checkpointing": None}
     given = [shlex.split(words) for words in remedy.split(",")[0].split("--")[1:]]
@@ -201,10 +203,13 @@ def test_a_running_rank_stays_within_100_mib_of_its_plan():
 def test_offloaded_updates_overlap_only_where_the_host_has_room():
     config = planned(offload_optimizer={"device": "cpu"})
     one_gpu = dict(world_size=1, ranks_per_node=1, inter_node_bandwidth=None)
-    roomy, _ = try_plan(config, **one_gpu)
+
+    # So quick a host updates the state itself, and needs room for each gradient on its way.
+    hardware = json.loads((ROOT / "compiler/config/hardware/h100-sxm.json").read_text())
+    hardware["rates"]["host_memory_bandwidth"] = 1e12
+    roomy, _ = try_plan(config, hardware=save(hardware), **one_gpu)
     assert choice(roomy, "offloaded updates") != "1 at once"
 
-    hardware = json.loads((ROOT / "compiler/config/hardware/h100-sxm.json").read_text())
     hardware |= {"host_memory": roomy["host_bytes"] - MIB, "reserve": 0}
     tight, messages = try_plan(config, hardware=save(hardware), **one_gpu)
     assert tight, messages
