@@ -41,7 +41,10 @@ public:
 private:
   /// An estimate, since cuDNN tells only on a GPU. If it wants more, it gets a few heads at a time.
   static int64_t cudnnBytes(const AttentionArguments &args) {
-    auto padded = [](int64_t size, int64_t tile) { return (size + tile - 1) / tile * tile * 1.0; };
+    auto padded = [](int64_t size, int64_t tile) {
+      int64_t whole = (size + tile - 1) / tile * tile;
+      return static_cast<double>(whole);
+    };
     double queries = padded(args.queryLength, 128), keys = padded(args.keyLength, 128);
 
     // It sums all three gradients in float32, for every query head.

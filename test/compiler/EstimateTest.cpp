@@ -99,7 +99,7 @@ struct Outcome {
 };
 
 /// With no second attempt, which could hide a wrong estimate.
-Outcome compileOnce(MLIRContext &context, const std::string &config, Options options) {
+Outcome compileOnce(MLIRContext &context, const std::string &config, const Options &options) {
   OwningOpRef<ModuleOp> module =
       importConfig(config, "config.json", context).build(options.microBatch, options.rowLength);
   setCostModel(*module, {.rates = options.rates,

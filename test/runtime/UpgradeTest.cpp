@@ -46,8 +46,9 @@ protected:
 };
 
 TEST_F(Upgrade, AStoredPlanDumpsAsItDid) {
-  for (auto [path, dump, hash] : {std::tuple(kVersion1, "version-1.json", "240d091b0bed5abb"),
-                                  {kVersion2, "version-2.json", "92427f24502d604b"}}) {
+  for (const auto &[path, dump, hash] :
+       {std::tuple(kVersion1, "version-1.json", "240d091b0bed5abb"),
+        {kVersion2, "version-2.json", "92427f24502d604b"}}) {
     PlanFile plan(path);
     EXPECT_EQ(report::formatJson(*plan), MappedFile(kTests / "runtime/plans" / dump).bytes());
     // It covers the stream, kind, shape and size of every op, and ties old profiles to the plan.
