@@ -248,10 +248,13 @@ def test_a_job_outlasts_a_rival_for_its_folder_and_the_reader_of_its_output(job,
 
 @pytest.mark.long
 def test_a_hundred_kills_lose_nothing(job, binary):
+    # How far a run gets before its kill depends on the machine, so none may reach its end. With a
+    # constant rate, where it ends changes no step.
     flags = job.run_flags() | dict(
-        max_steps=4000, shuffle="true", eval_data=job.run_flags()["data"], eval_steps=7
+        max_steps=10**8, lr_scheduler_type="constant", shuffle="true",
+        eval_data=job.run_flags()["data"], eval_steps=7,
     )
-    unbroken = launch(binary, **flags | dict(output_dir=scratch()))
+    whole = dict(flags, output_dir=scratch())
     broken = Run(flags["output_dir"])
     flags |= dict(save_total_limit=2, resume_from_checkpoint="latest")
     chance, within_saves = random.Random(8), 0
@@ -259,18 +262,21 @@ def test_a_hundred_kills_lose_nothing(job, binary):
         process, ranks = start(
             command(binary, **flags, save_steps=chance.randint(1, 3)), chance.randint(0, 6)
         )
-        while not ranks:  # they are still loading
+        while len(ranks) < 2:  # before the two ranks, a short-lived helper may run
             assert process.poll() is None, process.stderr.read()
             ranks = process.children()
         time.sleep(chance.uniform(0, 0.02))
-        chance.choice(process.children()).kill()
+        chance.choice(ranks).kill()
         errors = process.communicate(timeout=60)[1]
         assert process.returncode != 0 and "signal 9" in errors, errors
         within_saves += any(broken.folder.glob(".unfinished-*"))
     assert within_saves >= 5
 
-    succeed(command(binary, **flags, save_steps=1000))
+    saved = max(int(path.name.removeprefix("checkpoint-")) for path in broken.folder.glob("checkpoint-*"))
+    end = (saved // 1000 + 2) * 1000
+    unbroken = launch(binary, **whole | dict(max_steps=end))
+    succeed(command(binary, **flags | dict(max_steps=end), save_steps=1000))
     broken.assert_same_bits(unbroken)
     assert broken.column("eval_loss", "eval.jsonl") == unbroken.column("eval_loss", "eval.jsonl")
     left = {path.name for path in broken.folder.iterdir()} - {path.name for path in unbroken.folder.iterdir()}
-    assert left <= {"checkpoint-3000", "checkpoint-4000"}
+    assert left <= {f"checkpoint-{end - 1000}", f"checkpoint-{end}"}
