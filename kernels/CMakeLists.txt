@@ -26,8 +26,11 @@ file(CONFIGURE OUTPUT CallHeaders.inc CONTENT "${headers}")
 file(CONFIGURE OUTPUT Calls.inc CONTENT "${calls}")
 file(CONFIGURE OUTPUT CudaCalls.inc CONTENT "${cuda_calls}")
 
+add_library(ZeroccFmt STATIC Fmt.cpp)
+
 # The definitions, without any kernel. The compiler links this too.
-add_library(ZeroccCalls STATIC Call.cpp Error.cpp Registry.cpp)
+add_library(ZeroccCalls STATIC Call.cpp Registry.cpp)
+target_link_libraries(ZeroccCalls PUBLIC ZeroccFmt)
 
 add_subdirectory(cpu)
 if(ZEROCC_CUDA)

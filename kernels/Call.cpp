@@ -59,19 +59,19 @@ Refusal checkOperands(const Call &call, const Signature &signature) {
       rule = findNamed(signature.outputs, operand.name);
 
     if (!rule)
-      return formatted("takes no operand `{}`", operand.name);
+      return fmt::format("takes no operand `{}`", operand.name);
     if (call.find(operand.name) != &operand)
-      return formatted("has the operand `{}` twice", operand.name);
+      return fmt::format("has the operand `{}` twice", operand.name);
     if (!accepts(rule->types, operand.type))
-      return formatted("cannot take `{}` in {}", operand.name, typeName(operand.type));
+      return fmt::format("cannot take `{}` in {}", operand.name, typeName(operand.type));
     if (!isInRange(operand.shape))
-      return formatted("has a size of `{}` that is out of range", operand.name);
+      return fmt::format("has a size of `{}` that is out of range", operand.name);
   }
 
   for (const auto *rules : {&signature.inputs, &signature.outputs})
     for (const OperandRule &rule : *rules)
       if (!rule.optional && !call.find(rule.name))
-        return formatted("needs the operand `{}`", rule.name);
+        return fmt::format("needs the operand `{}`", rule.name);
   return {};
 }
 
@@ -79,16 +79,16 @@ Refusal checkOptions(const Call &call, const Signature &signature) {
   for (const Option &option : call.options) {
     const OptionRule *rule = findNamed(signature.options, option.name);
     if (!rule)
-      return formatted("takes no option `{}`", option.name);
+      return fmt::format("takes no option `{}`", option.name);
     if (findNamed(call.options, option.name) != &option)
-      return formatted("has the option `{}` twice", option.name);
+      return fmt::format("has the option `{}` twice", option.name);
     if (!isOfKind(option.value, rule->kind))
-      return formatted("cannot take {} for `{}`", option.value, option.name);
+      return fmt::format("cannot take {} for `{}`", option.value, option.name);
   }
 
   for (const OptionRule &rule : signature.options)
     if (rule.required && !findNamed(call.options, rule.name))
-      return formatted("needs the option `{}`", rule.name);
+      return fmt::format("needs the option `{}`", rule.name);
   return {};
 }
 
@@ -108,7 +108,7 @@ const Operand *Call::find(std::string_view name) const { return findNamed(operan
 const Operand &Call::operator[](std::string_view name) const {
   if (const Operand *operand = find(name))
     return *operand;
-  throw std::logic_error(formatted("{} reads `{}`, which is absent", kernel, name));
+  throw std::logic_error(fmt::format("{} reads `{}`, which is absent", kernel, name));
 }
 
 double Call::real(std::string_view option) const {
@@ -116,7 +116,8 @@ double Call::real(std::string_view option) const {
     return given->value;
   if (const OptionRule *rule = findNamed(findCall(kernel)->signature.options, option))
     return rule->byDefault;
-  throw std::logic_error(formatted("{} reads `{}`, which is not in its signature", kernel, option));
+  throw std::logic_error(
+      fmt::format("{} reads `{}`, which is not in its signature", kernel, option));
 }
 
 int64_t Call::integer(std::string_view option) const {
@@ -139,7 +140,7 @@ Refusal CallDefinition::check(const Call &call) const {
 
   std::string_view updated = signature.updatesInPlace, result = signature.outputs.front().name;
   if (!updated.empty() && !haveSameType(call[updated], call[result]))
-    return formatted("needs `{}` and `{}` of one type", updated, result);
+    return fmt::format("needs `{}` and `{}` of one type", updated, result);
   return checkShapes(call);
 }
 
@@ -166,7 +167,7 @@ std::string_view typeName(ElementType type) {
 std::string typeName(const Operand &operand) {
   std::string name;
   for (int64_t size : operand.shape)
-    name += formatted("{}x", size);
+    name += fmt::format("{}x", size);
   return name.append(typeName(operand.type));
 }
 

@@ -16,17 +16,9 @@ public:
   using std::runtime_error::runtime_error;
 };
 
-std::string formatArguments(fmt::string_view format, fmt::format_args arguments);
-
-/// `fmt::format`, for code that does not link fmt.
-template <typename... Args>
-std::string formatted(fmt::format_string<Args...> format, Args &&...args) {
-  return formatArguments(format, fmt::make_format_args(args...));
-}
-
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args &&...args) {
-  throw Error(formatArguments(format, fmt::make_format_args(args...)));
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
 } // namespace zerocc::kernels

@@ -56,7 +56,7 @@ Refusal CallDefinition::checkTarget(const Call &call, Target target) const {
   if (target == Target::Cpu)
     return {};
   if (!findRegistered(call.kernel)->hasCudaKernel)
-    return formatted("{} has no kernel for a GPU; compile with --target cpu", call.kernel);
+    return fmt::format("{} has no kernel for a GPU; compile with --target cpu", call.kernel);
   return checkCudaLimits(call);
 }
 

@@ -1,5 +1,5 @@
 set(shared_targets ZeroccMain ZeroccRuntime ZeroccRunFlags ZeroccProfile ZeroccFormats ZeroccBase
-                   ZeroccCalls)
+                   ZeroccCalls ZeroccFmt)
 set(cpu_targets ${shared_targets} ZeroccRuntimeCpu ZeroccKernelsCpu)
 set(shared_libraries $<TARGET_FILE:Boost::json> ${MINIZIP_LIBRARY} ${ZLIB_STATIC_LIBRARY}
                      ${SODIUM_LIBRARY})

@@ -62,8 +62,9 @@ public:
 
   std::string describe(const Call &call) const override {
     AttentionArguments args = arguments(call);
-    return formatted("{}x {} heads, {} by {}, size {} {}", args.batch, args.heads, args.queryLength,
-                     args.keyLength, args.headSize, typeName(call["query"].type));
+    return fmt::format("{}x {} heads, {} by {}, size {} {}", args.batch, args.heads,
+                       args.queryLength, args.keyLength, args.headSize,
+                       typeName(call["query"].type));
   }
 
   /// Only the tensors with a head size count: no mask and no statistics.

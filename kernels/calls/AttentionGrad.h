@@ -66,7 +66,7 @@ private:
 
     for (std::string name : {"output", "query", "key", "value"})
       if (!haveSameType(call["d_" + name], call[name]))
-        return formatted("needs a `d_{0}` of the type of `{0}`", name);
+        return fmt::format("needs a `d_{0}` of the type of `{0}`", name);
     return {};
   }
 };

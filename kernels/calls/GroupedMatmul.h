@@ -93,10 +93,10 @@ public:
 
   std::string describe(const Call &call) const override {
     GroupedMatmulArguments args = arguments(call);
-    return formatted("{} groups of {} rows in all, n={} k={} {}{} {}->{}{}", args.groups, args.rows,
-                     args.n, args.k, args.transposeLhs ? 'T' : 'N', args.transposeRhs ? 'T' : 'N',
-                     typeName(call["lhs"].type), typeName(call["result"].type),
-                     call.find("addend") ? " +addend" : "");
+    return fmt::format("{} groups of {} rows in all, n={} k={} {}{} {}->{}{}", args.groups,
+                       args.rows, args.n, args.k, args.transposeLhs ? 'T' : 'N',
+                       args.transposeRhs ? 'T' : 'N', typeName(call["lhs"].type),
+                       typeName(call["result"].type), call.find("addend") ? " +addend" : "");
   }
 
 private:
@@ -117,13 +117,13 @@ private:
       if (call.flag("transpose_rhs"))
         return "cannot transpose both operands";
       if (rhs.shape != Shape{rows, n} || result.shape != Shape{groups, k, n})
-        return formatted("needs an `rhs` of {} x {} and a result of {} x {} x {}", rows, n, groups,
-                         k, n);
+        return fmt::format("needs an `rhs` of {} x {} and a result of {} x {} x {}", rows, n,
+                           groups, k, n);
     } else {
       Shape stack = call.flag("transpose_rhs") ? Shape{groups, n, k} : Shape{groups, k, n};
       if (rhs.shape != stack || result.shape != Shape{rows, n})
-        return formatted("needs an `rhs` of {} x {} x {} and a result of {} x {}", groups, stack[1],
-                         stack[2], rows, n);
+        return fmt::format("needs an `rhs` of {} x {} x {} and a result of {} x {}", groups,
+                           stack[1], stack[2], rows, n);
     }
 
     if (lhs.type != rhs.type)

@@ -66,9 +66,9 @@ public:
   std::string describe(const Call &call) const override {
     MatmulArguments args = arguments(call);
     const char *added = hasBias(call) ? " +bias" : call.find("addend") ? " +addend" : "";
-    return formatted("{}x m={} n={} k={} {}{} {}->{}{}", args.batch, args.m, args.n, args.k,
-                     args.transposeA ? 'T' : 'N', args.transposeB ? 'T' : 'N',
-                     typeName(call["lhs"].type), typeName(call["result"].type), added);
+    return fmt::format("{}x m={} n={} k={} {}{} {}->{}{}", args.batch, args.m, args.n, args.k,
+                       args.transposeA ? 'T' : 'N', args.transposeB ? 'T' : 'N',
+                       typeName(call["lhs"].type), typeName(call["result"].type), added);
   }
 
 private:
@@ -97,8 +97,8 @@ private:
     auto [m, k] = matrixOf(lhs, call.flag("transpose_lhs"));
     auto [depth, n] = matrixOf(rhs, call.flag("transpose_rhs"));
     if (k != depth || matrixOf(result, false) != std::pair(m, n))
-      return formatted("cannot multiply {} x {} by {} x {} into {}", m, k, depth, n,
-                       typeName(result));
+      return fmt::format("cannot multiply {} x {} by {} x {} into {}", m, k, depth, n,
+                         typeName(result));
 
     if (lhs.type != rhs.type)
       return "needs `lhs` and `rhs` of one element type";

@@ -40,7 +40,7 @@ using DeviceMemory = Owned<void *, cudaFree>;
 
 inline DeviceMemory allocateOnDevice(size_t bytes) {
   void *memory = nullptr;
-  check(cudaMalloc(&memory, bytes), formatted("allocate {} bytes on the GPU", bytes));
+  check(cudaMalloc(&memory, bytes), fmt::format("allocate {} bytes on the GPU", bytes));
   return DeviceMemory(memory);
 }
 

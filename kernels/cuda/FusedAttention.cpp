@@ -100,9 +100,10 @@ FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args,
   const Graph *graph = &graphFor(all);
   while (graph->workspaceBytes > workspace.bytes) {
     if (slice.rows * slice.kvHeads == 1)
-      return {.refusal = formatted("cuDNN needs {} MiB of workspace for one key head, and has {}; "
-                                   "lower --cutoff_len",
-                                   graph->workspaceBytes >> 20, workspace.bytes >> 20)};
+      return {.refusal =
+                  fmt::format("cuDNN needs {} MiB of workspace for one key head, and has {}; "
+                              "lower --cutoff_len",
+                              graph->workspaceBytes >> 20, workspace.bytes >> 20)};
     slice = shrink(args, slice, graph->workspaceBytes, workspace.bytes);
     graph = &graphFor(describeAttention(args, pass, slice));
   }
@@ -111,7 +112,7 @@ FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args,
 
   std::vector<Operands> slices = slicesOf(all, operands, slice);
   if (!std::ranges::all_of(slices, isAligned))
-    return {.refusal = formatted("cuDNN needs operands aligned to {} bytes", kAlignment)};
+    return {.refusal = fmt::format("cuDNN needs operands aligned to {} bytes", kAlignment)};
   return {.task = [graph, slices = std::move(slices), workspace] {
     for (const Operands &slice : slices)
       graph->issue(slice, workspace.address);

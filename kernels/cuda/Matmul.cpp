@@ -133,8 +133,9 @@ std::string describe(const MatmulArguments &args) {
   auto name = [](FloatType type) {
     return type == FloatType::F32 ? "f32" : type == FloatType::BF16 ? "bf16" : "f16";
   };
-  return formatted("a matmul from {} to {} with batch {}, m {}, n {} and k {}",
-                   name(args.inputType), name(args.outputType), args.batch, args.m, args.n, args.k);
+  return fmt::format("a matmul from {} to {} with batch {}, m {}, n {} and k {}",
+                     name(args.inputType), name(args.outputType), args.batch, args.m, args.n,
+                     args.k);
 }
 
 } // namespace

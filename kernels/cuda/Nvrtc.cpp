@@ -19,7 +19,7 @@ void loadNvrtcBuiltins() {
     fail("NVRTC cannot say where it is; install the CUDA toolkit again");
 
   std::filesystem::path builtins = std::filesystem::canonical(nvrtc.dli_fname);
-  builtins.replace_filename(formatted("libnvrtc-builtins.so.{}.{}", major, minor));
+  builtins.replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
   // If they lie elsewhere, NVRTC's own search may still find them. They stay loaded for good.
   dlopen(builtins.c_str(), RTLD_LAZY);
 }

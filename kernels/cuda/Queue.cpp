@@ -35,8 +35,8 @@ Task Queue::prepareAttention(std::string_view name, const Arguments &args,
 
   auto [task, refusal] = fusedAttention.prepare(args, workspace);
   std::string choice =
-      task ? formatted("{} runs on cuDNN's fused kernels", name)
-           : formatted("{} runs on zerocc's slower tiled kernels, because {}", name, refusal);
+      task ? fmt::format("{} runs on cuDNN's fused kernels", name)
+           : fmt::format("{} runs on zerocc's slower tiled kernels, because {}", name, refusal);
   if (options.announce && announced.insert(choice).second)
     options.announce(choice);
   return task ? task : prepareLaunches(launchesFor(args));

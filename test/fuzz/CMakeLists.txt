@@ -11,7 +11,7 @@ add_link_options(${sanitizers} -Wl,--gc-sections)
 get_target_property(base ZeroccBase SOURCES)
 list(TRANSFORM base PREPEND ${PROJECT_SOURCE_DIR}/runtime/base/)
 add_library(ZeroccFuzz STATIC Fuzz.cpp ${base})
-target_link_libraries(ZeroccFuzz PUBLIC Boost::json ${ZLIB_STATIC_LIBRARY})
+target_link_libraries(ZeroccFuzz PUBLIC Boost::json ZeroccFmt ${ZLIB_STATIC_LIBRARY})
 target_precompile_headers(ZeroccFuzz PRIVATE ${PROJECT_SOURCE_DIR}/runtime/base/Precompiled.h)
 add_dependencies(ZeroccFuzz ZeroccPlanSchema)
 

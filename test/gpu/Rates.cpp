@@ -44,7 +44,7 @@ public:
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, start, end), "time a kernel");
     double rate = 1e3 * kRepeats * static_cast<double>(bytes) / milliseconds;
-    std::puts(formatted(R"({{"name": "{}", "bytes_per_second": {}}})", name, rate).c_str());
+    std::puts(fmt::format(R"({{"name": "{}", "bytes_per_second": {}}})", name, rate).c_str());
   }
 
 private:

@@ -25,8 +25,8 @@ LAYERS = {
     "kernels/cuda/calls":              "kernels/cuda kernels/calls",
 
     # All that the compiler sees of the runtime.
-    "runtime/base":                    "",
-    "runtime/formats":                 "runtime/base kernels",
+    "runtime/base":                    "kernels",
+    "runtime/formats":                 "runtime/base",
 
     # The rest of a training binary. `runtime` itself holds the interfaces of a target.
     "runtime":                         "runtime/formats",

@@ -1,3 +1,4 @@
+// fmt's formatter, compiled once for the whole project; it lies here as the lowest layer.
 // Debian has no static fmt, and its header-only form would be compiled again in every file.
 
 #include <fmt/format-inl.h>
