@@ -4,6 +4,7 @@
 
 #include "kernels/Call.h"
 #include "runtime/base/Error.h"
+#include "runtime/formats/Alignment.h"
 #include "runtime/formats/Upgrade.h"
 #include "runtime/formats/Validate.h"
 
@@ -53,7 +54,7 @@ const Plan &decode(std::span<const uint8_t> bytes, std::string_view origin) {
     fail("{}: is not a plan; name a file that `zerocc compile` wrote", origin);
   // A table takes at least four bytes, so this bounds the time by the size and refuses no plan.
   flatbuffers::Verifier verifier(bytes.data(), bytes.size(), kMaxDepth, bytes.size() / 4);
-  if (!VerifyPlanBuffer(verifier))
+  if (!VerifyPlanBuffer(verifier) || !hasAlignedVectors(*GetPlan(bytes.data())))
     fail("{}: the plan is cut short or damaged; compile it again", origin);
   const Plan &plan = *GetPlan(bytes.data());
   if (plan.version() == 0 || plan.version() > kPlanVersion)
