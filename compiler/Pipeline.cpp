@@ -68,7 +68,7 @@ public:
 
   /// Decides and applies, and returns the size of the arena, which may be over `limit`.
   ///
-  /// The planner bounds the bytes that are alive; test/passes/EstimateTest.cpp holds it to that.
+  /// The planner bounds the bytes that are alive; test/compiler/EstimateTest.cpp holds it to that.
   /// The gaps that placement leaves between buffers are known only afterwards. If they overflow the
   /// limit, it plans again with room for them, and at last for the least memory.
   int64_t fit(ModuleOp module, int64_t budget, int64_t limit) {

@@ -62,15 +62,13 @@ private:
 
   /// Stands for any kernel of the model.
   Value launch(ValueRange inputs, Type result) {
-    auto kernel = [&] {
-      ImplicitLocOpBuilder inside(b.getLoc(), b.getContext());
-      auto kernel = graph::KernelOp::create(inside, "kernel");
-      inside.createBlock(&kernel.getRegion(), {}, inputs.getTypes(),
-                         SmallVector<Location>(inputs.size(), b.getLoc()));
-      Value zeros = arith::ConstantOp::create(inside, inside.getZeroAttr(result));
-      graph::YieldOp::create(inside, zeros);
-      return kernel;
-    }();
+    ImplicitLocOpBuilder inside(b.getLoc(), b.getContext());
+    auto kernel = graph::KernelOp::create(inside, "kernel");
+    inside.createBlock(&kernel.getRegion(), {}, inputs.getTypes(),
+                       SmallVector<Location>(inputs.size(), b.getLoc()));
+    Value zeros = arith::ConstantOp::create(inside, inside.getZeroAttr(result));
+    graph::YieldOp::create(inside, zeros);
+
     StringAttr name = symbols.insert(kernel);
     return graph::LaunchOp::create(b, result, name.getValue(), inputs).getResult(0);
   }

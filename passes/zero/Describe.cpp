@@ -3,7 +3,6 @@
 #include "passes/zero/Describe.h"
 
 #include "dialects/sched/Access.h"
-#include "kernels/Call.h"
 #include "kernels/Layout.h"
 #include "passes/Aliasing.h"
 #include "passes/Costs.h"
@@ -22,7 +21,7 @@ static bool accumulatesInPlace(Value gradient) {
 
   auto call = gradient.getDefiningOp<graph::LibraryCall>();
   return call && gradient.hasOneUse() && !call.getInPlaceInput() &&
-         kernels::findCall(call.getKernelName())->signature.accumulates;
+         call.getDefinition().signature.accumulates;
 }
 
 namespace {
