@@ -6,17 +6,11 @@
 #define ZEROCC_KERNELS_CPU_BF16MATMUL_H
 
 #include "kernels/Arguments.h"
+#include "kernels/cpu/OutputTile.h"
 
 #include <cstddef>
 
-namespace zerocc::kernels::cpu {
-
-/// A rectangle of one problem's output.
-struct OutputTile {
-  int64_t problem, row, column, rows, columns;
-};
-
-namespace avx512bf16 {
+namespace zerocc::kernels::cpu::avx512bf16 {
 
 /// Tiles are best cut at multiples of these.
 constexpr int64_t kStripRows = 48, kPanelColumns = 64;
@@ -28,7 +22,6 @@ size_t scratchBytes(const MatmulArguments &args, int64_t rows, int64_t columns);
 /// No bit of the result depends on how the output is cut.
 void multiplyTile(const MatmulArguments &args, OutputTile tile, void *scratch);
 
-} // namespace avx512bf16
-} // namespace zerocc::kernels::cpu
+} // namespace zerocc::kernels::cpu::avx512bf16
 
 #endif // ZEROCC_KERNELS_CPU_BF16MATMUL_H

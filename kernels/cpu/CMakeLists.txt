@@ -6,7 +6,8 @@ target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccCalls Threads::Threads dnnl 
 
 # Compiles `source` for one instruction set; `features` is clang's target attribute.
 function(zerocc_vector_kernels source isa lanes features)
-  set(target ZeroccKernelsCpu_${isa})
+  cmake_path(GET source STEM stem)
+  set(target ZeroccKernelsCpu${stem}_${isa})
   add_library(${target} OBJECT vector/${source})
   target_compile_definitions(${target} PRIVATE ZEROCC_ISA=${isa} ZEROCC_ISA_LANES=${lanes})
   if(features)
@@ -19,8 +20,11 @@ endfunction()
 
 zerocc_vector_kernels(Table.cpp baseline 4 "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  zerocc_vector_kernels(Table.cpp avx2 8 "avx2,fma,f16c")
-  set(avx512 avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl)
+  set(avx2 avx2,fma,f16c)
+  zerocc_vector_kernels(Table.cpp avx2 8 ${avx2})
+  zerocc_vector_kernels(FloatMatmul.cpp avx2 8 ${avx2})
+
+  set(avx512 ${avx2},avx512f,avx512bw,avx512dq,avx512vl)
   zerocc_vector_kernels(Table.cpp avx512 16 ${avx512})
   zerocc_vector_kernels(Bf16Matmul.cpp avx512bf16 16 ${avx512},avx512bf16)
 endif()

@@ -5,12 +5,14 @@
 
 #include "kernels/Error.h"
 #include "kernels/cpu/Bf16Matmul.h"
+#include "kernels/cpu/FloatMatmul.h"
 #include "kernels/cpu/OneDnn.h"
 #include "kernels/cpu/VectorKernels.h"
 
 #include <array>
 #include <limits>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <tuple>
 
@@ -39,22 +41,33 @@ int64_t pieceLength(int64_t length, int64_t parts, int64_t unit = 16) {
   return std::min(length, roundUp(divideUp(length, parts), unit));
 }
 
+/// A kernel of ours, which does all of a tile's work in place of oneDNN.
+struct OwnKernel {
+  int64_t panelColumns, maxDepth;
+  size_t (*scratchBytes)(const MatmulArguments &args, int64_t rows, int64_t columns);
+  void (*multiplyTile)(const MatmulArguments &args, OutputTile tile, void *scratch);
+};
+
+std::optional<OwnKernel> ownKernelFor(const MatmulArguments &args, Isa isa) {
 #ifdef __x86_64__
-constexpr bool kHasBf16Matmul = true;
-#else
-constexpr bool kHasBf16Matmul = false;
+  if (args.inputType == FloatType::BF16 && isa == Isa::Avx512Bf16 && !hasMatrixUnit())
+    return OwnKernel{avx512bf16::kPanelColumns, avx512bf16::kMaxDepth, avx512bf16::scratchBytes,
+                     avx512bf16::multiplyTile};
+  if (isa == Isa::Avx2 && std::min({args.m, args.n, args.k}) >= avx2::kMinSide)
+    return OwnKernel{avx2::kPanelColumns, avx2::kMaxDepth, avx2::scratchBytes, avx2::multiplyTile};
 #endif
+  return std::nullopt;
+}
 
 /// Decides how one shape of product is computed.
 struct Tiling {
   Tiling(const MatmulArguments &args, int threads, Isa isa, bool reproducible)
-      : isOurs(args.inputType == FloatType::BF16 && isa == Isa::Avx512Bf16 && !hasMatrixUnit()),
-        widens(!multipliesNatively(args.inputType)),
+      : own(ownKernelFor(args, isa)), widens(!multipliesNatively(args.inputType)),
         stages(args.outputType != FloatType::F32 || args.alpha != 1 || args.bias),
         depth(widens ? pieceLength(args.k, divideUp(args.k, kMaxWidenedDepth)) : args.k) {
     bool isSmall = 1.0 * args.batch * args.m * args.n * args.k < kMinParallelWork;
-    // Our own kernel gives the same bits however its output is cut.
-    if (reproducible && !isOurs) {
+    // Our own kernels give the same bits however their output is cut.
+    if (reproducible && !own) {
       rows = pieceLength(args.m, divideUp(args.m, kMaxReproducibleEdge));
       columns = pieceLength(args.n, divideUp(args.n, kMaxReproducibleEdge));
     } else {
@@ -72,16 +85,16 @@ struct Tiling {
   /// Takes the grid that finishes soonest, counting the packing of operands along a tile's edges.
   void chooseEdges(const MatmulArguments &args, int threads) {
     int64_t limit = widens || stages ? kMaxScratchEdge : kMaxEdge;
-    // Our own kernel keeps no sums unless they are long, and prefetches only within a tile.
-    int64_t mostRows = isOurs ? kMaxScratchEdge : limit, mostColumns = mostRows;
-    if (isOurs && args.k <= avx512bf16::kMaxDepth)
+    // Our own kernels keep no sums unless they are long, and prefetch only within a tile.
+    int64_t mostRows = own ? kMaxScratchEdge : limit, mostColumns = mostRows;
+    if (own && args.k <= own->maxDepth)
       mostColumns = args.n;
     int64_t best = std::numeric_limits<int64_t>::max();
     for (int extraRows = 0; extraRows < threads; ++extraRows) {
       for (int extraColumns = 0; extraColumns < threads; ++extraColumns) {
         int64_t height = pieceLength(args.m, divideUp(args.m, mostRows) + extraRows);
         int64_t width = pieceLength(args.n, divideUp(args.n, mostColumns) + extraColumns,
-                                    isOurs ? avx512bf16::kPanelColumns : 16);
+                                    own ? own->panelColumns : 16);
         int64_t tiles = args.batch * divideUp(args.m, height) * divideUp(args.n, width);
         int64_t time = divideUp(tiles, threads) * (height * width + 16 * (height + width));
         if (time < best)
@@ -90,7 +103,7 @@ struct Tiling {
     }
   }
 
-  bool isOurs; // Bf16Matmul.h does it all, in place of oneDNN
+  std::optional<OwnKernel> own;
   bool widens; // copies the operands to float32 in scratch
   bool stages; // sums the product in scratch, then scales and rounds it into the output
   int64_t depth, rows = 0, columns = 0;
@@ -150,10 +163,8 @@ public:
     const Tiling &tiling =
         tilings.try_emplace(tilingKey(args), args, threads, workspace.isa(), reproducible)
             .first->second;
-    if constexpr (kHasBf16Matmul)
-      if (tiling.isOurs)
-        return workspace.reserveScratch(
-            avx512bf16::scratchBytes(args, tiling.rows, tiling.columns));
+    if (tiling.own)
+      return workspace.reserveScratch(tiling.own->scratchBytes(args, tiling.rows, tiling.columns));
     for (int64_t row : distinctStarts(args.m, tiling.rows)) {
       for (int64_t column : distinctStarts(args.n, tiling.columns)) {
         for (int64_t inner : distinctStarts(args.k, tiling.depth)) {
@@ -175,9 +186,8 @@ public:
       int64_t row = tile / across % down * tiling.rows, column = tile % across * tiling.columns;
       OutputTile part = {tile / (down * across), row, column, std::min(tiling.rows, args.m - row),
                          std::min(tiling.columns, args.n - column)};
-      if constexpr (kHasBf16Matmul)
-        if (tiling.isOurs)
-          return avx512bf16::multiplyTile(args, part, workspace.scratch(thread));
+      if (tiling.own)
+        return tiling.own->multiplyTile(args, part, workspace.scratch(thread));
       runTile(args, tiling, part, thread);
     });
   }

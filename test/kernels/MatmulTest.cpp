@@ -41,13 +41,15 @@ void check(cpu::Workspace &workspace, const MatmulArguments &shape) {
 
 TEST_P(Matmul, AddsABiasToEachRowOfEveryTile) {
   cpu::Workspace workspace(3, GetParam());
-  for (FloatType type : kFloatTypes) {
-    MatmulProblem problem(shapeOf({2, 19, 801, 40}, 2, type, type, type == FloatType::F16 ? 2 : 1));
-    problem.args.bias = problem.addend.data();
-    cpu::Matmuls matmuls(workspace);
-    matmuls.prepare(problem.args);
-    matmuls.run(problem.args);
-    EXPECT_TRUE(isClose(problem.out, referenceMatmul(problem.args), problem.slack()));
+  for (Size size : {Size{2, 19, 801, 40}, {2, 67, 203, 64}}) {
+    for (FloatType type : kFloatTypes) {
+      MatmulProblem problem(shapeOf(size, 2, type, type, type == FloatType::F16 ? 2 : 1));
+      problem.args.bias = problem.addend.data();
+      cpu::Matmuls matmuls(workspace);
+      matmuls.prepare(problem.args);
+      matmuls.run(problem.args);
+      EXPECT_TRUE(isClose(problem.out, referenceMatmul(problem.args), problem.slack()));
+    }
   }
 }
 
@@ -76,6 +78,29 @@ TEST_P(Matmul, ScalesAndAddsAcrossTiles) {
       for (FloatType output : {FloatType::F32, input})
         for (auto [alpha, beta] : {std::pair(1.0F, 1.0F), {1, -0.5}, {0.25, 0}, {-0.5, 2}})
           check(workspace, shapeOf(size, static_cast<int>(size.k % 4), input, output, alpha, beta));
+}
+
+// AVX2's own kernel takes no thin product. These leave every remainder of its six rows, and end in
+// whole, half and ragged panels, after one part of the sum and after several.
+TEST_P(Matmul, EveryEdgeOfAThickProduct) {
+  cpu::Workspace workspace(1, GetParam());
+  for (Size size : {Size{2, 64, 64, 64},
+                    {1, 65, 72, 67},
+                    {1, 66, 65, 385},
+                    {1, 67, 208, 390},
+                    {2, 68, 77, 71},
+                    {1, 99, 150, 770}})
+    for (int layout = 0; layout < 4; ++layout)
+      for (FloatType input : kFloatTypes)
+        check(workspace, shapeOf(size, layout, input, layout % 2 ? FloatType::F32 : input));
+}
+
+TEST_P(Matmul, ScalesAndAddsToAThickProduct) {
+  cpu::Workspace workspace(3, GetParam());
+  for (Size size : {Size{2, 70, 85, 65}, {1, 65, 100, 402}, {1, 790, 64, 64}, {1, 64, 790, 67}})
+    for (FloatType type : {FloatType::F32, FloatType::BF16})
+      for (auto [alpha, beta] : {std::pair(1.0F, 1.0F), {1, -0.5}, {0.25, 0}, {-0.5, 2}})
+        check(workspace, shapeOf(size, static_cast<int>(size.k % 4), type, type, alpha, beta));
 }
 
 TEST_P(Matmul, AVocabularyAlongEachAxis) {
