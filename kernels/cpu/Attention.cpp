@@ -1,6 +1,8 @@
 // Divides attention into tasks. Every division adds the same tiles in the same order, so they all
 // give the same bits.
 
+#include "kernels/cpu/Attention.h"
+
 #include "kernels/Error.h"
 #include "kernels/cpu/Kernels.h"
 #include "kernels/cpu/VectorKernels.h"
@@ -62,6 +64,14 @@ void checkPrepared(const Workspace &workspace, size_t bytes) {
 
 } // namespace
 
+const AttentionKernels &attentionKernelsFor(Isa isa, FloatType type) {
+#ifdef __x86_64__
+  if (type == FloatType::BF16 && isa == Isa::Avx512Bf16 && hasFastDotProduct())
+    return avx512bf16::kAttention;
+#endif
+  return vectorKernelsFor(isa).attention;
+}
+
 void prepare(Workspace &workspace, const AttentionArguments &args) {
   checkShape(args);
   workspace.reserveScratch(AttentionScratch(args, 0).bytes());
@@ -72,20 +82,21 @@ void prepare(Workspace &workspace, const AttentionGradArguments &args) {
   workspace.reserveScratch(gradScratchBytes(args.forward, workspace.pool().size()));
 }
 
-void run(Workspace &workspace, const AttentionArguments &args) {
+void run(Workspace &workspace, const AttentionKernels &kernels, const AttentionArguments &args) {
   checkPrepared(workspace, AttentionScratch(args, 0).bytes());
-  workspace.pool().parallelFor(args.batch * args.kvHeads * queryTiles(args), [&](int64_t index,
-                                                                                 int thread) {
-    workspace.vectorKernels().attention(args, oneQueryTile(args, index), workspace.scratch(thread));
-  });
+  workspace.pool().parallelFor(
+      args.batch * args.kvHeads * queryTiles(args), [&](int64_t index, int thread) {
+        kernels.forward(args, oneQueryTile(args, index), workspace.scratch(thread));
+      });
 }
 
-void run(Workspace &workspace, const AttentionGradArguments &args) {
+void run(Workspace &workspace, const AttentionKernels &kernels,
+         const AttentionGradArguments &args) {
   const AttentionArguments &forward = args.forward;
   ThreadPool &pool = workspace.pool();
   checkPrepared(workspace, gradScratchBytes(forward, pool.size()));
   auto runTask = [&](const AttentionTask &task, int thread) {
-    workspace.vectorKernels().attentionGrad(args, task, workspace.scratch(thread));
+    kernels.backward(args, task, workspace.scratch(thread));
   };
 
   int64_t heads = forward.batch * forward.kvHeads;
@@ -104,6 +115,14 @@ void run(Workspace &workspace, const AttentionGradArguments &args) {
     task.queryGradients = false;
     runTask(task, thread);
   });
+}
+
+void run(Workspace &workspace, const AttentionArguments &args) {
+  run(workspace, attentionKernelsFor(workspace.isa(), args.type), args);
+}
+
+void run(Workspace &workspace, const AttentionGradArguments &args) {
+  run(workspace, attentionKernelsFor(workspace.isa(), args.forward.type), args);
 }
 
 } // namespace zerocc::kernels::cpu

@@ -10,6 +10,7 @@
 #include "kernels/Arguments.h"
 #include "kernels/cpu/Arithmetic.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <initializer_list>
 
@@ -23,6 +24,13 @@ struct AttentionTask {
   int64_t firstTile, endTile;        // of queries
   int64_t firstKey, endKey;          // starts at a multiple of kTileSize
   bool queryGradients, keyGradients; // which ones a backward task writes
+};
+
+/// The two passes, each over one task.
+struct AttentionKernels {
+  void (*forward)(const AttentionArguments &args, const AttentionTask &task, void *scratch);
+  void (*backward)(const AttentionGradArguments &args, const AttentionTask &task, void *scratch);
+  bool rounds; // probabilities and the gradients of scores to bf16, before it multiplies by them
 };
 
 inline int64_t queriesPerKeyHead(const AttentionArguments &args) {
@@ -46,6 +54,8 @@ struct AttentionScratch {
     for (int64_t *heads :
          {&queryRows, &queryColumns, &dOutRows, &dOutColumns, &keyRows, &valueRows, &resultColumns})
       *heads = take(kTileSize * paddedHeadSize(args));
+    for (int64_t *pairs : {&leftPairs, &rightPairs})
+      *pairs = take(kTileSize / 2 * std::max(kTileSize, paddedHeadSize(args)));
     for (int64_t *sums : {&dKeyRows, &dValueRows})
       *sums = take(summedKeys * paddedHeadSize(args));
   }
@@ -54,6 +64,7 @@ struct AttentionScratch {
 
   int64_t scores, scoreGradients, dropout;
   int64_t queryRows, queryColumns, dOutRows, dOutColumns, keyRows, valueRows, resultColumns;
+  int64_t leftPairs, rightPairs; // a product's operands in bf16
   int64_t dKeyRows, dValueRows;
 
 private:

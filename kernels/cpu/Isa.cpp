@@ -37,6 +37,14 @@ Isa bestIsa() {
   return best;
 }
 
+bool hasFastDotProduct() {
+#ifdef __x86_64__
+  return bestIsa() == Isa::Avx512Bf16 && !__builtin_cpu_supports("amx-bf16");
+#else
+  return false;
+#endif
+}
+
 std::string_view isaName(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
 
 const VectorKernels &vectorKernelsFor(Isa isa) {

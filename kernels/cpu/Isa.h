@@ -15,6 +15,9 @@ enum class Isa : uint8_t { Baseline, Avx2, Avx512, Avx512Bf16 };
 /// The widest set that this processor runs, up to the one that ZEROCC_MAX_ISA names.
 Isa bestIsa();
 
+/// Whether bf16's dot product outruns float32's multiply-add. On processors with AMX it does not.
+bool hasFastDotProduct();
+
 std::string_view isaName(Isa isa);
 
 } // namespace zerocc::kernels::cpu

@@ -32,9 +32,7 @@ struct VectorKernels {
   NormRecord (*norm)(const PartialNormArguments &args, int64_t begin, int64_t end);
   void (*update)(const UpdateArguments &args, int64_t begin, int64_t end);
 
-  void (*attention)(const AttentionArguments &args, const AttentionTask &task, void *scratch);
-  void (*attentionGrad)(const AttentionGradArguments &args, const AttentionTask &task,
-                        void *scratch);
+  AttentionKernels attention;
 };
 
 /// Fails if the processor cannot run `isa`.

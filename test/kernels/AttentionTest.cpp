@@ -1,5 +1,7 @@
+#include "kernels/cpu/Attention.h"
 #include "kernels/Error.h"
 #include "test/kernels/CpuTest.h"
+#include "test/kernels/EmulatedAttention.h"
 
 namespace zerocc::kernels::test {
 namespace {
@@ -9,22 +11,107 @@ ZEROCC_TEST_EACH_ISA(Attention);
 /// Hundreds of float32 operations on values near 1 go into each result.
 constexpr double kSlack = 2e-5;
 
-void runBothPasses(cpu::Workspace &workspace, const AttentionGradArguments &args) {
-  cpu::prepare(workspace, args.forward);
-  cpu::prepare(workspace, args);
-  spoilScratch(workspace);
-  cpu::run(workspace, args.forward);
-  spoilScratch(workspace);
-  cpu::run(workspace, args);
+/// With the kernels that the workspace chooses, unless others are given.
+void runBothPasses(cpu::Workspace &workspace, const AttentionGradArguments &args,
+                   const cpu::AttentionKernels *kernels = nullptr) {
+  auto runPass = [&](const auto &pass) {
+    cpu::prepare(workspace, pass);
+    spoilScratch(workspace);
+    kernels ? cpu::run(workspace, *kernels, pass) : cpu::run(workspace, pass);
+  };
+  runPass(args.forward);
+  runPass(args);
 }
 
-void expectMatchesReference(const AttentionProblem &problem, double slack) {
+/// The most that each result moves if probabilities and the gradients of scores are rounded to
+/// bf16. Each term of a result has one such factor, so this is a rounding of its terms' magnitudes.
+AttentionResults roundingBounds(const AttentionProblem &problem, const Values &logSumExp) {
+  const AttentionArguments &args = problem.args.forward;
+  int64_t width = args.headSize;
+  Values likeQ(problem.q.size()), likeK(problem.k.size());
+  AttentionResults bounds = {.out = likeQ, .dq = likeQ, .dk = likeK, .dv = likeK};
+
+  auto dot = [&](const Tensor &left, int64_t leftAt, const Tensor &right, int64_t rightAt) {
+    double sum = 0;
+    for (int64_t index = 0; index < width; ++index)
+      sum += left[leftAt + index] * right[rightAt + index];
+    return sum;
+  };
+  auto add = [&](Values &to, int64_t toAt, double factor, const Tensor &from, int64_t fromAt) {
+    for (int64_t index = 0; index < width; ++index)
+      to[toAt + index] += roundingError(FloatType::BF16) * std::abs(factor * from[fromAt + index]);
+  };
+
+  for (int64_t query = 0; query < std::ssize(logSumExp); ++query) {
+    int64_t position = query % args.queryLength, head = query / args.queryLength % args.heads;
+    int64_t batch = query / args.queryLength / args.heads;
+    int64_t at = ((batch * args.queryLength + position) * args.heads + head) * width;
+    int64_t kvHead = head / (args.heads / args.kvHeads);
+    double delta = dot(problem.dOut, at, problem.out, at);
+
+    for (int64_t key = 0; key < args.keyLength; ++key) {
+      if (!isVisible(args, batch, position, key))
+        continue;
+      int64_t keyAt = ((batch * args.keyLength + key) * args.kvHeads + kvHead) * width;
+      double kept =
+          dropoutFactor(args, batch, (head * args.queryLength + position) * args.keyLength + key);
+      double probability =
+          std::exp(args.scale * dot(problem.q, at, problem.k, keyAt) - logSumExp[query]);
+      double dScore =
+          args.scale * probability * (kept * dot(problem.dOut, at, problem.v, keyAt) - delta);
+
+      add(bounds.out, at, kept * probability, problem.v, keyAt);
+      add(bounds.dq, at, dScore, problem.k, keyAt);
+      add(bounds.dk, keyAt, dScore, problem.q, at);
+      add(bounds.dv, keyAt, kept * probability, problem.dOut, at);
+    }
+  }
+  return bounds;
+}
+
+void expectMatchesReference(const AttentionProblem &problem, double slack, bool rounds = false) {
   AttentionResults expected = referenceAttention(problem.args.forward, problem.args.dOut);
-  EXPECT_TRUE(isClose(problem.out, expected.out, slack));
+  AttentionResults bounds =
+      rounds ? roundingBounds(problem, expected.logSumExp) : AttentionResults{};
+
+  // Compares with the nearest value that the bounds allow.
+  auto matches = [&](const Tensor &actual, Values wanted, const Values &bound) {
+    for (int64_t index = 0; index < std::ssize(bound); ++index)
+      wanted[index] =
+          std::clamp(actual[index], wanted[index] - bound[index], wanted[index] + bound[index]);
+    return isClose(actual, wanted, slack);
+  };
   EXPECT_TRUE(isClose(problem.logSumExp, expected.logSumExp, slack));
-  EXPECT_TRUE(isClose(problem.dq, expected.dq, slack));
-  EXPECT_TRUE(isClose(problem.dk, expected.dk, slack));
-  EXPECT_TRUE(isClose(problem.dv, expected.dv, slack));
+  EXPECT_TRUE(matches(problem.out, expected.out, bounds.out));
+  EXPECT_TRUE(matches(problem.dq, expected.dq, bounds.dq));
+  EXPECT_TRUE(matches(problem.dk, expected.dk, bounds.dk));
+  EXPECT_TRUE(matches(problem.dv, expected.dv, bounds.dv));
+}
+
+// Seven threads are too many for one task a head, so this also compares the two backward schemes.
+void expectSameBitsOnAnyThreads(cpu::Isa isa, FloatType type,
+                                const cpu::AttentionKernels *kernels = nullptr) {
+  cpu::Workspace one(1, isa), many(7, isa);
+  for (const AttentionCase &shape : kAttentionCases) {
+    AttentionProblem alone(shape, type), shared(shape, type);
+    runBothPasses(one, alone.args, kernels);
+    runBothPasses(many, shared.args, kernels);
+    EXPECT_TRUE(alone.out == shared.out && alone.logSumExp == shared.logSumExp) << shape.name;
+    EXPECT_TRUE(alone.dq == shared.dq && alone.dk == shared.dk && alone.dv == shared.dv)
+        << shape.name;
+  }
+}
+
+void expectOverflowsToShow(cpu::Isa isa, FloatType type,
+                           const cpu::AttentionKernels *kernels = nullptr) {
+  cpu::Workspace workspace(1, isa);
+  for (double bad : {NAN, INFINITY}) {
+    AttentionProblem problem({"small", 1, 10, 10, 1, 1, 1}, type);
+    problem.q.set(9, bad);
+    runBothPasses(workspace, problem.args, kernels);
+    EXPECT_TRUE(std::isfinite(problem.out[8]));
+    EXPECT_TRUE(std::isnan(problem.out[9]) && std::isnan(problem.dq[9]));
+  }
 }
 
 TEST_P(Attention, MatchesTheReference) {
@@ -34,9 +121,15 @@ TEST_P(Attention, MatchesTheReference) {
       SCOPED_TRACE(testing::Message() << shape.name << ", type " << int(type));
       AttentionProblem problem(shape, type);
       runBothPasses(workspace, problem.args);
-      expectMatchesReference(problem, kSlack);
+      expectMatchesReference(problem, kSlack, cpu::attentionKernelsFor(GetParam(), type).rounds);
     }
   }
+}
+
+TEST_P(Attention, RoundsOnlyBf16AndOnlyForAFastDotProduct) {
+  bool isFast = GetParam() == cpu::Isa::Avx512Bf16 && cpu::hasFastDotProduct();
+  for (FloatType type : kFloatTypes)
+    EXPECT_EQ(cpu::attentionKernelsFor(GetParam(), type).rounds, isFast && type == FloatType::BF16);
 }
 
 TEST_P(Attention, ScoresBeyondTheRangeOfFloat32Exponentials) {
@@ -47,28 +140,14 @@ TEST_P(Attention, ScoresBeyondTheRangeOfFloat32Exponentials) {
   expectMatchesReference(problem, 100 * kSlack);
 }
 
-// Seven threads are too many for one task a head, so this also compares the two backward schemes.
 TEST_P(Attention, BitsDoNotDependOnThreads) {
-  cpu::Workspace one(1, GetParam()), many(7, GetParam());
-  for (const AttentionCase &shape : kAttentionCases) {
-    AttentionProblem alone(shape, FloatType::F32), shared(shape, FloatType::F32);
-    runBothPasses(one, alone.args);
-    runBothPasses(many, shared.args);
-    EXPECT_TRUE(alone.out == shared.out && alone.logSumExp == shared.logSumExp) << shape.name;
-    EXPECT_TRUE(alone.dq == shared.dq && alone.dk == shared.dk && alone.dv == shared.dv)
-        << shape.name;
-  }
+  for (FloatType type : {FloatType::F32, FloatType::BF16})
+    expectSameBitsOnAnyThreads(GetParam(), type);
 }
 
 TEST_P(Attention, AnOverflowReachesTheGradients) {
-  cpu::Workspace workspace(1, GetParam());
-  for (double bad : {NAN, INFINITY}) {
-    AttentionProblem problem({"small", 1, 10, 10, 1, 1, 1}, FloatType::F16);
-    problem.q.set(9, bad);
-    runBothPasses(workspace, problem.args);
-    EXPECT_TRUE(std::isfinite(problem.out[8]));
-    EXPECT_TRUE(std::isnan(problem.out[9]) && std::isnan(problem.dq[9]));
-  }
+  for (FloatType type : {FloatType::F16, FloatType::BF16})
+    expectOverflowsToShow(GetParam(), type);
 }
 
 TEST_P(Attention, ScratchDoesNotGrowWithTheLength) {
@@ -89,6 +168,24 @@ TEST_P(Attention, RefusesMisuse) {
   EXPECT_THROW(cpu::run(workspace, problem.args), std::logic_error);
   problem.args.forward.kvHeads = 2;
   EXPECT_THROW(cpu::prepare(workspace, problem.args), Error);
+}
+
+TEST(EmulatedBf16Attention, MatchesTheReference) {
+  cpu::Workspace workspace(1);
+  for (const AttentionCase &shape : kAttentionCases) {
+    SCOPED_TRACE(shape.name);
+    AttentionProblem problem(shape, FloatType::BF16);
+    runBothPasses(workspace, problem.args, &cpu::emulated::kAttention);
+    expectMatchesReference(problem, kSlack, /*rounds=*/true);
+  }
+}
+
+TEST(EmulatedBf16Attention, BitsDoNotDependOnThreads) {
+  expectSameBitsOnAnyThreads(cpu::Isa::Baseline, FloatType::BF16, &cpu::emulated::kAttention);
+}
+
+TEST(EmulatedBf16Attention, AnOverflowReachesTheGradients) {
+  expectOverflowsToShow(cpu::Isa::Baseline, FloatType::BF16, &cpu::emulated::kAttention);
 }
 
 TEST(AttentionReference, GradientsAreTheSlopesOfItsOutput) {

@@ -59,10 +59,11 @@ inline void applyDropout(Tile values, Tile factors, int64_t keys, int64_t column
             load(values.row(key) + column) * load(factors.row(key) + column));
 }
 
-inline void attention(const AttentionArguments &args, const AttentionTask &task, void *scratch) {
+template <typename Products>
+void attention(const AttentionArguments &args, const AttentionTask &task, void *scratch) {
   AttentionScratch layout(args, 0);
   for (int64_t index = task.firstTile; index < task.endTile; ++index) {
-    QueryTile tile(args, task, index, layout, scratch);
+    QueryTile<Products> tile(args, task, index, layout, scratch);
     tile.gatherQueries();
     Tile weights = tile.columnsAt(layout.scores), result = tile.clearedResult();
     RunningSoftmax softmax;
@@ -73,8 +74,8 @@ inline void attention(const AttentionArguments &args, const AttentionTask &task,
       softmax.advance(weights, keys, tile.columns, result, args.headSize);
       if (args.dropout > 0)
         applyDropout(weights, tile.columnsAt(layout.dropout), keys, tile.columns);
-      multiply(Into::Add, result, transposed(tile.rowsAt(layout.valueRows)), weights, args.headSize,
-               tile.columns, keys);
+      tile.multiply(Into::Add, result, transposed(tile.rowsAt(layout.valueRows)), weights,
+                    args.headSize, tile.columns, keys);
     }
 
     float factors[kTileSize];
@@ -90,7 +91,8 @@ inline void attention(const AttentionArguments &args, const AttentionTask &task,
 
 /// What the backward pass knows of each query's whole softmax.
 struct SoftmaxStatistics {
-  SoftmaxStatistics(const AttentionArguments &args, const QueryTile &tile, Tile dOut) {
+  template <typename Products>
+  SoftmaxStatistics(const AttentionArguments &args, const QueryTile<Products> &tile, Tile dOut) {
     for (int64_t column = 0; column < tile.count; ++column) {
       Floats products = 0;
       forEachVector(0, args.headSize, [&](int64_t index, int64_t lanes) {
@@ -119,8 +121,9 @@ struct SoftmaxStatistics {
   float deltas[kTileSize] = {}; // out . dOut: the mean gradient of a query's probabilities
 };
 
-inline void attentionGradOfTile(const AttentionGradArguments &args, const AttentionTask &task,
-                                const AttentionScratch &layout, const QueryTile &tile) {
+template <typename Products>
+void attentionGradOfTile(const AttentionGradArguments &args, const AttentionTask &task,
+                         const AttentionScratch &layout, const QueryTile<Products> &tile) {
   const AttentionArguments &forward = args.forward;
   int64_t width = forward.headSize;
   Tile dOutRows = tile.rowsAt(layout.dOutRows), dOutColumns = tile.columnsAt(layout.dOutColumns);
@@ -134,23 +137,23 @@ inline void attentionGradOfTile(const AttentionGradArguments &args, const Attent
     int64_t keys = tile.score(first);
     if (keys == 0)
       continue;
-    multiply(Into::Replace, dScores, plain(tile.rowsAt(layout.valueRows)), dOutColumns, keys,
-             tile.columns, width);
+    tile.multiply(Into::Replace, dScores, plain(tile.rowsAt(layout.valueRows)), dOutColumns, keys,
+                  tile.columns, width);
     if (forward.dropout > 0)
       applyDropout(dScores, dropout, keys, tile.columns);
     softmax.differentiate(weights, dScores, keys, tile.columns);
     if (task.queryGradients)
-      multiply(Into::Add, dQueries, transposed(tile.rowsAt(layout.keyRows)), dScores, width,
-               tile.columns, keys);
+      tile.multiply(Into::Add, dQueries, transposed(tile.rowsAt(layout.keyRows)), dScores, width,
+                    tile.columns, keys);
     if (!task.keyGradients)
       continue;
     if (forward.dropout > 0)
       applyDropout(weights, dropout, keys, tile.columns);
     int64_t offset = (first - task.firstKey) * paddedHeadSize(forward);
-    multiply(Into::Add, tile.rowsAt(layout.dValueRows + offset), plain(weights), dOutRows, keys,
-             width, tile.count);
-    multiply(Into::Add, tile.rowsAt(layout.dKeyRows + offset), plain(dScores),
-             tile.rowsAt(layout.queryRows), keys, width, tile.count);
+    tile.multiply(Into::Add, tile.rowsAt(layout.dValueRows + offset), plain(weights), dOutRows,
+                  keys, width, tile.count);
+    tile.multiply(Into::Add, tile.rowsAt(layout.dKeyRows + offset), plain(dScores),
+                  tile.rowsAt(layout.queryRows), keys, width, tile.count);
   }
 
   if (task.queryGradients) {
@@ -160,8 +163,8 @@ inline void attentionGradOfTile(const AttentionGradArguments &args, const Attent
   }
 }
 
-inline void attentionGrad(const AttentionGradArguments &args, const AttentionTask &task,
-                          void *scratch) {
+template <typename Products>
+void attentionGrad(const AttentionGradArguments &args, const AttentionTask &task, void *scratch) {
   const AttentionArguments &forward = args.forward;
   int64_t summedKeys = task.keyGradients ? task.endKey - task.firstKey : 0;
   AttentionScratch layout(forward, summedKeys);
@@ -171,18 +174,23 @@ inline void attentionGrad(const AttentionGradArguments &args, const AttentionTas
     std::fill(sums.data, sums.row(summedKeys), 0.0F);
 
   for (int64_t index = task.firstTile; index < task.endTile; ++index) {
-    QueryTile tile(forward, task, index, layout, scratch);
+    QueryTile<Products> tile(forward, task, index, layout, scratch);
     if (task.queryGradients || tile.firstKey() < tile.endKey())
       attentionGradOfTile(args, task, layout, tile);
   }
 
+  float keyScale = Products::kRounds ? forward.scale : 1; // else the queries carried it
+  Panel head = {nullptr, forward.type, 0, 1, forward.headSize};
   for (int64_t key = 0; key < summedKeys; ++key) {
     int64_t offset = keyOffset(forward, task, task.firstKey + key);
-    for (auto [sums, tensor] : {std::pair(dKeys, args.dk), std::pair(dValues, args.dv)})
-      convert(sums.row(key), FloatType::F32, elementAt(tensor, forward.type, offset), forward.type,
-              forward.headSize);
+    blend(keyScale, dKeys.row(key), 0, head, elementAt(args.dk, forward.type, offset));
+    blend(1, dValues.row(key), 0, head, elementAt(args.dv, forward.type, offset));
   }
 }
+
+template <typename Products>
+constexpr AttentionKernels kAttentionWith = {attention<Products>, attentionGrad<Products>,
+                                             Products::kRounds};
 
 } // namespace zerocc::kernels::cpu::ZEROCC_ISA
 ZEROCC_END_VECTOR_CODE

@@ -12,6 +12,7 @@ namespace zerocc::kernels::cpu::ZEROCC_ISA {
 
 constexpr float kMinusInfinity = -__builtin_inff();
 
+template <typename Products>
 class QueryTile {
 public:
   QueryTile(const AttentionArguments &args, const AttentionTask &task, int64_t tile,
@@ -44,6 +45,12 @@ public:
   Tile rowsAt(int64_t offset) const { return {scratch + offset, paddedHeadSize(args)}; }
   Tile columnsAt(int64_t offset) const { return {scratch + offset, kTileSize}; }
 
+  void multiply(Into mode, Tile out, LeftOperand left, Tile right, int64_t height, int64_t width,
+                int64_t depth) const {
+    Products::multiply(mode, out, left, right, height, width, depth,
+                       {scratch + layout.leftPairs, scratch + layout.rightPairs});
+  }
+
   /// The task's tiles of keys that position alone does not hide lie between these.
   int64_t firstKey() const {
     int64_t earliest = args.window > 0 ? positions[0] - args.window + 1 : 0;
@@ -67,8 +74,10 @@ public:
     transpose(transposedRows, rows, columns, args.headSize);
   }
 
+  /// Scaled queries would not be exact in bf16, so products that round are scaled afterwards.
   void gatherQueries() const {
-    gather(args.q, args.scale, rowsAt(layout.queryRows), columnsAt(layout.queryColumns));
+    gather(args.q, Products::kRounds ? 1 : args.scale, rowsAt(layout.queryRows),
+           columnsAt(layout.queryColumns));
   }
 
   Tile clearedResult() const {
@@ -109,6 +118,9 @@ public:
     loadKeys(args.v, first, keys, rowsAt(layout.valueRows));
     multiply(Into::Replace, columnsAt(layout.scores), plain(rowsAt(layout.keyRows)),
              columnsAt(layout.queryColumns), keys, columns, args.headSize);
+    if constexpr (Products::kRounds)
+      scaleScores(keys);
+
     if (!allShared || (args.causal && first + keys - 1 > positions[0]) ||
         (args.window > 0 && positions[count - 1] - first >= args.window))
       mask(first, keys);
@@ -122,6 +134,14 @@ private:
     widenRows({elementAt(tensor, args.type, keyOffset(args, task, first)), args.type,
                args.kvHeads * args.headSize, keys, args.headSize},
               rows.data, rows.stride);
+  }
+
+  void scaleScores(int64_t keys) const {
+    Tile scores = columnsAt(layout.scores);
+    float scale = args.scale;
+    for (int64_t key = 0; key < keys; ++key)
+      for (int64_t column = 0; column < columns; column += kLanes)
+        store(scores.row(key) + column, scale * load(scores.row(key) + column));
   }
 
   void mask(int64_t first, int64_t keys) const {

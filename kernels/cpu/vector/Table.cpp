@@ -15,7 +15,6 @@ const VectorKernels kTable = {.widen = widen,
                               .scatterAdd = scatterAdd,
                               .norm = norm,
                               .update = update,
-                              .attention = attention,
-                              .attentionGrad = attentionGrad};
+                              .attention = kAttentionWith<FloatProducts>};
 
 } // namespace zerocc::kernels::cpu::ZEROCC_ISA

@@ -31,7 +31,7 @@ inline LeftOperand transposed(Tile tile) { return {tile.data, 1, tile.stride}; }
 
 enum class Into : bool { Replace, Add };
 
-template <int64_t Rows, int64_t Vectors>
+template <auto MultiplyAdd, int64_t Rows, int64_t Vectors>
 ZEROCC_INLINE void multiplyBlock(Into mode, Tile out, LeftOperand left, Tile right, int64_t depth) {
   Floats sums[Rows][Vectors];
 #pragma unroll
@@ -45,7 +45,7 @@ ZEROCC_INLINE void multiplyBlock(Into mode, Tile out, LeftOperand left, Tile rig
       Floats factor = left.data[row * left.rowStride + inner * left.depthStride];
       for (int64_t part = 0; part < Vectors; ++part)
         sums[row][part] =
-            multiplyAdd(factor, load(right.row(inner) + part * kLanes), sums[row][part]);
+            MultiplyAdd(factor, load(right.row(inner) + part * kLanes), sums[row][part]);
     }
   }
 #pragma unroll
@@ -56,25 +56,40 @@ ZEROCC_INLINE void multiplyBlock(Into mode, Tile out, LeftOperand left, Tile rig
 
 /// out[rows, columns] = left[rows, depth] * right[depth, columns], with the columns rounded up to
 /// whole blocks.
-template <int64_t Rows = kBlockRows>
-[[gnu::noinline]] void multiply(Into mode, Tile out, LeftOperand left, Tile right, int64_t rows,
-                                int64_t columns, int64_t depth) {
+template <auto MultiplyAdd, int64_t Rows = kBlockRows>
+[[gnu::noinline]] void multiplyTiles(Into mode, Tile out, LeftOperand left, Tile right,
+                                     int64_t rows, int64_t columns, int64_t depth) {
   for (; rows >= Rows; rows -= Rows) {
     int64_t column = 0;
     // AVX-512 has registers for two blocks, and needs them to hide the latency of its additions.
     for (; kLanes == 16 && column + kBlockColumns < columns; column += 2 * kBlockColumns)
-      multiplyBlock<Rows, 4>(mode, {out.data + column, out.stride}, left,
-                             {right.data + column, right.stride}, depth);
+      multiplyBlock<MultiplyAdd, Rows, 4>(mode, {out.data + column, out.stride}, left,
+                                          {right.data + column, right.stride}, depth);
     for (; column < columns; column += kBlockColumns)
-      multiplyBlock<Rows, 2>(mode, {out.data + column, out.stride}, left,
-                             {right.data + column, right.stride}, depth);
+      multiplyBlock<MultiplyAdd, Rows, 2>(mode, {out.data + column, out.stride}, left,
+                                          {right.data + column, right.stride}, depth);
     out.data = out.row(Rows);
     left.data += Rows * left.rowStride;
   }
   if constexpr (Rows > 1)
     if (rows > 0)
-      multiply<Rows - 1>(mode, out, left, right, rows, columns, depth);
+      multiplyTiles<MultiplyAdd, Rows - 1>(mode, out, left, right, rows, columns, depth);
 }
+
+/// Room for a copy of each operand of a product, at half its size.
+struct PackingSpace {
+  float *left, *right;
+};
+
+/// Multiplies tiles as they are. Bf16Tiles.h has the alternative.
+struct FloatProducts {
+  static constexpr bool kRounds = false;
+
+  static void multiply(Into mode, Tile out, LeftOperand left, Tile right, int64_t rows,
+                       int64_t columns, int64_t depth, PackingSpace) {
+    multiplyTiles<multiplyAdd>(mode, out, left, right, rows, columns, depth);
+  }
+};
 
 /// Transposes `rows` by `columns` elements, both rounded up to fours.
 inline void transpose(Tile to, Tile from, int64_t rows, int64_t columns) {
