@@ -14,7 +14,7 @@ namespace zerocc::kernels::cpu::avx2 {
 /// Tiles are best cut at multiples of this.
 constexpr int64_t kPanelColumns = 16;
 /// A longer sum is made in parts, and keeps its whole tile in scratch between them.
-constexpr int64_t kMaxDepth = 384;
+constexpr int64_t kMaxDepth = 576;
 /// A product with a shorter side does not repay the packing, and oneDNN is faster.
 constexpr int64_t kMinSide = 64;
 

@@ -86,10 +86,10 @@ TEST_P(Matmul, EveryEdgeOfAThickProduct) {
   cpu::Workspace workspace(1, GetParam());
   for (Size size : {Size{2, 64, 64, 64},
                     {1, 65, 72, 67},
-                    {1, 66, 65, 385},
-                    {1, 67, 208, 390},
+                    {1, 66, 65, 577},
+                    {1, 67, 208, 590},
                     {2, 68, 77, 71},
-                    {1, 99, 150, 770}})
+                    {1, 99, 150, 1160}})
     for (int layout = 0; layout < 4; ++layout)
       for (FloatType input : kFloatTypes)
         check(workspace, shapeOf(size, layout, input, layout % 2 ? FloatType::F32 : input));
@@ -97,7 +97,7 @@ TEST_P(Matmul, EveryEdgeOfAThickProduct) {
 
 TEST_P(Matmul, ScalesAndAddsToAThickProduct) {
   cpu::Workspace workspace(3, GetParam());
-  for (Size size : {Size{2, 70, 85, 65}, {1, 65, 100, 402}, {1, 790, 64, 64}, {1, 64, 790, 67}})
+  for (Size size : {Size{2, 70, 85, 65}, {1, 65, 100, 602}, {1, 790, 64, 64}, {1, 64, 790, 67}})
     for (FloatType type : {FloatType::F32, FloatType::BF16})
       for (auto [alpha, beta] : {std::pair(1.0F, 1.0F), {1, -0.5}, {0.25, 0}, {-0.5, 2}})
         check(workspace, shapeOf(size, static_cast<int>(size.k % 4), type, type, alpha, beta));

@@ -204,7 +204,6 @@ private:
     int64_t rowStride = How == Mode::Strips ? 1 : left.rowStride, unpackedStride = block.stride;
     Floats sums[Rows][Vectors] = {};
     auto step = [&] {
-      __builtin_prefetch(panel + kStepsPerLine * kPanelColumns);
       Floats right[Vectors];
       for (int64_t vector = 0; vector < Vectors; ++vector)
         right[vector] =
