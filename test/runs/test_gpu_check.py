@@ -1,5 +1,6 @@
 """tools/gpu-check, on a CPU: a visit to a GPU must not be spent on faults of the harness."""
 
+import importlib.util
 import json
 import math
 import os
@@ -9,11 +10,15 @@ import sys
 import time
 from dataclasses import replace
 
+import peft
 import pytest
 import reference
 import torch
-from gpucheck import benchmark, bundle, cases, machine, node, peer, process, run, session, training
+from gpucheck import benchmark, bundle, cases, machine, node, process, run, session, targets, training
+from gpucheck.peers import job
+from gpucheck.peers.model import Model
 from gpucheck.report import Report, Verdict
+from gpucheck.rows import IGNORED, rows_of
 from harness import ROOT, TOOLS, assert_refused, attempt, edit_json, scratch
 
 needs_cuda = pytest.mark.skipif(not (TOOLS.parent / "test/zerocc-gpu-tests").exists(), reason="no CUDA build")
@@ -84,8 +89,19 @@ def test_a_part_runs_alone_and_what_time_leaves_out_is_a_failure(models):
     assert_refused([sys.executable, models / "run", "modles"], "choose from kernels")
 
 
-def test_the_parts_fit_eight_minutes():
-    assert sum(seconds for _, seconds in run.PARTS.values()) < 8 * 60
+def test_each_command_of_the_manual_fits_ten_minutes():
+    manual = (ROOT / "docs/internals/cuda.md").read_text()
+    commands = [run.named_parts(line.split()) for line in re.findall(r"^bundle/run (.*)", manual, re.M)]
+    assert sorted(sum(commands, [])) == sorted(run.PARTS)
+    for parts in commands:
+        assert sum(run.PARTS[part][1] for part in parts) <= 9 * 60
+
+
+def test_runs_keep_their_cache_in_the_scratch_folder():
+    stage = scratch()
+    script(stage / "rates/rates", 'echo "cache $ZEROCC_CACHE beside $PWD"; exit 1')
+    cache, part = re.search(r"cache (\S+) beside (\S+)", visit(packed(stage))[2]).groups()
+    assert os.path.dirname(cache) == os.path.dirname(part)
 
 
 def test_without_a_gpu_it_says_so_and_fails():
@@ -177,9 +193,74 @@ def test_a_missing_or_non_finite_loss_is_no_match(losses):
 
 def test_a_figure_stands_beside_its_target():
     def verdicts(**target):
-        return [benchmark.beside_target(ratio, "it", **target).verdict for ratio in (0.7, 0.9)]
+        return [targets.beside_target(ratio, "it", **target).verdict for ratio in (0.7, 0.9)]
 
     assert verdicts(least=0.8) == verdicts(most=0.8)[::-1] == [Verdict.MISSED, Verdict.MET]
+    predictions = [targets.beside_prediction({"predicted_step_seconds": s}, 2) for s in (1.7, 1.9, 2.1, 2.3)]
+    assert [outcome.verdict.value for outcome in predictions] == ["MISSED", "met", "met", "MISSED"]
+
+
+@pytest.fixture(scope="module")
+def races():
+    """A plain case with both peers, and its packed twin."""
+    part = scratch()
+    for case in cases.cases_of("benchmark-llama", toy=True):
+        bundle.add_case(case, part / case.name, "cpu")
+    return part
+
+
+def race(folder, monkeypatch, missing=(), **changes):
+    """Against peers that are far slower and take a byte. Returns the outcomes, by the ends of their names."""
+    def run_peer(_session, case, _peer):
+        plan = training.read_json(case / "case.json")["plan"]
+        counts = {key: plan[key] for key in ("parameters", "trainable_parameters")}
+        return dict(step_seconds=1e3, memory_bytes=1, first_loss=5.5, last_loss=5, counts=counts) | changes
+
+    monkeypatch.setattr(benchmark, "run_peer", run_peer)
+    monkeypatch.setattr(benchmark, "find_spec", lambda name: name not in missing)
+    report = Report(scratch() / "report.md", {})
+    report.parts["race"] = []
+    benchmark.run(session.Session(folder, scratch(), "race", [], os.environ, report, math.inf, 10))
+    return {name.partition("batch8")[2].strip("-: "): outcome for name, outcome in report.parts["race"]}
+
+
+def test_a_race_has_every_target_and_skips_a_peer_that_is_not_installed(races, monkeypatch):
+    outcomes = race(races, monkeypatch, missing=["deepspeed"])
+    assert outcomes["speed beside tuned"].verdict == Verdict.MET
+    assert outcomes["memory beside tuned"].verdict == Verdict.MISSED
+    assert outcomes["packed: step time"].detail.endswith("batch8's; target at most 1.05")
+    assert {"prediction", "packed: prediction"} <= outcomes.keys()
+    assert "pip install deepspeed" in outcomes["zero3"].detail
+    assert outcomes["zero3"].verdict == outcomes["speed beside zero3"].verdict == Verdict.SKIPPED
+
+
+@pytest.mark.parametrize(("changes", "verdict", "words"), [
+    ({"counts": {"trainable_parameters": 7}}, Verdict.FAILED, "has 7 trainable_parameters"),
+    ({"last_loss": 5.5}, Verdict.FAILED, "did not fall"),
+    ({"first_loss": 6.5}, Verdict.FAILED, "first loss"),
+    ({"out_of_memory": True}, Verdict.SKIPPED, "out of memory"),
+])
+def test_a_peer_that_did_other_work_meets_no_target(races, monkeypatch, changes, verdict, words):
+    outcomes = race(races, monkeypatch, **changes)
+    assert outcomes["tuned"].verdict == verdict and words in outcomes["tuned"].detail
+    assert outcomes["speed beside tuned"].verdict == Verdict.SKIPPED
+
+
+def test_packed_rows_that_are_not_full_are_not_timed(races, monkeypatch):
+    folder = shutil.copytree(races, scratch() / "races")
+    (data,) = folder.glob("*packed/rows.jsonl")
+    data.write_text("".join(data.read_text().splitlines(keepends=True)[::2]))
+    outcomes = race(folder, monkeypatch)
+    assert "a step learnt" in outcomes["packed: zerocc"].detail
+    assert outcomes["packed: step time"].verdict == Verdict.SKIPPED
+
+
+def test_most_tokens_are_prompt_and_answers_fill_few_chunks_or_many():
+    case = cases.mostly_prompt("llama", 3, "bf16")
+    labels = [row["labels"] for row in rows_of(case, bundle.COMPARED_STEPS * case.accumulation)]
+    answers = [len(row) - row.count(IGNORED) for row in labels]
+    assert sum(answers) < sum(map(len, labels)) / 3
+    assert 0 < min(answers) < 64 and max(answers) > case.length / 2
 
 
 def test_the_bundler_keeps_a_folder_that_is_in_use_and_holds_to_its_size(monkeypatch):
@@ -192,18 +273,44 @@ def test_the_bundler_keeps_a_folder_that_is_in_use_and_holds_to_its_size(monkeyp
         packed(stage)
 
 
-@pytest.mark.parametrize("name", cases.LARGE)
-def test_the_peer_is_transformers_model(name):
+def copy_weights(theirs, ours):
+    """From transformers' model, in which PEFT may have put adapters."""
+    ours.embedding.copy_(theirs.model.embed_tokens.weight)
+    ours.head.weight.copy_(theirs.lm_head.weight)
+    ours.head.norm.weight.copy_(theirs.model.norm.weight)
+    for source, layer in zip(theirs.model.layers, ours.layers, strict=True):
+        layer.norms[0].weight.copy_(source.input_layernorm.weight)
+        layer.norms[1].weight.copy_(source.post_attention_layernorm.weight)
+        attention, mlp = source.self_attn, source.mlp
+        for joined, parts in [
+            (layer.qkv, [attention.q_proj, attention.k_proj, attention.v_proj]),
+            (layer.out, [attention.o_proj]),
+            (layer.gate_up, [mlp.gate_proj, mlp.up_proj]),
+            (layer.down, [mlp.down_proj]),
+        ]:
+            joined.weight.copy_(torch.cat([part.weight for part in parts]))
+            if joined.bias is not None:
+                joined.bias.copy_(torch.cat([part.bias for part in parts]))
+            if joined.rank:
+                joined.lora_a.copy_(torch.cat([part.lora_A.default.weight for part in parts]))
+                for up, part in zip(joined.lora_b, parts, strict=True):
+                    up.copy_(part.lora_B.default.weight)
+
+
+@pytest.mark.parametrize(("name", "rank"), [("Llama-3.2-1B", 0), ("Qwen2.5-0.5B", 0), ("Llama-3.1-8B", 8)])
+@torch.no_grad()
+def test_the_peer_is_transformers_model(name, rank):
     config = cases.LARGE[name] | cases.ROTARY
     changes = {key: value for key, value in config.items() if key != "model_type"}
-    model = reference.load_model(reference.make_model(scratch(), config["model_type"], **changes))
-    weights = dict(model.named_parameters())
-    assert {key: value.shape for key, value in peer.random_weights(config).items()} == {
-        key: value.shape for key, value in weights.items()
-    }
+    theirs = reference.load_model(reference.make_model(scratch(), config["model_type"], **changes))
+    if rank:
+        lora = dict(r=rank, lora_alpha=2 * rank, target_modules="all-linear", init_lora_weights=False)
+        peft.get_peft_model(theirs, peft.LoraConfig(**lora))
+    ours = Model(config, 24, rank)
+    assert job.count_parameters(ours) == job.count_parameters(theirs)
+    copy_weights(theirs, ours)
     ids = torch.randint(config["vocab_size"], (2, 24))
-    loss = peer.Model(config, weights, 24, compiled=False).loss(ids)
-    assert loss.item() == pytest.approx(model(input_ids=ids, labels=ids).loss.item(), rel=1e-5)
+    assert ours(ids).item() == pytest.approx(theirs(input_ids=ids, labels=ids).loss.item(), rel=1e-5)
 
 
 @pytest.mark.long
@@ -223,4 +330,9 @@ def test_the_rehearsal_passes():
     status, rows, text = visit(folder, "--patience", "4")
     assert status == 0, text
     assert all(f"## {part} (" in text for part in run.PARTS)
-    assert "target at least 1.15" in text and "of eager's" in text and "AdamW update" in rows
+    assert "AdamW update" in rows
+    for ending in ("lora: speed beside tuned", "batch1: memory beside tuned", "dropout: step time"):
+        (verdict,) = [verdict for name, (verdict, _) in rows.items() if name.endswith(ending)]
+        assert verdict in ("met", "MISSED")
+    deepspeed = {verdict for name, (verdict, _) in rows.items() if name.endswith(": zero3")}
+    assert deepspeed == {"measured" if importlib.util.find_spec("deepspeed") else "skipped"}

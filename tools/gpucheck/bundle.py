@@ -4,7 +4,6 @@ import argparse
 import json
 import lzma
 import os
-import random
 import re
 import shutil
 import subprocess
@@ -16,9 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from gpucheck.cases import TARGETS, Case, Json, cases_of
+from gpucheck.cases import Case, Json, cases_of
 from gpucheck.process import Failure, execute, flags
-from gpucheck.run import PARTS, part_name
+from gpucheck.rows import Row, rows_of
+from gpucheck.run import PART_HELP, PARTS, named_parts, part_name
 from gpucheck.session import ARCHIVE, MANIFEST, VERSION
 from gpucheck.training import train
 
@@ -41,18 +41,8 @@ main(Path(__file__).resolve().parent)
 call = partial(execute, seconds=3600)
 
 
-def write_rows(path: Path, case: Case, count: int) -> None:
-    """Runs of consecutive tokens, which a model soon learns. Compared rows are ragged."""
-    generator, vocabulary = random.Random(1), case.model["vocab_size"]
-    with path.open("w") as file:
-        for _ in range(count):
-            tokens = [generator.randrange(vocabulary)]
-            for _ in range(
-                case.length - 1 - (generator.randrange(case.length // 2) if case.tolerance else 0)
-            ):
-                follows = generator.random() < 0.8
-                tokens.append((tokens[-1] + 1) % vocabulary if follows else generator.randrange(vocabulary))
-            print(json.dumps({"input_ids": tokens}), file=file)
+def write_rows(path: Path, rows: list[Row]) -> None:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def compile_case(case: Case, folder: Path, target: str, output: Path) -> None:
@@ -106,9 +96,10 @@ def add_case(case: Case, folder: Path, target: str) -> None:
         "plan": plan,
     }
     batch = case.ranks * case.rows * case.accumulation
-    write_rows(folder / "rows.jsonl", case, batch * (COMPARED_STEPS if case.tolerance else 1))
+    rows = rows_of(case, batch * (COMPARED_STEPS if case.tolerance else 1))
+    write_rows(folder / "rows.jsonl", rows)
     if case.tolerance:
-        write_rows(folder / "first.jsonl", case, batch)
+        write_rows(folder / "first.jsonl", rows_of(case, batch))
         options |= dict(max_steps=COMPARED_STEPS, eval_data=f"{case.name}/first.jsonl", threads=1)
         if "optimizer" not in case.config:  # This epsilon drowns the rounding noise in a zero gradient.
             options |= dict(learning_rate=1e-3, weight_decay=0.1, adam_epsilon=1e-5)
@@ -117,7 +108,8 @@ def add_case(case: Case, folder: Path, target: str) -> None:
         options |= dict(
             max_steps=TIMED_STEPS, learning_rate=1e-4, weight_decay=0.01, lr_scheduler_type="constant"
         )
-        described["targets"] = TARGETS.get(case.rows, {})
+        described |= dict(peers=case.peers, plain=case.plain, lora_rank=case.options.get("lora_rank", 0))
+        described["tokens"] = sum(len(row["input_ids"]) - 1 for row in rows)
     (folder / "case.json").write_text(json.dumps(described))
 
 
@@ -139,7 +131,7 @@ def fill(stage: Path, parts: list[str], target: str) -> None:
     suffix = "" if target == "cuda" else "-emulated"
     for part in parts:
         (stage / part).mkdir()
-    for part, name in {"kernels": "tests", "benchmark": "rates"}.items():
+    for part, name in {"kernels": "tests", "rates": "rates"}.items():
         if part in parts:
             shutil.copy(built(f"zerocc-gpu-{name}{suffix}"), stage / part / name)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -161,9 +153,8 @@ def fill(stage: Path, parts: list[str], target: str) -> None:
 
 def pack(stage: Path, bundle: Path, parts: list[str], target: str) -> int:
     """Returns the bundle's bytes."""
-    shutil.copytree(
-        HERE, bundle / HERE.name, ignore=shutil.ignore_patterns("__pycache__", "bundle.py", "cases.py")
-    )
+    left_behind = shutil.ignore_patterns("__pycache__", "bundle.py", "cases.py", "rows.py")
+    shutil.copytree(HERE, bundle / HERE.name, ignore=left_behind)
     (bundle / "run").write_text(RUN)
     (bundle / "run").chmod(0o755)
     described = subprocess.run(
@@ -207,9 +198,9 @@ def main() -> None:
     parser.add_argument(
         "--target", choices=["cuda", "cpu"], default="cuda", help="cpu makes a small rehearsal"
     )
-    parser.add_argument("parts", nargs="*", type=part_name, metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("parts", nargs="*", type=part_name, metavar="PART", help=PART_HELP)
     args, started = parser.parse_args(), time.monotonic()
-    parts = [part for part in PARTS if part in (args.parts or PARTS)]
+    parts = named_parts(args.parts or list(PARTS))
     try:
         size = make(args.bundle.resolve(), parts, args.target)
     except (Failure, OSError) as error:

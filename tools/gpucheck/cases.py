@@ -29,19 +29,24 @@ PRECISIONS: dict[str, Json] = {
 # Of the loss and the gradient norm: what test/runs allows between the CPU target and PyTorch.
 TOLERANCES = {"fp32": (1e-5, 1e-4), "bf16": (5e-3, 3e-2), "fp16": (5e-4, 5e-3)}
 
-TIED: Json = {"tie_word_embeddings": True, "max_position_embeddings": 32768}
+LONG: Json = {"max_position_embeddings": 32768}
+LLAMA: Json = LONG | dict(model_type="llama", vocab_size=128256, rms_norm_eps=1e-5, rope_theta=5e5)
 LARGE: dict[str, Json] = {
-    "Llama-3.2-1B": TIED
-    | dict(model_type="llama", vocab_size=128256, hidden_size=2048, intermediate_size=8192)
-    | dict(num_hidden_layers=16, num_attention_heads=32, num_key_value_heads=8)
-    | dict(rms_norm_eps=1e-5, rope_theta=5e5),
-    "Qwen2.5-0.5B": TIED
-    | dict(model_type="qwen2", vocab_size=151936, hidden_size=896, intermediate_size=4864)
-    | dict(num_hidden_layers=24, num_attention_heads=14, num_key_value_heads=2)
-    | dict(rms_norm_eps=1e-6, rope_theta=1e6),
+    "Llama-3.2-1B": LLAMA
+    | dict(hidden_size=2048, intermediate_size=8192, tie_word_embeddings=True)
+    | dict(num_hidden_layers=16, num_attention_heads=32, num_key_value_heads=8),
+    "Llama-3.1-8B": LLAMA
+    | dict(hidden_size=4096, intermediate_size=14336, tie_word_embeddings=False)
+    | dict(num_hidden_layers=32, num_attention_heads=32, num_key_value_heads=8),
+    "Qwen2.5-0.5B": LONG
+    | dict(model_type="qwen2", vocab_size=151936, rms_norm_eps=1e-6, rope_theta=1e6)
+    | dict(hidden_size=896, intermediate_size=4864, tie_word_embeddings=True)
+    | dict(num_hidden_layers=24, num_attention_heads=14, num_key_value_heads=2),
+    "GPT-2": dict(model_type="gpt2", vocab_size=50257, n_positions=1024)
+    | dict(hidden_size=768, num_hidden_layers=12, num_attention_heads=12),
 }
-TOY: Json = LARGE["Qwen2.5-0.5B"] | ROTARY | {"initializer_range": 0.02, "num_hidden_layers": 3}
-TARGETS = {8: {"speed": 1.15, "memory": 0.75}, 1: {"speed": 1.3}}  # by micro-batch
+TOY: Json = ROTARY | {"initializer_range": 0.02}
+DROPOUTS = ("attn_pdrop", "embd_pdrop", "resid_pdrop")
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,11 @@ class Case:
     accumulation: int = 2
     tolerance: tuple[float, float] | None = None  # A case with none is timed, and not compared.
     export: Json | None = None  # zerocc-export's flags, if the model comes as an archive
+    prompts: bool = False  # whether most tokens have no label
+    # The targets of a timed case. By peer: the least speed and the most memory, as multiples of the peer's.
+    peers: dict[str, dict[str, float]] = field(default_factory=dict)
+    # By another case's name: the longest step, as a multiple of that one's.
+    plain: dict[str, float] = field(default_factory=dict)
 
 
 def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str = "") -> Case:
@@ -75,6 +85,12 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             options |= dict(finetuning_type="lora", gradient_checkpointing="true")
         case "lora-tokens":
             options |= dict(finetuning_type="lora", trainable_token_indices="1,2")
+        case "packed":
+            options |= dict(neat_packing="true")
+        case "reproducible":
+            options |= dict(reproducible="true")
+        case "tiled":
+            options |= dict(attention_kernel="tiled")
         case "hpz":
             zero |= dict(zero_hpz_partition_size=2)
         case "mics":
@@ -99,10 +115,32 @@ def exported(family: str, precision: str, changes: Json, **export: object) -> Ca
     return replace(case, name=f"exported-{family}-{precision}", model=model, export=export)
 
 
-def large(name: str, rows: int, toy: bool, **options: object) -> Case:
+def mostly_prompt(family: str, stage: int, precision: str) -> Case:
+    """One long row, so that however the planner cuts the loss, some of its chunks have no label."""
+    return replace(small(family, stage, precision, feature="prompts"), rows=1, length=2048, prompts=True)
+
+
+def large(name: str, rows: int, toy: bool, feature: str = "", **options: object) -> Case:
     config = PRECISIONS["bf16"] | {"zero_optimization": {"stage": 3}}
-    name, model, length = ("toy", TOY, 32) if toy else (name, LARGE[name], 2048)
-    return Case("-".join([name, f"batch{rows}", *options]), model, config, options, 1, rows, length, 1)
+    model, length = LARGE[name], LARGE[name].get("n_positions", 2048)
+    if toy:
+        name, model, length = f"toy-{name}", model | TOY, 32
+    words = filter(None, [name, f"batch{rows}", feature])
+    return Case("-".join(words), model, config, options, 1, rows, length, 1)
+
+
+def full_training(name: str, toy: bool) -> list[Case]:
+    peers = {"tuned": {"speed": 1.1, "memory": 0.75}, "zero3": {"speed": 1.5}}
+    eight, one = (replace(large(name, rows, toy), peers=peers) for rows in (8, 1))
+    return [one, eight, replace(large(name, 8, toy, "packed", neat_packing="true"), plain={eight.name: 1.05})]
+
+
+def with_and_without_dropout(toy: bool) -> list[Case]:
+    plain, dropping = large("GPT-2", 8, toy), large("GPT-2", 8, toy, "dropout")
+    return [
+        replace(plain, model=plain.model | dict.fromkeys(DROPOUTS, 0.0)),
+        replace(dropping, model=dropping.model | dict.fromkeys(DROPOUTS, 0.1), plain={plain.name: 1.15}),
+    ]
 
 
 def cases_of(part: str, toy: bool) -> list[Case]:
@@ -126,7 +164,16 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 3, "bf16", feature="lora"),
                 small("qwen2", 3, "fp32", feature="lora-tokens"),  # whose head has rows of its own
             ]
-            return (cases[::12] if toy else cases) + adapters
+            cases += [
+                small("llama", 3, "bf16", feature="tiled"),
+                mostly_prompt("qwen2", 2, "fp32"),  # whose head is not tied
+            ]
+            paths = [
+                small("llama", 3, "bf16", feature="packed"),
+                small("llama", 3, "bf16", feature="reproducible"),
+                mostly_prompt("llama", 3, "bf16"),
+            ]
+            return (cases[::12] if toy else cases) + adapters + paths
         case "ranks":
             cases = [
                 small("llama", 3, "bf16", 4, "zeropp"),
@@ -152,10 +199,18 @@ def cases_of(part: str, toy: bool) -> list[Case]:
         case "planning":
             return [
                 large("Qwen2.5-0.5B", 4, toy),
-                large("Qwen2.5-0.5B", 4, toy, gradient_checkpointing="true"),
+                large("Qwen2.5-0.5B", 4, toy, "recomputed", gradient_checkpointing="true"),
             ]
-        case "benchmark":
-            return (
-                [large("", 8, toy)] if toy else [large(name, rows, toy) for name in LARGE for rows in TARGETS]
-            )
+        case "benchmark-llama":
+            cases = full_training("Llama-3.2-1B", toy)
+            return cases[1:] if toy else cases
+        case "benchmark-qwen":
+            cases = full_training("Qwen2.5-0.5B", toy)
+            return cases[:1] if toy else cases
+        case "benchmark-gpt2":
+            return with_and_without_dropout(toy)
+        case "benchmark-lora":
+            # The peer recomputes nothing, and so needs an estimated 10 GB for each row.
+            case = large("Llama-3.1-8B", 4, toy, "lora", finetuning_type="lora", lora_rank=8)
+            return [replace(case, peers={"tuned": {"speed": 1.15}})]
     return []

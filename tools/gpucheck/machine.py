@@ -36,14 +36,15 @@ def library_folders() -> list[Path]:
 
 
 def library_environment() -> dict[str, str]:
-    """Puts PyTorch's libraries first, so that zerocc and its peer use the same."""
+    """Puts PyTorch's libraries first, so that zerocc and its peers use the same."""
     folders = list(map(str, library_folders()))
     folders += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
     return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(folders)}
 
 
 def package_versions() -> str:
-    wanted = ("torch", "triton", "nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-nccl-cu13")
+    wanted = ["torch", "triton", "nvidia-cublas", "nvidia-cudnn-cu13", "nvidia-nccl-cu13"]
+    wanted += ["transformers", "deepspeed", "liger-kernel"]
     found = [package for name in wanted for package in importlib.metadata.distributions(name=name)]
     return ", ".join(f"{package.name} {package.version}" for package in found) or "none"
 

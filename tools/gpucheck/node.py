@@ -3,9 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,10 +18,6 @@ from gpucheck.training import compare, read_json
 REGISTRATION = re.compile(r"(\S+:\d+):\d+ .*register comm (\S+) buffer (\S+) size (\d+)")
 # Hundreds of times a collective's fixed cost, and far below that of connecting ranks.
 MOST_LATENCY_SECONDS = 2e-3
-
-
-def with_variables(session: Session, variables: Mapping[str, str]) -> Session:
-    return replace(session, environment={**session.environment, **variables})
 
 
 def buffers_fit_the_reserve(session: Session, folder: Path) -> Outcome:
@@ -49,7 +43,7 @@ def check_registrations(log: str) -> Outcome:
 
 
 def captures_reuse_the_registration(session: Session, folder: Path) -> Outcome:
-    logging = with_variables(session, {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "REG"})
+    logging = session.with_variables({"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "REG"})
     return check_registrations(train_case(logging, folder).finished.output)
 
 
@@ -73,7 +67,7 @@ def an_error_names_its_cause(session: Session, folder: Path) -> Outcome:
 
     def run_task(output_dir: str, rank: int) -> str:
         options = read_json(folder / "case.json")["flags"] | {"output_dir": output_dir, "timeout": 20}
-        task = with_variables(session, step | {"SLURM_PROCID": str(rank)})
+        task = session.with_variables(step | {"SLURM_PROCID": str(rank)})
         try:
             return task.execute([folder / "train", *flags(options)], 30).output
         except Failure as failure:
@@ -100,7 +94,7 @@ def nvrtc_finds_its_builtins(session: Session, folder: Path) -> Outcome:
         folders = os.pathsep.join(filter(None, [searched, os.environ.get("LD_LIBRARY_PATH")]))
         hidden = {"LD_LIBRARY_PATH": folders, "LD_PRELOAD": str(libraries["libnvrtc.so.13"])}
         sharing = {"share_gpus": "true"} if len(session.gpus) == 1 else {}
-        output = train_case(with_variables(session, hidden), folder, **sharing).finished.output
+        output = train_case(session.with_variables(hidden), folder, **sharing).finished.output
 
     if "attention runs on cuDNN's fused kernels" not in output:
         raise Failure("attention did not run on cuDNN", output)

@@ -6,6 +6,7 @@ from pathlib import Path
 from gpucheck.process import Failure
 from gpucheck.report import Outcome, Verdict
 from gpucheck.session import Session
+from gpucheck.targets import beside_prediction
 from gpucheck.timing import gibibytes, timing_of, train_case
 from gpucheck.training import read_json
 
@@ -27,11 +28,10 @@ def compare_with_plan(session: Session, folder: Path) -> Outcome:
     plan, trained = read_json(folder / "case.json")["plan"], train_case(session, folder)
     timing = timing_of(session, trained)
     reserve = trained.summary["reserve_bytes"] if session.gpus else CPU_RESERVE
-    predicted = plan["predicted_step_seconds"]
+    session.check(f"{folder.name}: prediction", partial(beside_prediction, plan, timing.step_seconds))
     detail = (
         f"{gibibytes(timing.memory_bytes)} used, of {gibibytes(plan['device_bytes'])} planned and "
-        f"{gibibytes(reserve)} in reserve; {1e3 * timing.step_seconds:.1f} ms a step, predicted "
-        f"{1e3 * predicted:.1f} ms ({predicted / timing.step_seconds - 1:+.0%})"
+        f"{gibibytes(reserve)} in reserve; {1e3 * timing.step_seconds:.1f} ms a step"
     )
     return Outcome(
         Verdict.PASSED if timing.memory_bytes <= plan["device_bytes"] + reserve else Verdict.FAILED, detail

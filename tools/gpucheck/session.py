@@ -5,13 +5,13 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpucheck.process import Failure, Finished, OutOfTime, execute
 from gpucheck.report import Outcome, Report, Verdict
 
-VERSION = 1  # of bundle.json and the files that it describes
+VERSION = 2  # of bundle.json and the files that it describes
 MANIFEST, ARCHIVE = "bundle.json", "programs.tar.xz"
 
 Check = Callable[[], Outcome]
@@ -32,6 +32,9 @@ class Session:
         """`limit` keeps one command that hangs from taking the whole part's time."""
         seconds = min(limit * self.patience, self.deadline - time.monotonic())
         return execute(command, self.folder, seconds, self.environment)
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Session":
+        return replace(self, environment={**self.environment, **variables})
 
     def check(self, name: str, check: Check) -> None:
         self.report.add(self.part, name, outcome_of(check))

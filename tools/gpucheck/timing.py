@@ -30,9 +30,9 @@ def gibibytes(count: int) -> str:
     return f"{count / 2**30:.2f} GiB"
 
 
-def train_case(session: Session, folder: Path, **more: Any) -> Trained:
+def train_case(session: Session, folder: Path, limit: float = 60, /, **more: Any) -> Trained:
     options = read_json(folder / "case.json")["flags"] | more
-    return train(partial(session.execute, limit=60), folder / "train", options)
+    return train(partial(session.execute, limit=limit), folder / "train", options)
 
 
 def timing_of(session: Session, trained: Trained) -> Timing:
