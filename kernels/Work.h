@@ -3,16 +3,29 @@
 #ifndef ZEROCC_KERNELS_WORK_H
 #define ZEROCC_KERNELS_WORK_H
 
+#include <cstdint>
+
 namespace zerocc::kernels {
 
 /// Which of the hardware's rates bounds a kernel, apart from that of its memory.
 enum class WorkKind { Streaming, Matmul, Attention };
+
+/// `batch` products of m x k by k x n.
+struct MatmulShape {
+  int64_t batch = 0, m = 0, n = 0, k = 0;
+};
 
 struct Work {
   WorkKind kind = WorkKind::Streaming;
   double flops = 0, bytes = 0;
   /// Whether it multiplies 16-bit floats.
   bool half = false;
+  /// Whether it is attention on a GPU by zerocc's own kernels, and not by cuDNN's.
+  bool tiled = false;
+  /// What else it computes, such as random numbers, as the flops that would take as long.
+  double overheadFlops = 0;
+  /// For a matmul, whose rate depends on it. A batch of 0 is a shape that is not known.
+  MatmulShape shape = {};
 };
 
 } // namespace zerocc::kernels

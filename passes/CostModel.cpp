@@ -7,11 +7,21 @@
 using namespace zerocc;
 using zero::CollectiveKind;
 
+static double rateOf(const kernels::Work &work, const Rates &rates) {
+  if (work.kind != kernels::WorkKind::Attention)
+    return work.half ? rates.matmulHalf : rates.matmulF32;
+  if (!work.half)
+    return rates.attentionF32;
+  return work.tiled ? rates.attentionTiled : rates.attentionHalf;
+}
+
 double CostModel::seconds(const kernels::Work &work) const {
-  double rate = work.kind == kernels::WorkKind::Attention
-                    ? (work.half ? rates.attentionHalf : rates.attentionF32)
-                    : (work.half ? rates.matmulHalf : rates.matmulF32);
-  return rates.launchSeconds + work.flops / rate + work.bytes / rates.memoryBandwidth;
+  double flops = work.flops + work.overheadFlops;
+  if (work.shape.batch > 0) {
+    MatmulLoad load = loadOf(work.shape, rates.multiprocessors);
+    flops = load.flops + rates.matmulStartDepth * load.flopsPerStartDepth;
+  }
+  return rates.launchSeconds + flops / rateOf(work, rates) + work.bytes / rates.memoryBandwidth;
 }
 
 /// An all-reduce is a reduce-scatter and then an all-gather.

@@ -62,13 +62,20 @@ static double bytesTouched(Operation *op) {
   return totalBytes(op->getOperands()) + totalBytes(op->getResults());
 }
 
-/// A lookup reads only the rows that it returns.
+/// A lookup reads only the rows that it returns, and slices only their own parts.
 static Work workOfLaunch(Operation *op, graph::KernelOp kernel) {
   Work work{.bytes = bytesTouched(op)};
   for (Value input : kernel.getInputs()) {
     auto gather = input.hasOneUse() ? dyn_cast<graph::GatherOp>(*input.user_begin()) : nullptr;
     if (gather && gather.getTable() == input)
       work.bytes -= std::max<int64_t>(0, bytesOf(input) - bytesOf(gather.getResult()));
+
+    if (llvm::all_of(input.getUsers(), llvm::IsaPred<graph::SliceOp>)) {
+      int64_t sliced = 0;
+      for (Operation *slice : input.getUsers())
+        sliced += bytesOf(slice->getResult(0));
+      work.bytes -= std::max<int64_t>(0, bytesOf(input) - sliced);
+    }
   }
   return work;
 }
@@ -104,7 +111,8 @@ static CommandCost costOfCollective(sched::CollectiveOp op, const CostModel &cos
                         static_cast<int64_t>(op.getGroupSize())};
 
   TransferTime time = costs.collective(op.getKind(), whole, group);
-  return {.seconds = time.seconds(),
+  return {.seconds =
+              time.seconds() + totalBytes(Value(op.getAddend())) / costs.rates.memoryBandwidth,
           .fixedSeconds = time.latency,
           .transfer = time,
           .sentBytes = sentBytes(op.getKind(), whole, group.size)};

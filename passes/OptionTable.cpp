@@ -108,6 +108,8 @@ static constexpr OptionRow kTable[] = {
     OPTION("stage", o.stage, "The ZeRO stage; -1 leaves it to the planner"),
     OPTION("recompute", o.recompute, "Recomputation: 1 for all, 0 for none, -1 as needed"),
     OPTION("reproducible", o.reproducible, "Add gradients in one order in every layout"),
+    OPTION("architecture", o.architecture, "The GPU's, such as 90 for sm_90; 0 is any"),
+    OPTION("tiled-attention", o.tiledAttention, "Keep attention on a GPU off cuDNN"),
     OPTION("fixed-policy", o.fixedPolicy,
            "Do as FSDP2 does: a bucket a layer, one ahead, all or no recomputation"),
     OPTION("overlap-updates", o.overlapsUpdates, "Offloaded updates may overlap each other"),

@@ -79,6 +79,10 @@ struct StepOptions {
   /// Absent recomputes as much as the memory limit demands.
   std::optional<bool> recompute;
   bool reproducible = false;
+  /// The GPU's, such as 90 for sm_90. 0 is any that zerocc runs on.
+  int64_t architecture = 0;
+  /// Attention on a GPU stays off cuDNN.
+  bool tiledAttention = false;
   /// Plans as FSDP2 does, for comparison.
   bool fixedPolicy = false;
   /// Offloaded updates may overlap each other, which takes more buffers on the host too.

@@ -18,7 +18,9 @@ struct StepOptions;
 // The passes that read `StepOptions`.
 std::unique_ptr<mlir::Pass> createGraphAutocast(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphBuildStep(const StepOptions &options);
+std::unique_ptr<mlir::Pass> createGraphChooseAttention(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphFuseLoss(const StepOptions &options);
+std::unique_ptr<mlir::Pass> createGraphJoinMatmuls(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphLora(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createSchedVerify(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createZeroFuseUpdate(const StepOptions &options);

@@ -19,9 +19,13 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
   if (options.lora)
     passes.addPass(createGraphLora(options));
 
+  passes.addPass(createGraphFuseLoss(options));
+  passes.addPass(createGraphCompactLoss());
+  passes.addPass(createGraphJoinMatmuls(options));
+  passes.addPass(createGraphFuseResiduals());
+
   // The chunks set the order of the loss's sums, so a reproducible run leaves the planner no
   // choice.
-  passes.addPass(createGraphFuseLoss(options));
   if (!options.reproducible && options.chunkRows == 0)
     passes.addPass(createGraphVaryLoss());
 
@@ -29,6 +33,8 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createGraphDecompose());
   passes.addPass(createGraphAutocast(options));
   passes.addPass(createGraphVerifyPrecision());
+  passes.addPass(createGraphChooseAttention(options));
+  passes.addPass(createGraphPadGradients());
   passes.addPass(createGraphFuse());
 }
 

@@ -26,6 +26,8 @@ struct CollectiveArguments {
   size_t bytes;
   plan::DType type;
   plan::Group group;
+  /// Unless it is None, the destination of a reduce-scatter of floats has float32 elements.
+  plan::Total total = plan::Total::None;
 };
 
 /// `source` counts only on the sender, and `destination` only on the receiver.

@@ -76,6 +76,13 @@ struct Footprint {
   uint64_t reserveBytes;
 };
 
+/// What a hardware file says of a GPU, other than its rates. On a CPU all of it is 0.
+struct GpuTraits {
+  /// 90 for sm_90.
+  int architecture = 0;
+  int multiprocessors = 0;
+};
+
 /// One thread drives a device. Failures throw `Error` or `kernels::Error`.
 class Device {
 public:
@@ -93,6 +100,7 @@ public:
 
   /// The size of its own memory; 0 if it shares the host's.
   virtual size_t memoryBytes() const { return 0; }
+  virtual GpuTraits gpuTraits() const { return {}; }
   /// None if it shares the host's.
   virtual std::optional<Footprint> footprint() const { return std::nullopt; }
 

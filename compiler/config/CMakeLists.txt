@@ -1,6 +1,6 @@
 # The built-in hardware files become string literals.
 set(literals)
-foreach(name h100-sxm h200-sxm a100-80gb)
+foreach(name h100-sxm h200-sxm a100-80gb b200 rtx-4090 rtx-5090)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hardware/${name}.json)
   file(READ hardware/${name}.json text)
   string(APPEND literals "R\"json(${text})json\",\n")

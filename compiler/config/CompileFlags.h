@@ -21,7 +21,7 @@ struct CompileFlags {
   std::optional<int64_t> worldSize, ranksPerNode, rowLength, microBatch, accumulation;
   std::optional<bool> bf16, fp16;
   LoraFlags lora;
-  std::string rowLengths = "auto";
+  std::string rowLengths = "auto", attentionKernel = "auto";
 
   /// A flag on which the config has no say sets its option directly.
   Options options;

@@ -15,6 +15,8 @@ constexpr std::string_view kBuiltInFiles[] = {
 #include "compiler/config/BuiltInHardware.inc"
 };
 
+constexpr int64_t kOldestArchitecture = 80;
+
 void refuseUnknownKeys(const Field &object, const std::vector<std::string_view> &known) {
   for (const std::string &key : object.keys())
     if (std::ranges::find(known, key) == known.end())
@@ -30,6 +32,8 @@ int64_t readSize(const Field &field) {
 double readRate(const Field &field, std::string_view name) {
   if (name.ends_with("_bandwidth") && field.value().is_string())
     return parseRate(field.string(), field.place());
+  if (name == "multiprocessors" || name.ends_with("_depth"))
+    return field.number(0, 1e5);
   bool isFraction =
       name.ends_with("_seconds") || name.ends_with("_latency") || name.ends_with("_penalty");
   // The floor catches a figure that was meant in giga or tera.
@@ -44,16 +48,21 @@ Rates readRates(const Field &object) {
     names.push_back(field.name);
   refuseUnknownKeys(object, names);
   Rates rates;
-  for (auto [name, member] : kRateFields)
-    rates.*member = readRate(object[name], name);
+  for (auto [name, member, optional] : kRateFields)
+    if (!optional || object[name])
+      rates.*member = readRate(object[name], name);
+
+  if (!object["attention_tiled"])
+    rates.attentionTiled = kAssumedTiledShare * rates.attentionHalf;
   return rates;
 }
 
 Hardware readHardware(const Field &file) {
   if (file["version"].integer(1, INT32_MAX) != kHardwareVersion)
     file["version"].reject("this zerocc reads hardware files of version {}", kHardwareVersion);
-  refuseUnknownKeys(file, {"version", "name", "target", "device_names", "devices_per_node",
-                           "device_memory", "host_memory", "reserve", "rates", "sources"});
+  refuseUnknownKeys(file, {"version", "name", "target", "architecture", "device_names",
+                           "devices_per_node", "device_memory", "host_memory", "reserve", "rates",
+                           "sources"});
 
   Hardware hardware{.name = file["name"].string(),
                     .devices = file["devices_per_node"].integer(1, 4096),
@@ -63,6 +72,8 @@ Hardware readHardware(const Field &file) {
   if (file["target"].choice({"cpu", "cuda"}) == 1) {
     hardware.target = plan::Target::Cuda;
     hardware.deviceBytes = readSize(file["device_memory"]);
+    if (file["architecture"])
+      hardware.architecture = file["architecture"].integer(kOldestArchitecture, 999);
   }
   for (const Field &name : file["device_names"].elements())
     hardware.deviceNames.push_back(name.string());

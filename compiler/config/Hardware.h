@@ -17,6 +17,8 @@ struct Hardware {
   plan::Target target = plan::Target::Cpu;
   /// The GPUs, or the number of CPU ranks that `rates` hold for.
   int64_t devices = 1;
+  /// The GPU's, such as 90 for sm_90; 0 if it is not known.
+  int64_t architecture = 0;
   /// What the driver calls such a GPU.
   std::vector<std::string> deviceNames;
   /// CPU ranks have no device memory, and share the host's.

@@ -7,10 +7,8 @@
 #include "runtime/base/Paths.h"
 #include "runtime/formats/HardwareFile.h"
 
-#include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/Threading.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -43,8 +41,15 @@ void detectGpus(Machine &machine) {
         !call("cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device))
       fail("the driver cannot describe GPU {}; give --target and --hardware", ordinal);
     machine.gpuBytes = ordinal == 0 ? bytes : std::min<int64_t>(machine.gpuBytes, bytes);
-    if (ordinal == 0)
-      machine.gpuName = name.data();
+    if (ordinal > 0)
+      continue;
+
+    constexpr int kMajorAttribute = 75, kMinorAttribute = 76;
+    int major = 0, minor = 0;
+    machine.gpuName = name.data();
+    if (call("cuDeviceGetAttribute", &major, kMajorAttribute, device) &&
+        call("cuDeviceGetAttribute", &minor, kMinorAttribute, device))
+      machine.gpuArchitecture = 10 * major + minor;
   }
   machine.gpus = count;
 }
@@ -131,6 +136,7 @@ Hardware Machine::hardware(plan::Target target) const {
   hardware.hostBytes = hostBytes;
   if (cuda) {
     hardware.devices = gpus;
+    hardware.architecture = gpuArchitecture;
     hardware.deviceBytes = gpuBytes;
   }
   return hardware;
@@ -141,15 +147,6 @@ fs::path Machine::calibrationFile(plan::Target target) const {
                                                   : fmt::format("{}-x{}", processor, cores);
   std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '-');
   return fs::path(fmt::format("hardware-v{}", kHardwareVersion)) / (name + ".json");
-}
-
-std::optional<fs::path> userCacheFolder() {
-  if (const char *folder = std::getenv("ZEROCC_CACHE"); folder && *folder)
-    return expandHome(folder);
-  llvm::SmallString<128> folder;
-  if (!llvm::sys::path::cache_directory(folder) || folder.empty())
-    return std::nullopt;
-  return fs::path(folder.c_str()) / "zerocc";
 }
 
 } // namespace zerocc

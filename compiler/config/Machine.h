@@ -17,8 +17,8 @@ struct Machine {
   std::string processor;
   int64_t cores = 1, vectorLanes = 4;
   bool multipliesBf16 = false;
-  /// The visible GPUs, the memory of the smallest, and the name of the first.
-  int64_t gpus = 0, gpuBytes = 0;
+  /// The visible GPUs, the memory of the smallest, and the architecture and name of the first.
+  int64_t gpus = 0, gpuBytes = 0, gpuArchitecture = 0;
   std::string gpuName;
   /// What a launcher such as torchrun asks for. The command fills these in; `detect` does not.
   std::optional<int64_t> worldSize, ranksPerNode;
@@ -35,9 +35,6 @@ struct Machine {
   /// Where `zerocc calibrate` stores what it measured, relative to the cache folder.
   std::filesystem::path calibrationFile(plan::Target target) const;
 };
-
-/// $ZEROCC_CACHE, or else `zerocc` in the user's cache folder, if the user has one.
-std::optional<std::filesystem::path> userCacheFolder();
 
 } // namespace zerocc
 

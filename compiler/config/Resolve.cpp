@@ -170,6 +170,7 @@ void resolveHardware(Options &options, const CompileFlags &flags, const Machine 
   Hardware hardware = chooseHardware(flags, machine);
   options.target = hardware.target;
   options.hardware = hardware.name;
+  options.architecture = hardware.architecture;
   resolveRanks(options, flags, machine, hardware);
   options.memoryLimit = memoryLimit(flags, hardware, options.ranksPerNode);
   options.hostMemoryLimit =
@@ -184,7 +185,11 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
                        const BatchLimits &model, const Machine &machine) {
   if (!(flags.options.normType >= 1))
     fail("'--norm_type' is {}; make it 1 or more, or inf", flags.options.normType);
+  if (flags.attentionKernel != "auto" && flags.attentionKernel != "tiled")
+    fail("'--attention_kernel' is '{}'; make it auto or tiled", flags.attentionKernel);
+
   Options options = flags.options;
+  options.tiledAttention = flags.attentionKernel == "tiled";
   resolveHardware(options, flags, machine);
   resolveBatch(options, flags, config, model);
   resolvePrecision(options, flags, config);

@@ -205,6 +205,10 @@ plan::CollectiveT CommandEmitter::convert(CollectiveOp op) {
   collective.destination = span(op.getDestination());
   collective.type = dtypeOf(op.getSource());
   collective.group = groupOf(op);
+  if (op.getAddend())
+    collective.total = plan::Total::Add;
+  else if (dtypeOf(op.getDestination()) != collective.type)
+    collective.total = plan::Total::Start;
   if (op.getBucket())
     collective.parameters =
         indicesOf(symbols.lookup<zero::BucketOp>(*op.getBucket()).getParameters());

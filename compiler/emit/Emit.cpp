@@ -129,6 +129,7 @@ private:
     emitted.place = kHostAttr.isOn(op) ? plan::Place::Host : plan::Place::Device;
     emitted.rank = kRankAttr.get(op).value_or(-1);
     emitted.phase = phase;
+    emitted.needs_labels = graph::kNeedsLabelsAttr.get(op).value_or(0);
 
     if (DenseF64ArrayAttr time = kTimeAttr.get(op)) {
       emitted.start = time[0];
@@ -185,6 +186,26 @@ static std::unique_ptr<plan::MemoryT> describeMemory(ModuleOp module, const Opti
   for (unsigned kind = 0; kind <= getMaxEnumValForContents(); ++kind)
     memory->kinds.push_back(stringifyContents(static_cast<Contents>(kind)).str());
   return memory;
+}
+
+/// Says which kernels a GPU's step runs its attention on, if it has any.
+static void describeAttention(ModuleOp module, plan::PredictionT &prediction) {
+  SetVector<StringRef> used;
+  module.lookupSymbol<func::FuncOp>(zero::kStepEntry).walk([&](sched::CallOp call) {
+    kernels::Work work = call.getDefinition().work(call.describe());
+    if (work.kind == kernels::WorkKind::Attention)
+      used.insert(!work.half   ? "tiled, in float32"
+                  : work.tiled ? "tiled, on tensor cores"
+                               : "cuDNN");
+  });
+  if (used.empty())
+    return;
+
+  StringAttr whyTiled = graph::kWhyTiledAttr.get(module);
+  plan::DecisionT &decision = append(prediction.decisions);
+  decision.subject = "attention";
+  decision.choice = llvm::join(used, ", and ");
+  decision.reason = whyTiled ? whyTiled.str() : "it takes every call on this GPU";
 }
 
 static std::unique_ptr<plan::PredictionT> describePrediction(ModuleOp module) {
@@ -249,6 +270,8 @@ plan::PlanT zerocc::emitPlan(ModuleOp module, const Options &options) {
   plan.training = describeTraining(module, options);
   plan.memory = describeMemory(module, options);
   plan.prediction = describePrediction(module);
+  if (options.target == plan::Target::Cuda)
+    describeAttention(module, *plan.prediction);
   if (ArrayAttr checks = graph::kChecksAttr.get(module))
     for (StringRef problem : checks.getAsValueRange<StringAttr>())
       plan.checks.emplace_back(problem);

@@ -152,6 +152,14 @@ LogicalResult checkInputs(func::FuncOp function, int64_t vocabulary, BuildOption
   return checkLookups(function, vocabulary);
 }
 
+/// Whether only passes may write an op or an attribute of this name.
+bool isForPasses(StringRef name) {
+  const StringRef kOfGraph[] = {graph::StackOp::getOperationName(), graph::kNeedsLabelsAttr.name,
+                                graph::kWhyTiledAttr.name, "stacked", "labelled_first"};
+  return name.starts_with("zero.") || name.starts_with("sched.") ||
+         llvm::is_contained(kOfGraph, name);
+}
+
 /// A model is mathematics alone. How that is spread over ranks and scheduled is for the passes to
 /// say, and the config's batch size counts on it.
 LogicalResult checkIsUnplanned(ModuleOp module) {
@@ -160,8 +168,12 @@ LogicalResult checkIsUnplanned(ModuleOp module) {
     for (NamedAttribute attribute : op->getDiscardableAttrs())
       names.push_back(attribute.getName());
 
+    for (StringRef mark : {"stacked", "labelled_first"})
+      if (op->getInherentAttr(mark).value_or(nullptr))
+        names.push_back(mark);
+
     for (StringRef name : names)
-      if (name.starts_with("zero.") || name.starts_with("sched."))
+      if (isForPasses(name))
         return emitError(op->getLoc()) << "'" << name << "' is for the compiler to add; remove it";
     return WalkResult::advance();
   });

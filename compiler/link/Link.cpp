@@ -45,8 +45,9 @@ static void addHostCode(mlir::ModuleOp module, const Processor &processor, HostO
     kernel->work_items = workItems;
 }
 
-static void addGpuCode(mlir::ModuleOp module, plan::PlanT &plan) {
-  GpuCode code = compileForGpu(module, CudaToolkit::find());
+static void addGpuCode(mlir::ModuleOp module, int64_t architecture, plan::PlanT &plan) {
+  GpuCode code = compileForGpu(module, CudaToolkit::find(), architecture);
+  plan.ptx = code.ptx;
   for (auto [kernel, launch] : llvm::zip_equal(plan.kernels, code.launches)) {
     kernel->blocks = launch.blocks;
     kernel->threads = launch.threads;
@@ -90,13 +91,13 @@ static void runLinker(const fs::path &object, plan::Target target, const fs::pat
 }
 
 void writeExecutable(mlir::ModuleOp module, plan::PlanT &plan, std::string_view cpu,
-                     const fs::path &output) {
+                     const fs::path &output, int64_t gpuArchitecture) {
   Processor processor = Processor::named(cpu);
   HostObject object(processor);
   if (plan.target == plan::Target::Cpu)
     addHostCode(module, processor, object, plan);
   else
-    addGpuCode(module, plan);
+    addGpuCode(module, gpuArchitecture, plan);
   flatbuffers::DetachedBuffer bytes = serialize(plan);
   object.addBytes("zerocc_plan", {bytes.data(), bytes.size()}, plan::kPlanSection);
 

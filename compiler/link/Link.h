@@ -18,7 +18,7 @@ namespace zerocc {
 /// Generates the module's `graph.kernel` ops for `plan.target`, completes `plan` with their launch
 /// sizes, cubins and processor, and writes the training binary. A failure leaves `output` whole.
 void writeExecutable(mlir::ModuleOp module, plan::PlanT &plan, std::string_view cpu,
-                     const std::filesystem::path &output);
+                     const std::filesystem::path &output, int64_t gpuArchitecture = 0);
 
 /// Writes the plan with no code, for `--plan_only`.
 void writePlan(const plan::PlanT &plan, const std::filesystem::path &output);

@@ -24,6 +24,9 @@ static LogicalResult verifyAttribute(Operation *op, Holder holder, NamedAttribut
       .allow(kInputAttr, holder == Holder::Argument, "a string on a function's argument")
       .allow(kVocabularyAttr, onModule && isPositive, "a positive i64 on a module")
       .allow(kChecksAttr, onModule && holdsStrings, "a list of strings on a module")
+      .allow(kWhyTiledAttr, onModule, "a string on a module")
+      .allow(kNeedsLabelsAttr, holder == Holder::Other && isPositive && op->getNumRegions() == 0,
+             "a positive i64 on an op in a function")
       .allow(kVariantAttr, onFunction, "a string on a function")
       .allow(kChunkRowsAttr, onFunction && isPositive, "a positive i64 on a function")
       .allow(kAccumulationAttr, onFunction && isPositive, "a positive i64 on a function")

@@ -89,10 +89,44 @@ def Graph_ScatterAddOp : Graph_CallOp<"scatter_add",
   let assemblyFormat = !strconcat("operands", Signature);
 }
 
+def Graph_LookupGradOp : Graph_CallOp<"lookup_grad",
+    (ins Graph_Indices:$indices, Graph_Floats:$updates, Optional<Graph_Floats>:$addend),
+    (ins),
+    (outs Graph_Floats:$result),
+    []> {
+  let summary = "The derivative of `graph.gather`: for each row of a table, the sum of its updates";
+  let description = [{
+    A row's updates are added to its addend, or to zero, in order and in float32, and rounded once.
+    An index outside the table is skipped. It computes only on the rows that are looked up: a 16-bit
+    result needs no float32 table, and an addend's other rows are not touched.
+
+    Constraints:
+    - C1: the result is a matrix, and the updates' shape is that of `indices` followed by its width.
+    - C2: `addend` has the result's type, which is then float32.
+  }];
+  let assemblyFormat = !strconcat("$indices `,` $updates (`plus` $addend^)?", Signature);
+}
+
+def Graph_CompactOp : Graph_CallOp<"compact",
+    (ins Graph_Indices:$input),
+    (ins),
+    (outs Graph_Indices:$kept, Graph_Indices:$sources, Graph_Indices:$places),
+    []> {
+  let summary = "Moves the elements that are not negative to the front, in their order";
+  let description = [{
+    `kept` holds those elements, and `sources` the index that each had. `places` holds the index that
+    each element of the input now has. Wherever there is no such element or index, there is -1.
+
+    Constraints:
+    - C1: the input and the results are vectors of one length.
+  }];
+  let assemblyFormat = !strconcat("$input", Signature);
+}
+
 defvar AttentionOptions = (ins F32Attr:$scale, UnitAttr:$causal,
                                DefaultValuedAttr<I64Attr, "0">:$window,
                                DefaultValuedAttr<F32Attr, "0.0">:$dropout,
-                               DefaultValuedAttr<I32Attr, "0">:$salt);
+                               DefaultValuedAttr<I32Attr, "0">:$salt, UnitAttr:$tiled);
 defvar AttentionMasks = " (`segments` $segments^)? (`keys` $keys^)?";
 
 def Graph_AttentionOp : Graph_CallOp<"attention",
@@ -106,7 +140,8 @@ def Graph_AttentionOp : Graph_CallOp<"attention",
   let description = [{
     Tensors are rows x length x heads x head size. A query sees only keys of its own segment, with
     `causal` none after it, and with a `window` only that many, itself included. `log_sum_exp`
-    is for the derivative and is not itself differentiable.
+    is for the derivative and is not itself differentiable. On a GPU, 16-bit attention runs on cuDNN
+    unless it is `tiled`.
 
     Constraints:
     - C1: query and key have rank 4 and agree in rows and head size.

@@ -59,6 +59,9 @@ def Graph_LinearCrossEntropyOp : Graph_Op<"linear_cross_entropy",
     while its logits are there, so they are computed once and never saved. With a `softcap` of c,
     a logit z becomes c * tanh(z / c). An adapter adds `down` * `up`' to the logits, before the cap.
 
+    `labelled_first` says that `targets` are the micro-batch's own, as `graph.compact` orders them.
+    Later chunks may then hold no target, and their ops get `graph.needs_labels`.
+
     Constraints:
     - C1: `hidden` is a matrix with a row for each target.
     - C2: `weight` is classes x the hidden width, and `bias` has an element a class.
@@ -68,7 +71,7 @@ def Graph_LinearCrossEntropyOp : Graph_Op<"linear_cross_entropy",
   let arguments = (ins Graph_F32s:$hidden, Graph_F32s:$weight, Graph_Indices:$targets,
                        Optional<Graph_F32s>:$bias, Optional<Graph_F32s>:$down,
                        Optional<Graph_F32s>:$up, ConfinedAttr<I64Attr, [IntPositive]>:$chunk_rows,
-                       DefaultValuedAttr<F32Attr, "0.0">:$softcap);
+                       DefaultValuedAttr<F32Attr, "0.0">:$softcap, UnitAttr:$labelled_first);
   let results = (outs Graph_Scalar:$sum);
   let assemblyFormat = [{
     $hidden `,` $weight `,` $targets (`bias` $bias^ `:` type($bias))?

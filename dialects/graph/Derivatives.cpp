@@ -50,8 +50,8 @@ void GatherOp::differentiate(Backward &b) {
     Value indices = getIndices();
     if (std::optional<int64_t> frozen = getFrozenRow())
       indices = b.select(b.equal(indices, static_cast<double>(*frozen)), -1.0, indices);
-    Value zeros = b.splat(getTable().getType().clone(b.getF32Type()), 0);
-    Value rows = ScatterAddOp::create(b, zeros.getType(), zeros, indices, b.cotangent(*this));
+    Value rows = LookupGradOp::create(b, getTable().getType().clone(b.getF32Type()), indices,
+                                      b.cotangent(*this), /*addend=*/Value());
     return b.convert(rows, elementTypeOf(getTable()));
   });
 }
@@ -104,23 +104,31 @@ void CrossEntropyOp::differentiate(Backward &b) {
 
 void LinearCrossEntropyOp::differentiate(Backward &b) {
   SmallVector<Value> hiddenParts, downParts;
-  int64_t start = 0;
-  Value sum = expandInChunks(b, *this, [&](Value hidden, RowLosses &losses) {
+  Value sum = expandInChunks(b, *this, [&](const LossChunk &chunk, RowLosses &losses) {
+    // If the chunk is skipped, these parts hold anything, but only for rows that nothing looks up.
     Value g = losses.gradient(b.cotangent(getSum()));
     if (b.needs(getHidden()))
-      hiddenParts.push_back(b.matmul(g, getWeight(), {}));
-    b.contribute(getWeight(), [&] { return b.matmul(g, hidden, {.transposeLhs = true}); });
-    if (getBias())
-      b.contribute(getBias(), [&] { return b.sumTo(b.allowDowncast(g), shapeOf(getBias())); });
+      hiddenParts.push_back(losses.mayBeSkipped(b.matmul(g, getWeight(), {})));
 
-    int64_t rows = shapeOf(hidden)[0];
-    if (getDown() && b.needs(getDown()))
-      downParts.push_back(b.matmul(g, getUp(), {}));
-    if (getUp())
-      b.contribute(getUp(), [&] {
-        return b.matmul(g, b.slice(getDown(), 0, start, rows), {.transposeLhs = true});
+    // Only a parameter's gradient is sure to be added in place, which a skipped call leaves as it
+    // is.
+    auto contributeProduct = [&](Value matrix, Value rows) {
+      b.contribute(matrix, [&] {
+        if (matrix.getDefiningOp<ReadOp>())
+          return losses.mayBeSkipped(b.matmul(g, rows, {.transposeLhs = true}));
+        return b.matmul(losses.zeroIfSkipped(g), rows, {.transposeLhs = true});
       });
-    start += rows;
+    };
+    contributeProduct(getWeight(), chunk.hidden);
+    if (getBias())
+      b.contribute(getBias(), [&] {
+        return b.sumTo(losses.zeroIfSkipped(b.allowDowncast(g)), shapeOf(getBias()));
+      });
+
+    if (getDown() && b.needs(getDown()))
+      downParts.push_back(losses.mayBeSkipped(b.matmul(g, getUp(), {})));
+    if (getUp())
+      contributeProduct(getUp(), chunk.down);
   });
 
   if (getDown())

@@ -51,8 +51,9 @@ namespace zerocc::graph {
 
 /// The attributes that passes hand each other. GraphBase.td says what each holds.
 constexpr IntegerKey kVocabularyAttr{{"graph.vocabulary"}}, kChunkRowsAttr{{"graph.chunk_rows"}},
-    kAccumulationAttr{{"graph.accumulation"}};
+    kAccumulationAttr{{"graph.accumulation"}}, kNeedsLabelsAttr{{"graph.needs_labels"}};
 constexpr AttributeKey<mlir::StringAttr> kVariantAttr{"graph.variant"};
+constexpr AttributeKey<mlir::StringAttr> kWhyTiledAttr{"graph.why_tiled"};
 constexpr AttributeKey<mlir::ArrayAttr> kChecksAttr{"graph.checks"};
 
 /// The `graph.input` of a function's argument, or null.

@@ -40,6 +40,8 @@ def Graph_Dialect : Dialect {
     | `graph.variant` | a function | how it differs from others that compute the same, in words |
     | `graph.chunk_rows` | a function | the rows in a chunk of its loss, a positive `i64` |
     | `graph.accumulation` | an entry point | the micro-batches that a rank runs, a positive `i64` |
+    | `graph.needs_labels` | an op in a function | that it may be left out if the micro-batch has at most this many labels |
+    | `graph.why_tiled` | the module | why some attention does not run on cuDNN, in words |
   }];
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;

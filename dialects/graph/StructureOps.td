@@ -7,7 +7,7 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
     `initializer` and `scale` (a standard deviation, a bound or a value) draw random weights.
     A `frozen` parameter gets no gradient. Trainer's optimizer does not decay an `undecayed` one.
     An `adapter` belongs to a LoRA adapter. A `hidden_matrix` is one that Muon may update.
-    A `scalar` has one element, and no axis in a file.
+    A `scalar` has one element, and no axis in a file. A `stacked` one is part of a `graph.stack`.
 
     ```mlir
     graph.parameter @norm.weight : tensor<64xf32> constant 1.0 {undecayed}
@@ -16,15 +16,40 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
                        Graph_Initializer:$initializer, F64Attr:$scale,
                        OptionalAttr<StrArrayAttr>:$aliases, UnitAttr:$frozen, UnitAttr:$undecayed,
-                       UnitAttr:$adapter, UnitAttr:$hidden_matrix, UnitAttr:$scalar);
+                       UnitAttr:$adapter, UnitAttr:$hidden_matrix, UnitAttr:$scalar,
+                       UnitAttr:$stacked);
   let assemblyFormat = "$sym_name `:` $type $initializer $scale attr-dict";
 }
 
+def Graph_StackOp : Graph_Op<"stack", [Symbol, UsesSymbol]> {
+  let summary = "Matrices that lie one below the other, and are used as one";
+  let description = [{
+    The planner keeps them side by side in one bucket, so neither reading the stack nor handing over
+    its gradient copies anything. Files and the optimizer still see the separate parameters.
+
+    ```mlir
+    graph.stack @gate_up [@gate.weight, @up.weight] : tensor<128x16xf32>
+    ```
+
+    Constraints:
+    - C1: it names `stacked` matrices of its width and element type, whose rows add up to its own.
+    - C2: they agree in `frozen` and in `hidden_matrix`.
+    - C3: all but the last are whole blocks of 256 elements.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefArrayAttr:$parameters,
+                       TypeAttrOf<Graph_Floats>:$type);
+  let assemblyFormat = "$sym_name $parameters attr-dict `:` $type";
+  let extraClassDeclaration = [{
+    /// With a null for a name that is no parameter's.
+    ::llvm::SmallVector<ParameterOp> lookupParameters(const ::mlir::SymbolTable &symbols);
+  }];
+}
+
 def Graph_ReadOp : Graph_Op<"read", [Pure, UsesSymbol]> {
-  let summary = "The current value of a parameter";
+  let summary = "The current value of a parameter or a stack";
   let description = [{
     Constraints:
-    - C1: it names a parameter of the result's type.
+    - C1: it names a stack, or a parameter that is in none, of the result's type.
   }];
   let arguments = (ins FlatSymbolRefAttr:$parameter);
   let results = (outs Graph_Floats:$result);
@@ -32,11 +57,12 @@ def Graph_ReadOp : Graph_Op<"read", [Pure, UsesSymbol]> {
 }
 
 def Graph_GradientOp : Graph_Op<"gradient", [UsesSymbol]> {
-  let summary = "Hands over one micro-batch's whole gradient of a parameter";
+  let summary = "Hands over one micro-batch's whole gradient of a parameter or a stack";
   let description = [{
     Constraints:
-    - C1: it names a parameter of the value's shape.
-    - C2: the parameter is not frozen.
+    - C1: it names a stack, or a parameter that is in none, of the value's shape. The value may also
+      be a vector of its elements and then zeros, up to a multiple of 256.
+    - C2: what it names is not frozen.
   }];
   let arguments = (ins FlatSymbolRefAttr:$parameter, Graph_Floats:$value);
   let assemblyFormat = "$parameter `,` $value attr-dict `:` type($value)";
@@ -46,12 +72,14 @@ def Graph_KernelOp : Graph_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]
   let summary = "Fused ops that become one generated kernel";
   let description = [{
     The block's arguments are read from memory and what it yields is written there; nothing else is
-    stored. All but the last axis of the results are the kernel's rows, which are independent.
+    stored. The leading axes in which all results agree, other than the last axis, are the kernel's
+    rows, which are independent.
 
     Constraints:
     - C1: the body holds only elementwise ops, splat constants, and `iota`, `random`, `broadcast`,
       `reshape`, `transpose`, `slice`, `concat`, `gather` and `reduce`.
-    - C2: it yields at least one tensor, and all agree in every axis but the last.
+    - C2: it yields at least one tensor, and all agree in every axis but the last. If there is no
+      `reduce`, tensors of three or more axes may differ in the last two.
     - C3: no argument or result is of `i1`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name);

@@ -150,18 +150,74 @@ LogicalResult LinearCrossEntropyOp::verify() {
   return verifyTargets(*this, getHidden(), getTargets());
 }
 
+SmallVector<ParameterOp> StackOp::lookupParameters(const SymbolTable &symbols) {
+  return llvm::map_to_vector(getParameters().getAsRange<FlatSymbolRefAttr>(), [&](auto name) {
+    return symbols.lookup<ParameterOp>(name.getAttr());
+  });
+}
+
+LogicalResult StackOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  SmallVector<ParameterOp> parts = lookupParameters(symbols.getSymbolTable((*this)->getParentOp()));
+
+  int64_t rows = 0;
+  auto fits = [&](ParameterOp part) {
+    if (!part || !part.getStacked() || part.getType().getRank() != 2)
+      return false;
+    rows += part.getType().getDimSize(0);
+    return part.getType().clone({getType().getDimSize(0), part.getType().getDimSize(1)}) ==
+           getType();
+  };
+  if (!llvm::all_of(parts, fits) || rows != getType().getDimSize(0))
+    return emitOpError("needs stacked matrices that make up ") << getType();
+
+  for (auto [part, next] : llvm::zip(parts, llvm::drop_begin(parts))) {
+    if (part.getFrozen() != next.getFrozen() || part.getHiddenMatrix() != next.getHiddenMatrix())
+      return emitOpError("needs matrices that are trained alike");
+    if (part.getType().getNumElements() % zerocc::kernels::kBlockElements != 0)
+      return emitOpError("needs each matrix but the last to be whole blocks");
+  }
+  return success();
+}
+
+namespace {
+
+/// What a read or a gradient needs to know of the stack or the parameter that it names.
+struct Named {
+  Named(Operation *user, FlatSymbolRefAttr name, SymbolTableCollection &symbols) {
+    Operation *declaration = symbols.lookupNearestSymbolFrom(user, name);
+    if (auto stack = dyn_cast_or_null<StackOp>(declaration)) {
+      type = stack.getType();
+      frozen = llvm::any_of(stack.lookupParameters(symbols.getSymbolTable(stack->getParentOp())),
+                            [](ParameterOp part) { return part && part.getFrozen(); });
+    } else if (auto parameter = dyn_cast_or_null<ParameterOp>(declaration);
+               parameter && !parameter.getStacked()) {
+      type = parameter.getType();
+      frozen = parameter.getFrozen();
+    }
+  }
+
+  /// Null if it names neither.
+  RankedTensorType type;
+  bool frozen = false;
+};
+
+} // namespace
+
 LogicalResult ReadOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto parameter = symbols.lookupNearestSymbolFrom<ParameterOp>(*this, getParameterAttr());
-  if (!parameter || parameter.getType() != getType())
+  if (Named(*this, getParameterAttr(), symbols).type != getType())
     return emitOpError("names no parameter of type ") << getType();
   return success();
 }
 
 LogicalResult GradientOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto parameter = symbols.lookupNearestSymbolFrom<ParameterOp>(*this, getParameterAttr());
-  if (!parameter || parameter.getType().getShape() != shapeOf(getValue()))
+  Named named(*this, getParameterAttr(), symbols);
+  auto isPadded = [&] {
+    int64_t padded = llvm::alignTo(named.type.getNumElements(), zerocc::kernels::kBlockElements);
+    return shapeOf(getValue()).equals({padded});
+  };
+  if (!named.type || (named.type.getShape() != shapeOf(getValue()) && !isPadded()))
     return emitOpError("names no parameter of the gradient's shape");
-  if (parameter.getFrozen())
+  if (named.frozen)
     return emitOpError("names a frozen parameter");
   return success();
 }
@@ -172,9 +228,14 @@ LogicalResult KernelOp::verifyRegions() {
   for (Operation &op : getBody()->without_terminator())
     if (!isFusable(&op))
       return op.emitOpError("cannot be part of a kernel");
+
+  ArrayRef<int64_t> first = shapeOf(getOutputs()[0]);
+  size_t ownAxes = first.size() >= 3 && getBody()->getOps<ReduceOp>().empty() ? 2 : 1;
   for (Value output : getOutputs())
-    if (shapeOf(output).drop_back() != shapeOf(getOutputs()[0]).drop_back())
+    if (shapeOf(output).size() != first.size() ||
+        shapeOf(output).drop_back(ownAxes) != first.drop_back(ownAxes))
       return emitOpError("yields tensors whose rows differ");
+
   for (Value buffer : llvm::concat<Value>(getInputs(), getOutputs()))
     if (getElementTypeOrSelf(buffer).isInteger(1))
       return emitOpError("cannot keep i1 in memory");

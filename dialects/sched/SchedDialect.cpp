@@ -162,9 +162,16 @@ LogicalResult SumOp::verify() {
 LogicalResult CollectiveOp::verify() {
   int64_t gathered = getKind() == zero::CollectiveKind::AllGather ? getGroupSize() : 1;
   int64_t scattered = getKind() == zero::CollectiveKind::ReduceScatter ? getGroupSize() : 1;
-  if (bytesOf(getSource()) * gathered != bytesOf(getDestination()) * scattered ||
-      getSource().getType().getElementType() != getDestination().getType().getElementType())
+  Type from = getSource().getType().getElementType(),
+       to = getDestination().getType().getElementType();
+  bool makesTotal =
+      getKind() == zero::CollectiveKind::ReduceScatter && isa<FloatType>(from) && to.isF32();
+
+  if (elementsOf(getSource()) * gathered != elementsOf(getDestination()) * scattered ||
+      (from != to && !makesTotal))
     return emitOpError("has buffers that do not fit its kind and group");
+  if (getAddend() && !(makesTotal && getAddend() == getDestination()))
+    return emitOpError("can add only to the float32 destination of a reduce-scatter");
   return success();
 }
 

@@ -243,13 +243,18 @@ def Sched_UpdateOp : Sched_Command<"update", [AttrSizedOperandSegments]> {
 def Sched_CollectiveOp : Sched_Command<"collective"> {
   let summary = "A collective over groups of ranks";
   let description = [{
+    A reduce-scatter of floats may leave its sums in float32, and add them to an `addend`. Only CPU
+    ranks can do that.
+
     Constraints:
-    - C1: the buffers' sizes fit the kind and the group, and their element types agree.
+    - C1: the buffers' sizes fit the kind and the group, and their element types agree but for that.
+    - C2: an `addend` is the float32 destination of a reduce-scatter.
   }];
   let arguments = !con((ins Zero_CollectiveKind:$kind, In:$source, Out:$destination,
-                            OptionalAttr<FlatSymbolRefAttr>:$bucket), Group);
+                            MaybeIn:$addend, OptionalAttr<FlatSymbolRefAttr>:$bucket), Group);
   let assemblyFormat = [{
-    $kind $source `to` $destination attr-dict `:` type($source) `to` type($destination)
+    $kind $source `to` $destination (`plus` $addend^ `:` type($addend))? attr-dict
+    `:` type($source) `to` type($destination)
   }];
   let hasVerifier = 1;
 }

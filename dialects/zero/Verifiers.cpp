@@ -275,15 +275,21 @@ LogicalResult UpdateOp::verify() {
 
 static LogicalResult verifyOwners(Operation *op, ValueRange flats, ValueRange tensors,
                                   ArrayRef<int64_t> offsets, ArrayAttr names) {
-  if (tensors.empty() ||
-      !llvm::all_equal({tensors.size(), flats.size(), offsets.size(), names.size()}))
+  auto types = llvm::map_to_vector(tensors.getTypes(), llvm::CastTo<OwnedType>);
+  size_t parts = 0;
+  for (OwnedType owned : types)
+    parts += owned.getParts();
+  if (tensors.empty() || !llvm::all_equal({parts, flats.size(), offsets.size(), names.size()}))
     return op->emitOpError("needs a bucket, an offset and a name for each tensor");
+
   llvm::DenseSet<int64_t> owners;
-  for (auto [flat, tensor, offset] : llvm::zip_equal(flats, tensors, offsets)) {
-    auto owned = cast<OwnedType>(tensor.getType());
-    if (!liesWithin(owned.getTensor(), offset, flatTypeOf(flat)))
-      return op->emitOpError("needs each tensor within its bucket and of its element type");
-    if (owned.getOwner() < 0 || owned.getOwner() >= flatTypeOf(flat).getMesh().getRanks() ||
+  int64_t ranks = parts > 0 ? flatTypeOf(flats.front()).getMesh().getRanks() : 0;
+  for (size_t next = 0; OwnedType owned : types) {
+    for (size_t end = next + owned.getParts(); next < end; ++next)
+      if (!liesWithin(owned.getPartType(), offsets[next], flatTypeOf(flats[next])))
+        return op->emitOpError("needs each tensor within its bucket and of its element type");
+
+    if (owned.getOwner() < 0 || owned.getOwner() >= ranks ||
         !owners.insert(owned.getOwner()).second)
       return op->emitOpError("needs owners that are distinct ranks of the mesh");
   }
@@ -304,7 +310,7 @@ LogicalResult FromOwnersOp::verify() {
 
 LogicalResult OrthogonalizeOp::verify() {
   auto owned = dyn_cast<OwnedType>(getType());
-  if (!owned || owned.getTensor().getRank() != 2)
+  if (!owned || owned.getPartType().getRank() != 2)
     return emitOpError("needs a whole, reduced matrix on one owner, not ") << getType();
   return success();
 }

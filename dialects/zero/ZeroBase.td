@@ -225,6 +225,13 @@ def Zero_Owned : Zero_Type<"Owned", "owned"> {
   let summary = "whole, reduced tensor that one rank holds";
   let parameters = (ins "::mlir::RankedTensorType":$tensor, "int64_t":$owner);
   let assemblyFormat = "`<` $tensor `on` $owner `>`";
+  let extraClassDeclaration = [{
+    /// A tensor of three axes is a batch, whose matrices may lie in different buckets.
+    int64_t getParts() const { return getTensor().getRank() == 3 ? getTensor().getDimSize(0) : 1; }
+    ::mlir::RankedTensorType getPartType() const {
+      return getTensor().clone(getTensor().getShape().drop_front(getTensor().getRank() == 3));
+    }
+  }];
 }
 
 def Zero_Decision : Zero_Type<"Decision", "decision"> {

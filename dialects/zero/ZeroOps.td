@@ -395,10 +395,13 @@ def Zero_UpdateOp : Zero_Op<"update"> {
 //===--- Whole matrices on one rank ---===//
 
 def Zero_ToOwnersOp : Zero_Op<"to_owners"> {
-  let summary = "Brings a tensor out of each source, whole, to its owner, in one exchange";
+  let summary = "Brings tensors out of their sources, whole, to their owners, in one exchange";
   let description = [{
+    A result of three axes is a batch of matrices, which take their sources, offsets and names in turn.
+
     Constraints:
-    - C1: each result has a source, an offset and a name, and lies within that source.
+    - C1: each tensor or matrix of a batch has a source, an offset and a name, and lies within that
+      source.
     - C2: every source is reduced.
     - C3: the owners are distinct ranks of the mesh.
   }];
@@ -412,7 +415,8 @@ def Zero_ToOwnersOp : Zero_Op<"to_owners"> {
 def Zero_FromOwnersOp : Zero_Op<"from_owners", [AttrSizedOperandSegments]> {
   let summary = "Puts each owner's tensor back into a bucket, in one exchange";
   let description = [{
-    Tensor `i` goes to `destinations[targets[i]]`. The results are the destinations afterwards.
+    Tensor `i`, counting each matrix of a batch, goes to `destinations[targets[i]]`. The results are
+    the destinations afterwards.
 
     Constraints:
     - C1 to C3 of `zero.to_owners`.
@@ -433,7 +437,8 @@ def Zero_OrthogonalizeOp : Zero_Op<"orthogonalize", [Pure, AllTypesMatch<["matri
   let summary = "Muon's Newton-Schulz iteration";
   let description = [{
     Constraints:
-    - C1: the operand is a whole, reduced matrix on one owner: never a shard or a partial sum.
+    - C1: the operand is a whole, reduced matrix or a batch of them on one owner: never a shard or a
+      partial sum.
   }];
   let arguments = (ins AnyType:$matrix);
   let results = (outs AnyType:$result);

@@ -85,7 +85,8 @@ protected:
                                     {"causal"},
                                     {"window", OptionKind::Integer},
                                     {"dropout", OptionKind::Real},
-                                    {"salt", OptionKind::Integer}}}) {}
+                                    {"salt", OptionKind::Integer},
+                                    {"tiled"}}}) {}
 
   static bool mayRunOnCudnn(const Call &call, Target target) {
     return target == Target::Cuda && !cuda::whyNotFused(arguments(call), call.find("segments"));

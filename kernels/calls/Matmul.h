@@ -46,10 +46,12 @@ public:
   }
 
   Work work(const Call &call) const override {
+    MatmulArguments args = arguments(call);
     return {.kind = WorkKind::Matmul,
-            .flops = 2.0 * arguments(call).k * call["result"].elements(),
+            .flops = 2.0 * args.k * call["result"].elements(),
             .bytes = call.operandBytes(),
-            .half = call["lhs"].type != ElementType::F32};
+            .half = call["lhs"].type != ElementType::F32,
+            .shape = {args.batch, args.m, args.n, args.k}};
   }
 
   /// cuBLASLt may split the depth, and then keeps a float32 result for each part.

@@ -1,4 +1,5 @@
 set(device_sources Attention.cu AttentionGrad.cu Norm.cu Step.cu Sums.cu)
+list(APPEND device_sources Lookups.cu)
 
 # Host code that calls NVIDIA's libraries. The tests link the same objects to stand-ins.
 add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp Queue.cpp

@@ -4,6 +4,7 @@
 #define ZEROCC_KERNELS_CUDA_LAUNCHES_H
 
 #include "kernels/CudaLimits.h"
+#include "kernels/Lookups.h"
 #include "kernels/Step.h"
 
 #include <cstddef>
@@ -35,6 +36,8 @@ Launches launchesFor(const AttentionArguments &args);
 Launches launchesFor(const AttentionGradArguments &args);
 
 Launches launchesFor(const ScatterAddArguments &args);
+Launches launchesFor(const LookupGradArguments &args);
+Launches launchesFor(const CompactArguments &args);
 Launches launchesFor(const SumArguments &args);
 Launches launchesFor(const UpdateArguments &args);
 

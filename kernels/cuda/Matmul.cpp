@@ -9,7 +9,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
+#include <limits>
+#include <vector>
 
 namespace zerocc::kernels::cuda {
 namespace {
@@ -121,14 +122,6 @@ struct Problem {
   Layout layoutA, layoutB, layoutD; // C has D's
 };
 
-/// All that the heuristic is told.
-auto heuristicKey(const MatmulArguments &args, const Problem &p) {
-  uint32_t bias = args.bias ? Operand{args.bias, 1, 1, args.n, args.outputType}.alignment() : 0;
-  return std::tuple(args.batch, args.m, args.n, args.k, args.transposeA, args.transposeB,
-                    args.inputType, args.outputType, p.a.alignment(), p.b.alignment(),
-                    p.c.alignment(), p.d.alignment(), bias, p.workspace.bytes);
-}
-
 std::string describe(const MatmulArguments &args) {
   auto name = [](FloatType type) {
     return type == FloatType::F32 ? "f32" : type == FloatType::BF16 ? "bf16" : "f16";
@@ -138,29 +131,113 @@ std::string describe(const MatmulArguments &args) {
                      args.k);
 }
 
+/// All that the ranking of algorithms, or their speed, depends on but the GPU.
+std::string keyOf(const MatmulArguments &args, const Problem &p) {
+  uint32_t bias = args.bias ? Operand{args.bias, 1, 1, args.n, args.outputType}.alignment() : 0;
+  return fmt::format("{}, {}{}{}, aligned {} {} {} {} {}, workspace {}, cuBLASLt {}",
+                     describe(args), args.transposeA ? 'T' : 'N', args.transposeB ? 'T' : 'N',
+                     p.beta != 0 ? " +addend" : "", p.a.alignment(), p.b.alignment(),
+                     p.c.alignment(), p.d.alignment(), bias, p.workspace.bytes,
+                     cublasLtGetVersion());
+}
+
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+Event recordEvent(cudaStream_t stream) {
+  cudaEvent_t handle = nullptr;
+  check(cudaEventCreateWithFlags(&handle, cudaEventDefault), "create an event");
+  Event event(handle);
+  check(cudaEventRecordWithFlags(handle, stream, cudaEventRecordDefault), "record an event");
+  return event;
+}
+
 } // namespace
 
 struct Matmuls::Library {
-  Owned<cublasLtHandle_t, cublasLtDestroy> handle;
-  std::map<decltype(heuristicKey({}, std::declval<Problem>())), cublasLtMatmulAlgo_t> algorithms;
+  using Algorithm = cublasLtMatmulAlgo_t;
 
-  cublasLtMatmulAlgo_t algorithmFor(const MatmulArguments &args, const Problem &p) {
-    auto key = heuristicKey(args, p);
-    if (auto known = algorithms.find(key); known != algorithms.end())
-      return known->second;
-    cublasLtMatmulHeuristicResult_t best = {};
+  cudaStream_t stream;
+  MatmulChoices *choices;
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle = {};
+  std::map<std::string, Algorithm> algorithms = {};
+
+  cublasStatus_t issue(const Problem &p, const Algorithm &algorithm) const {
+    return cublasLtMatmul(handle.get(), p.operation.get(), &p.alpha, p.a.data, p.layoutA.get(),
+                          p.b.data, p.layoutB.get(), &p.beta, p.c.data, p.layoutD.get(),
+                          const_cast<void *>(p.d.data), p.layoutD.get(), &algorithm,
+                          p.workspace.address, p.workspace.bytes, stream);
+  }
+
+  /// The heuristic's best, in its order.
+  std::vector<Algorithm> rank(const MatmulArguments &args, const Problem &p) const {
+    constexpr int kTimedAlgorithms = 6;
+    std::vector<cublasLtMatmulHeuristicResult_t> results(choices ? kTimedAlgorithms : 1);
     int found = 0;
     checkLt(cublasLtMatmulAlgoGetHeuristic(handle.get(), p.operation.get(), p.layoutA.get(),
                                            p.layoutB.get(), p.layoutD.get(), p.layoutD.get(),
-                                           p.preference().get(), 1, &best, &found),
+                                           p.preference().get(), static_cast<int>(results.size()),
+                                           results.data(), &found),
             "plan " + describe(args));
-    if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS)
+
+    std::vector<Algorithm> ranked;
+    for (int index = 0; index < found; ++index)
+      if (results[index].state == CUBLAS_STATUS_SUCCESS)
+        ranked.push_back(results[index].algo);
+    if (ranked.empty())
       fail("cuBLASLt has no algorithm for {}", describe(args));
-    return algorithms[key] = best.algo;
+    return ranked;
+  }
+
+  /// Infinite for an algorithm that will not run. The first run only loads its code.
+  float milliseconds(const Problem &p, const Algorithm &algorithm) const {
+    constexpr int kTimedRuns = 4;
+    if (issue(p, algorithm) != CUBLAS_STATUS_SUCCESS)
+      return std::numeric_limits<float>::infinity();
+
+    Event start = recordEvent(stream);
+    for (int run = 0; run < kTimedRuns; ++run)
+      checkLt(issue(p, algorithm), "time a matmul");
+    Event end = recordEvent(stream);
+    check(cudaStreamSynchronize(stream), "time a matmul");
+
+    float elapsed = 0;
+    check(cudaEventElapsedTime(&elapsed, start.get(), end.get()), "time a matmul");
+    return elapsed;
+  }
+
+  /// An algorithm must win by more than the noise to replace one that is ranked higher.
+  int64_t findFastest(const Problem &p, const std::vector<Algorithm> &ranked) const {
+    constexpr float kClearWin = 0.98F;
+    int64_t fastest = 0;
+    float least = std::numeric_limits<float>::infinity();
+
+    for (int64_t index = 0; index < std::ssize(ranked); ++index) {
+      if (float time = milliseconds(p, ranked[index]); time < kClearWin * least) {
+        least = time;
+        fastest = index;
+      }
+    }
+    return fastest;
+  }
+
+  Algorithm algorithmFor(const MatmulArguments &args, const Problem &p) {
+    std::string key = keyOf(args, p);
+    if (auto known = algorithms.find(key); known != algorithms.end())
+      return known->second;
+
+    std::vector<Algorithm> ranked = rank(args, p);
+    if (ranked.size() == 1)
+      return algorithms[key] = ranked.front();
+
+    int64_t &choice = choices->try_emplace(key, -1).first->second;
+    if (choice < 0 || choice >= std::ssize(ranked))
+      choice = findFastest(p, ranked);
+    return algorithms[key] = ranked[choice];
   }
 };
 
-Matmuls::Matmuls(cudaStream_t stream) : library(std::make_unique<Library>()), stream(stream) {
+Matmuls::Matmuls(cudaStream_t stream, MatmulChoices *choices)
+    : library(new Library{stream, choices}) {
   cublasLtHandle_t handle = nullptr;
   checkLt(cublasLtCreate(&handle), "start");
   library->handle.reset(handle);
@@ -176,13 +253,8 @@ Task Matmuls::prepare(const MatmulArguments &args, Scratch workspace) {
     fail("cuBLASLt cannot run {}; convert its result separately", describe(args));
 
   auto problem = std::make_shared<Problem>(args, workspace);
-  return [this, problem, algorithm = library->algorithmFor(args, *problem), out = args.out] {
-    const Problem &p = *problem;
-    checkLt(cublasLtMatmul(library->handle.get(), p.operation.get(), &p.alpha, p.a.data,
-                           p.layoutA.get(), p.b.data, p.layoutB.get(), &p.beta, p.c.data,
-                           p.layoutD.get(), out, p.layoutD.get(), &algorithm, p.workspace.address,
-                           p.workspace.bytes, stream),
-            "run a matmul");
+  return [this, problem, algorithm = library->algorithmFor(args, *problem)] {
+    checkLt(library->issue(*problem, algorithm), "run a matmul");
   };
 }
 

@@ -15,7 +15,7 @@ void launch(const void *entry, uint32_t blocks, uint32_t threads, void **paramet
 
 Task Queue::prepare(const MatmulArguments &args, Scratch workspace) {
   if (!matmuls)
-    matmuls.emplace(stream);
+    matmuls.emplace(stream, options.reproducible ? nullptr : options.matmulChoices);
   return matmuls->prepare(args, workspace);
 }
 

@@ -17,6 +17,9 @@ struct QueueOptions {
   bool reproducible = false;
   /// Is told once which kernels attention runs on, and why.
   std::function<void(const std::string &)> announce;
+
+  /// Null if no matmul is to be timed. It must outlive the queue.
+  MatmulChoices *matmulChoices = nullptr;
 };
 
 /// It must outlive its tasks.

@@ -22,7 +22,14 @@
 namespace zerocc::codegen {
 
 /// The PTX is written for the first, and assembled for each.
-constexpr std::array<uint32_t, 2> kArchitectures{80, 90};
+static std::vector<uint32_t> architecturesFor(int64_t planned) {
+  // A cubin also runs on the later GPUs of its major version.
+  std::vector<uint32_t> architectures{80, 90};
+  for (uint32_t blackwell : {100, 120})
+    if (planned / 10 == blackwell / 10)
+      architectures.push_back(blackwell);
+  return architectures;
+}
 
 CudaToolkit CudaToolkit::find() {
   std::filesystem::path root = ZEROCC_CUDA_ROOT;
@@ -77,7 +84,8 @@ static GpuCode::Cubin assemble(const std::string &ptx, uint32_t architecture,
   return {architecture, std::string(MappedFile(image).bytes()), warnings};
 }
 
-GpuCode compileForGpu(mlir::ModuleOp kernels, const CudaToolkit &toolkit) {
+GpuCode compileForGpu(mlir::ModuleOp kernels, const CudaToolkit &toolkit, int64_t architecture) {
+  std::vector<uint32_t> architectures = architecturesFor(architecture);
   GpuCode result;
   mlir::OwningOpRef<mlir::ModuleOp> code = generateKernels(kernels, createCodegenGpu());
   code->walk([&](mlir::gpu::GPUFuncOp function) {
@@ -89,13 +97,12 @@ GpuCode compileForGpu(mlir::ModuleOp kernels, const CudaToolkit &toolkit) {
   std::unique_ptr<llvm::Module> module = lowerGpuCode(*code, context);
   linkLibdevice(*module, toolkit.libdevice);
   result.ptx = compileModule(
-      *module, {"nvptx64-nvidia-cuda", fmt::format("sm_{}", kArchitectures.front()), "+ptx80"});
+      *module, {"nvptx64-nvidia-cuda", fmt::format("sm_{}", architectures.front()), "+ptx80"});
 
   std::vector<std::future<GpuCode::Cubin>> running;
-  running.reserve(kArchitectures.size());
-  for (uint32_t architecture : kArchitectures)
-    running.push_back(
-        std::async(std::launch::async, assemble, result.ptx, architecture, toolkit.ptxas));
+  running.reserve(architectures.size());
+  for (uint32_t each : architectures)
+    running.push_back(std::async(std::launch::async, assemble, result.ptx, each, toolkit.ptxas));
   for (auto &cubin : running)
     result.cubins.push_back(cubin.get());
   return result;

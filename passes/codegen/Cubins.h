@@ -35,8 +35,9 @@ struct GpuCode {
   std::vector<Cubin> cubins;
 };
 
-/// Compiles the module's `graph.kernel` ops for sm_80 and sm_90. Failures throw an Error.
-GpuCode compileForGpu(mlir::ModuleOp kernels, const CudaToolkit &toolkit);
+/// Compiles the module's `graph.kernel` ops to PTX, which any GPU from sm_80 on can load, and to
+/// cubins for sm_80, sm_90 and the major version of `architecture`. Failures throw an Error.
+GpuCode compileForGpu(mlir::ModuleOp kernels, const CudaToolkit &toolkit, int64_t architecture = 0);
 
 } // namespace zerocc::codegen
 

@@ -49,18 +49,39 @@ Emitter::Emitter(Builder &b, KernelOp kernel, const KernelShape &shape, ValueRan
 
 void Emitter::storeRow(Value row) {
   Index rowIndex = space.variable(row, shape.rows() - 1);
-  for (const auto &[width, outputs] : shape.outputsByWidth()) {
+  for (const auto &[extent, outputs] : shape.outputsByExtent()) {
     Values tensors =
         llvm::map_to_vector(outputs, [&](size_t output) { return kernel.getOutputs()[output]; });
-    for (ColumnLoop columns : shape.columnLoops(tensors, width)) {
-      loop(columns.trips, mapping.share(b, columns.trips), {}, [&](const Index &trip, ValueRange) {
-        Elements elements{rowIndex * width + trip * columns.lanes + columns.start, columns.lanes};
-        for (auto [output, tensor] : llvm::zip_equal(outputs, tensors))
-          store(output, elements, evaluate(tensor, elements));
-        return Values();
+    SmallVector<ColumnLoop> loops = shape.columnLoops(tensors, extent.width);
+
+    // Equal parts of a concat, as the halves of a rotated head, often come from the same values. In
+    // one loop, those are computed once.
+    for (ArrayRef<ColumnLoop> rest = loops; !rest.empty();) {
+      ArrayRef<ColumnLoop> alike = rest.take_while([&](ColumnLoop other) {
+        return other.trips == rest.front().trips && other.lanes == rest.front().lanes;
       });
+      storeColumns(outputs, rowIndex, extent, alike);
+      rest = rest.drop_front(alike.size());
     }
   }
+}
+
+void Emitter::storeColumns(ArrayRef<size_t> outputs, const Index &row, RowExtent extent,
+                           ArrayRef<ColumnLoop> alike) {
+  int64_t lanes = alike.front().lanes, tripsOfLine = alike.front().trips;
+  int64_t trips = extent.lines * tripsOfLine;
+
+  loop(trips, mapping.share(b, trips), {}, [&](const Index &trip, ValueRange) {
+    auto [line, vector] = space.divide(trip, tripsOfLine);
+    Index first = (row * extent.lines + line) * extent.width + vector * lanes;
+
+    for (ColumnLoop columns : alike) {
+      Elements elements{first + columns.start, lanes};
+      for (size_t output : outputs)
+        store(output, elements, evaluate(kernel.getOutputs()[output], elements));
+    }
+    return Values();
+  });
 }
 
 //===--- Scopes ---===//

@@ -53,6 +53,11 @@ private:
 
   // Emitter.cpp: scopes, loops and memory.
 
+  /// Stores some columns of one row of each output, in one loop. `alike` differ only in their
+  /// start.
+  void storeColumns(llvm::ArrayRef<size_t> outputs, const Index &row, RowExtent extent,
+                    llvm::ArrayRef<ColumnLoop> alike);
+
   /// Computes the elements once, outside every loop that they do not vary in.
   Value evaluate(Value tensor, const Elements &elements);
   Value evaluate(Value tensor, const Position &position);

@@ -38,10 +38,14 @@ KernelShape::KernelShape(KernelOp kernel, VectorRules rules) : rules(rules) {
     }
     facts[op.getResult(0)] = std::move(result);
   }
+
+  bool haveSameRows = llvm::all_equal(llvm::map_range(
+      kernel.getOutputs(), [](Value output) { return shapeOf(output).drop_back(); }));
   for (auto [position, output] : llvm::enumerate(kernel.getOutputs())) {
-    outputs[widthOf(output)].push_back(position);
-    longestStore = std::max(longestStore, mostTrips(output, widthOf(output)));
-    rowCount = typeOf(output).getNumElements() / widthOf(output);
+    RowExtent extent{haveSameRows ? 1 : shapeOf(output).drop_back().back(), widthOf(output)};
+    outputs[extent].push_back(position);
+    longestStore = std::max(longestStore, extent.lines * mostTrips(output, extent.width));
+    rowCount = typeOf(output).getNumElements() / (extent.lines * extent.width);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/MapVector.h"
 
+#include <map>
 #include <set>
 
 namespace zerocc::codegen {
@@ -21,6 +22,14 @@ struct VectorRules {
 /// `trips` vectors of `lanes` columns each, from `start`.
 struct ColumnLoop {
   int64_t start, trips, lanes;
+};
+
+/// What one of a kernel's rows holds of an output: `lines` runs of its last axis, such as the heads
+/// of a token. There are several only where the outputs differ in that number.
+struct RowExtent {
+  int64_t lines, width;
+
+  auto operator<=>(const RowExtent &) const = default;
 };
 
 /// Whether the elements that `op` combines lie side by side, as along the last axis.
@@ -39,10 +48,10 @@ public:
   /// The length of the longest reduction along another axis.
   int64_t columnTrips() const { return longestColumn; }
 
-  /// The positions of the outputs, by width.
-  const llvm::MapVector<int64_t, llvm::SmallVector<size_t>> &outputsByWidth() const {
-    return outputs;
-  }
+  /// The positions of the outputs, by their extent.
+  using Outputs =
+      llvm::MapVector<RowExtent, llvm::SmallVector<size_t>, std::map<RowExtent, unsigned>>;
+  const Outputs &outputsByExtent() const { return outputs; }
 
   /// Covers the `width` columns of `tensors` with loops, none of which crosses the joint of a
   /// concat. A range that the lanes do not divide ends in one narrower vector.
@@ -65,7 +74,7 @@ private:
   VectorRules rules;
   llvm::DenseMap<mlir::Value, Facts> facts;
   llvm::SmallVector<graph::ReduceOp> reductions;
-  llvm::MapVector<int64_t, llvm::SmallVector<size_t>> outputs;
+  Outputs outputs;
   int64_t rowCount = 0, longestStore = 0, longestReduction = 0, longestColumn = 0;
 };
 

@@ -116,14 +116,23 @@ static LogicalResult widenAfterConcat(ConcatOp concat, PatternRewriter &rewriter
   return success();
 }
 
+/// `value` rounded right where it is computed, once for all who ask.
+static Value roundedAtSource(PatternRewriter &rewriter, Value value, Type type, Location location) {
+  for (Operation *user : value.getUsers())
+    if (auto known = dyn_cast<arith::TruncFOp>(user);
+        known && elementTypeOf(known) == type && known->getPrevNode() == value.getDefiningOp())
+      return known;
+
+  rewriter.setInsertionPointAfterValue(value);
+  return arith::TruncFOp::create(rewriter, location, typeOf(value).clone(type), value);
+}
+
 /// Rounds before moving data, and within a call whose result is needed in no other type.
 static LogicalResult roundEarly(arith::TruncFOp round, PatternRewriter &rewriter) {
   Operation *producer = round.getIn().getDefiningOp();
   Type type = elementTypeOf(round);
   if (isa_and_present<ReshapeOp, SliceOp>(producer)) {
-    Value input = producer->getOperand(0);
-    rewriter.setInsertionPointAfterValue(input);
-    input = arith::TruncFOp::create(rewriter, round.getLoc(), typeOf(input).clone(type), input);
+    Value input = roundedAtSource(rewriter, producer->getOperand(0), type, round.getLoc());
     rewriter.setInsertionPoint(round);
     rewriter.replaceOp(round, moveNarrow(rewriter, producer, input));
     return success();
@@ -131,7 +140,8 @@ static LogicalResult roundEarly(arith::TruncFOp round, PatternRewriter &rewriter
 
   // An addend would have to be rounded too, before the sum.
   auto call = dyn_cast_if_present<LibraryCall>(producer);
-  if (!call || call->getNumResults() != 1 || !call->hasOneUse() || computeTypeOf(call) != type ||
+  if (!call || call->getNumResults() != 1 || !call->hasOneUse() ||
+      (computeTypeOf(call) && computeTypeOf(call) != type) ||
       call.getPrecision(call.getNamedOutputs()[0].name) != Precision::Accumulator ||
       call.getInPlaceInput())
     return failure();
@@ -204,6 +214,8 @@ struct Autocast : ConfiguredPass<zerocc::impl::GraphAutocastBase<Autocast>> {
     module.walk([&](Operation *op) {
       if (auto parameter = dyn_cast<ParameterOp>(op)) {
         parameter.setType(parameter.getType().clone(training));
+      } else if (auto stack = dyn_cast<StackOp>(op)) {
+        stack.setType(stack.getType().clone(training));
       } else if (auto read = dyn_cast<ReadOp>(op)) {
         retypeResult(read, training);
       } else if (auto gradient = dyn_cast<GradientOp>(op)) {

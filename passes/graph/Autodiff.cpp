@@ -4,6 +4,7 @@
 #include "dialects/graph/Backward.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
+#include "passes/Weights.h"
 #include "passes/graph/CheckModel.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -22,9 +23,13 @@ namespace {
 /// Appends the backward pass to a micro-batch function.
 class ReverseSweep final : public Backward {
 public:
-  ReverseSweep(func::FuncOp function, SymbolTable &symbols)
+  ReverseSweep(func::FuncOp function, ArrayRef<Weight> weights)
       : Backward(function.getLoc(), function.front().getTerminator()), body(function.front()),
-        symbols(symbols) {}
+        weights(weights) {
+    for (const Weight &weight : weights)
+      if (!weight.first().getFrozen())
+        trained.insert(weight.name);
+  }
 
   LogicalResult run(Value seed) {
     forward.insert_range(llvm::make_pointer_range(body.without_terminator()));
@@ -67,12 +72,13 @@ public:
     Value term = part();
     Value &total = cotangents[operand];
 
-    // A call that was built just now has no other user, so it may add to a parameter's total
-    // itself.
+    // A call that was built just now has no other user, so it may add to the total itself. That
+    // pays if the total is in memory anyway: a parameter's, or the result of a matmul.
     Operation *producer = term.getDefiningOp();
     bool fresh = producer != before && producer == getInsertionPoint()->getPrevNode();
-    auto call =
-        fresh && operand.getDefiningOp<ReadOp>() ? dyn_cast<LibraryCall>(producer) : nullptr;
+    bool isStored = operand.getDefiningOp<ReadOp>() || (total && total.getDefiningOp<MatmulOp>() &&
+                                                        isa_and_present<MatmulOp>(producer));
+    auto call = fresh && isStored ? dyn_cast<LibraryCall>(producer) : nullptr;
     if (!total || (call && call.addTo(total)))
       total = term;
     else
@@ -88,7 +94,7 @@ private:
       Value first = reads.try_emplace(read.getParameterAttr().getAttr(), read).first->second;
       if (first != read)
         read.replaceAllUsesWith(first);
-      else if (!symbols.lookup<ParameterOp>(read.getParameter()).getFrozen())
+      else if (trained.contains(read.getParameterAttr().getAttr()))
         active.insert(read);
       return;
     }
@@ -126,19 +132,21 @@ private:
   }
 
   void handOverGradients() {
-    for (ParameterOp parameter : cast<ModuleOp>(symbols.getOp()).getOps<ParameterOp>()) {
-      Value gradient = cotangents.lookup(reads.lookup(parameter.getSymNameAttr()));
+    for (const Weight &weight : weights) {
+      Value gradient = cotangents.lookup(reads.lookup(weight.name));
       if (!gradient) {
-        parameter.setFrozen(true);
+        for (ParameterOp parameter : weight.parameters)
+          parameter.setFrozen(true);
         continue;
       }
       setInsertionPointAfter(gradient.getDefiningOp() ? gradient.getDefiningOp() : start);
-      GradientOp::create(*this, parameter.getLoc(), parameter.getName(), gradient);
+      GradientOp::create(*this, weight.first().getLoc(), weight.name.getValue(), gradient);
     }
   }
 
   Block &body;
-  SymbolTable &symbols;
+  ArrayRef<Weight> weights;
+  DenseSet<StringAttr> trained;
   SetVector<Operation *> forward;
   Operation *start = nullptr;
   DenseMap<StringAttr, Value> reads;
@@ -178,7 +186,7 @@ struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
       emitError(train.getLoc(), "@model must return a loss sum and a count, each tensor<1xf32>");
       return signalPassFailure();
     }
-    SymbolTable symbols(module);
+    SmallVector<Weight> weights = weightsOf(module);
     for (func::FuncOp variant : variantsOf(module, kModelFunction)) {
       builder.setInsertionPointToStart(&variant.front());
       PhaseOp::create(builder, variant.getLoc(), Phase::Forward);
@@ -192,7 +200,7 @@ struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
       variant.setName((kTrainFunction + variant.getName().drop_front(kModelFunction.size())).str());
       assignSalts(variant);
       if (failed(variant.insertArgument(variant.getNumArguments(), scalar, {}, variant.getLoc())) ||
-          failed(ReverseSweep(variant, symbols).run(variant.getArguments().back())))
+          failed(ReverseSweep(variant, weights).run(variant.getArguments().back())))
         return signalPassFailure();
       eraseDeadOps(variant.front());
     }

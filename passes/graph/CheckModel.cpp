@@ -57,7 +57,7 @@ LogicalResult zerocc::checkModel(ModuleOp module, func::FuncOp model) {
       return failure();
   for (Operation &op : module.getOps()) {
     auto parameter = dyn_cast<ParameterOp>(op);
-    if (!parameter && &op != model && !kVariantAttr.isOn(&op))
+    if (!isa<ParameterOp, StackOp>(op) && &op != model && !kVariantAttr.isOn(&op))
       return op.emitOpError("cannot stand beside @model; a model's module holds only that "
                             "function and its parameters");
     if (parameter && isReserved(parameter.getName()))

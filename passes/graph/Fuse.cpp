@@ -87,7 +87,7 @@ private:
     if (!mapping.contains(value)) {
       for (Value operand : value.getDefiningOp()->getOperands())
         cloneExpression(builder, operand, mapping);
-      builder.clone(*value.getDefiningOp(), mapping);
+      kNeedsLabelsAttr.take(builder.clone(*value.getDefiningOp(), mapping));
     }
     return mapping.lookup(value);
   }
@@ -123,6 +123,21 @@ void followProducers(Block &block) {
   }
 }
 
+/// A kernel may be skipped only when each of its results may.
+int64_t labelsNeededFor(ArrayRef<Value> outputs) {
+  int64_t needed = std::numeric_limits<int64_t>::max();
+  for (Value output : outputs) {
+    // A call that is skipped leaves its addend as its result, and that must still be rounded.
+    auto rounded = output.getDefiningOp<arith::TruncFOp>();
+    if (rounded && !rounded.getIn().getDefiningOp<LibraryCall>())
+      output = rounded.getIn();
+
+    Operation *op = output.getDefiningOp();
+    needed = std::min(needed, op ? kNeedsLabelsAttr.get(op).value_or(0) : 0);
+  }
+  return needed;
+}
+
 void fuse(Block &block, KernelLibrary &kernels) {
   llvm::for_each(llvm::to_vector(block.getOps<arith::ConstantOp>()), storeTable);
   eraseDeadOps(block);
@@ -140,6 +155,8 @@ void fuse(Block &block, KernelLibrary &kernels) {
     KernelOp kernel = kernels.define(location, inputs, outputs);
     auto launch = LaunchOp::create(builder, location, kernel.getOutputs().getTypes(),
                                    kernel.getName(), inputs);
+    if (int64_t labels = labelsNeededFor(outputs); labels > 0)
+      kNeedsLabelsAttr.set(launch, labels);
     launched.map(outputs, launch.getResults());
   }
 

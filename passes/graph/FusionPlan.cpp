@@ -40,6 +40,7 @@ FusionPlan::FusionPlan(Block &block) {
   findComputedOps(block);
   chooseStoredValues(block);
   formGroups(block);
+  mergeSiblings();
 }
 
 void FusionPlan::findComputedOps(Block &block) {
@@ -100,17 +101,29 @@ void FusionPlan::chooseStoredValues(Block &block) {
     depths[result] = measureDepth(&op);
     if (isa<ReduceOp>(op) || depths[result] >= kValueDepth) {
       stored.insert(result);
-    } else if (!result.hasOneUse()) {
-      DenseSet<Value> inputs;
-      int64_t read = 0;
-      forEachInput(result, [&](Value input, bool) {
-        read += inputs.insert(input).second ? elementsOf(input) : 0;
-      });
+    } else if (!result.hasOneUse() && 2 * countLoads(result) > 3 * elementsOf(result)) {
       // Small operands, such as a row's statistics, do not tip the balance.
-      if (2 * read > 3 * elementsOf(result))
-        store(result);
+      store(result);
     }
   }
+}
+
+int64_t FusionPlan::countLoads(Value value) const {
+  auto inMemory = [&](Value each) { return isInMemory(each); };
+  SetVector<Value> reached;
+  reached.insert(value);
+
+  int64_t loads = 0;
+  for (size_t i = 0; i < reached.size(); ++i) {
+    // A slice loads only its own part of what is in memory.
+    Value current = reached[i];
+    bool isPart = current.getDefiningOp<SliceOp>() && isFree(current, inMemory);
+    if (isPart || (i > 0 && isInMemory(current)))
+      loads += elementsOf(current);
+    else
+      reached.insert_range(current.getDefiningOp()->getOperands());
+  }
+  return loads;
 }
 
 void FusionPlan::forEachInput(Value value, function_ref<void(Value, bool)> visit) const {
@@ -186,4 +199,34 @@ void FusionPlan::addToGroup(Value value, size_t firstOfPhase, size_t firstOpen) 
   group.values.insert(value);
   group.depth += depths.lookup(value);
   groupOf[value] = index;
+}
+
+bool FusionPlan::isSibling(const Group &group, const Group &later) const {
+  ArrayRef<int64_t> shape = shapeOf(group.values.front()), other = shapeOf(later.values.front());
+  if (group.before != later.before || shape.size() < 3 || shape.size() != other.size() ||
+      shape.drop_back(2) != other.drop_back(2) || group.depth + later.depth > kGroupDepth)
+    return false;
+
+  auto isReduction = [](Value value) { return value.getDefiningOp<ReduceOp>() != nullptr; };
+  auto isOwn = [&](Value input) { return group.values.contains(beneathViews(input, *this)); };
+  auto isShared = [&](Value input) {
+    return group.inputs.contains(input) && elementsOf(input) >= elementsOf(later.values.front());
+  };
+  return llvm::none_of(group.values, isReduction) && llvm::none_of(later.values, isReduction) &&
+         llvm::none_of(later.inputs, isOwn) && llvm::any_of(later.inputs, isShared);
+}
+
+void FusionPlan::mergeSiblings() {
+  SmallVector<Group, 0> merged;
+  for (Group &group : groups) {
+    if (merged.empty() || !isSibling(merged.back(), group)) {
+      merged.push_back(std::move(group));
+      continue;
+    }
+
+    merged.back().values.insert_range(group.values);
+    merged.back().inputs.insert_range(group.inputs);
+    merged.back().depth += group.depth;
+  }
+  groups = std::move(merged);
 }

@@ -30,7 +30,12 @@ private:
   void chooseStoredValues(mlir::Block &block);
   void store(mlir::Value value);
   int64_t measureDepth(mlir::Operation *op) const;
+  /// The elements that computing `value` loads from memory.
+  int64_t countLoads(mlir::Value value) const;
   void formGroups(mlir::Block &block);
+  /// Whether `later` computes other heads from an input of `group`, and could do so at once.
+  bool isSibling(const Group &group, const Group &later) const;
+  void mergeSiblings();
   void addToGroup(mlir::Value value, size_t firstOfPhase, size_t firstOpen);
   /// Whether a kernel that runs before some library call can already compute `value`, and would
   /// otherwise store something as large just for it.

@@ -140,6 +140,87 @@ def GraphFuseLoss : GraphPass<"graph-fuse-loss"> {
   }];
 }
 
+def GraphCompactLoss : GraphPass<"graph-compact-loss"> {
+  let summary = "Gives the head the labelled tokens first, so that chunks with none can be skipped";
+  let description = [{
+    Prompts and padding have no label, and their logits are of no use. This applies where the targets
+    are the input `targets`, whose labels the runtime counts, and the loss has several chunks. It
+    changes the order of the loss's sums. Skipping a chunk changes no bit.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+    !v = tensor<4xi32>
+
+    // Before
+    %sum = graph.linear_cross_entropy %x, %w, %targets chunk 2 : !m, !m, !v
+
+    // After
+    %kept, %sources, %places = graph.compact %targets : (!v) -> (!v, !v, !v)
+    %readers = graph.reshape %places : (!v) -> tensor<4x1xi32>
+    %0 = graph.relax %x : !m
+    %1 = graph.windows %0, %sources, %readers : (!m, !v, tensor<4x1xi32>) -> !m
+    %sum = graph.linear_cross_entropy %1, %w, %kept chunk 2 {labelled_first} : !m, !m, !v
+    ```
+  }];
+}
+
+def GraphJoinMatmuls : GraphPass<"graph-join-matmuls"> {
+  let summary = "Makes one matmul of neighbouring linear layers that have one input";
+  let description = [{
+    Their weights become a `graph.stack`, and their results slices of one product. Their biases are
+    joined too. So are their low-rank adapters: the first factors in a stack, and the second along the
+    diagonal of one matrix. If every result is split into heads of one size, the product is split once.
+
+    A stack is never larger than the config's bounds allow a bucket, except under `reproducible`,
+    where no bound may change a matmul's shape. The input's gradient is rounded once, not once a layer.
+
+    ```mlir
+    !x = tensor<4x16xf32>
+    !w = tensor<16x16xf32>
+
+    // Before
+    %gate = graph.read @gate : !w
+    %0 = graph.matmul %x, %gate {transpose_rhs} : (!x, !w) -> !x
+    %up = graph.read @up : !w
+    %1 = graph.matmul %x, %up {transpose_rhs} : (!x, !w) -> !x
+
+    // After
+    graph.stack @gate.stack [@gate, @up] : tensor<32x16xf32>
+    ...
+    %both = graph.read @gate.stack : tensor<32x16xf32>
+    %y = graph.matmul %x, %both {transpose_rhs} : (!x, tensor<32x16xf32>) -> tensor<4x32xf32>
+    %0 = graph.slice %y axis 1 from 0 : (tensor<4x32xf32>) -> !x
+    %1 = graph.slice %y axis 1 from 16 : (tensor<4x32xf32>) -> !x
+    ```
+
+    [Options](options.md): `reproducible`, `stage`, `reduce-bucket`, `all-gather-bucket`, `prefetch`,
+    `max-live`.
+  }];
+}
+
+def GraphFuseResiduals : GraphPass<"graph-fuse-residuals"> {
+  let summary = "Adds the residual stream within the matmul that ends a branch";
+  let description = [{
+    The branch is then neither stored nor rounded on its own. A matmul that already has an addend, as
+    under LoRA, is left: adding the stream before the adapter would round away a small adapter.
+
+    ```mlir
+    !m = tensor<4x4xf32>
+
+    // Before
+    %stream = graph.relax %x : !m
+    %branch = graph.matmul %h, %w : (!m, !m) -> !m
+    %sum = arith.addf %stream, %branch : !m
+    %y = graph.relax %sum : !m
+
+    // After
+    %stream = graph.relax %x : !m
+    %sum = graph.matmul %h, %w plus %stream : (!m, !m, !m) -> !m
+    %y = graph.relax %sum : !m
+    ```
+  }];
+}
+
 def GraphVaryLoss : GraphPass<"graph-vary-loss"> {
   let summary = "Offers the planner the loss in shorter and in taller chunks";
   let description = [{
@@ -267,13 +348,52 @@ def GraphVerifyPrecision : GraphPass<"graph-verify-precision"> {
   }];
 }
 
+def GraphChooseAttention : GraphPass<"graph-choose-attention"> {
+  let summary = "Chooses between cuDNN and zerocc's own kernels for each attention on a GPU";
+  let description = [{
+    What cuDNN does not take on this architecture becomes `tiled`, and is priced as that. The first
+    reason stays on the module as `graph.why_tiled`. For CPU ranks it does nothing.
+
+    ```mlir
+    // Before
+    %y, %s = graph.attention %q, %k, %v keys %keys {causal, dropout = 0.1 : f32, scale = 1.0 : f32} ...
+
+    // After
+    %y, %s = graph.attention %q, %k, %v keys %keys {causal, dropout = 0.1 : f32, scale = 1.0 : f32, tiled} ...
+    ```
+
+    [Options](options.md): `architecture`, `reproducible`, `tiled-attention`.
+  }];
+}
+
+def GraphPadGradients : GraphPass<"graph-pad-gradients"> {
+  let summary = "Has the kernel that sums a vector's gradient write its padding too";
+  let description = [{
+    In a bucket, zeros fill each tensor up to a block of 256. Each such gap would otherwise take a
+    clear in every micro-batch. The parts of a joined bias are written in place in the same way.
+
+    ```mlir
+    // Before
+    %0 = graph.reshape %sums : (tensor<1x96xf32>) -> tensor<96xf32>
+    graph.gradient @bias, %0 : tensor<96xf32>
+
+    // After
+    %zeros = arith.constant dense<0.0> : tensor<1x160xf32>
+    %0 = graph.concat %sums, %zeros axis 1 : (tensor<1x96xf32>, tensor<1x160xf32>) -> tensor<1x256xf32>
+    %1 = graph.reshape %0 : (tensor<1x256xf32>) -> tensor<256xf32>
+    graph.gradient @bias, %1 : tensor<256xf32>
+    ```
+  }];
+}
+
 def GraphFuse : GraphPass<"graph-fuse"> {
   let summary = "Outlines elementwise and reduction chains as kernels";
   let description = [{
     A value is stored if a library call reads it, if it is a reduction, if it is broadcast, or if
     computing it again would read more than it holds. Every other value is computed again wherever
     it is needed, which keeps the backward pass from saving it. Stored values with the same rows
-    share a kernel, and equal kernels are defined once. Long chains are cut, so that no kernel is
+    share a kernel, as do those that are different heads of one input. Equal kernels are defined once.
+    Long chains are cut, so that no kernel is
     slow to compile; a mask that crosses a cut is stored as `i32`.
 
     Afterwards each op has its own reads, views and constants just before it. No bits change.

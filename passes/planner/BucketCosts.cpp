@@ -62,7 +62,7 @@ BucketCosts BucketPricer::costsOf(const Bucket &bucket, const BucketPolicy &poli
   return {&found->second, bucket.elements / bucketUnit(problem)};
 }
 
-bool BucketPricer::prefersHostUpdate(const Bucket &bucket, BucketPolicy policy) {
+bool BucketPricer::prefersHostUpdate(const Bucket &bucket, BucketPolicy policy, bool pipelined) {
   // The host's arithmetic need not give the device's bits.
   if (policy.state == Place::Device || problem.options.addsInFixedOrder())
     return false;
@@ -71,11 +71,13 @@ bool BucketPricer::prefersHostUpdate(const Bucket &bucket, BucketPolicy policy) 
     policy.hostUpdate = onHost;
     BucketCosts costs = costsOf(bucket, policy);
 
-    double seconds = 0;
+    llvm::SmallDenseMap<sched::Stream, double, 8> busy;
     for (const UpdateTrace &update : costs.trace->updates)
       for (const Command &command : update.commands)
-        seconds += command.seconds(costs.units);
-    return seconds;
+        busy[command.stream] += command.seconds(costs.units);
+
+    auto seconds = llvm::make_second_range(busy);
+    return pipelined ? *llvm::max_element(seconds) : llvm::sum_of(seconds);
   };
   return updateSeconds(/*onHost=*/true) < updateSeconds(/*onHost=*/false);
 }

@@ -31,8 +31,9 @@ public:
 
   BucketCosts costsOf(const Bucket &bucket, const BucketPolicy &policy);
 
-  /// Whether sending the gradient to the offloaded state is quicker than the reverse.
-  bool prefersHostUpdate(const Bucket &bucket, BucketPolicy policy);
+  /// Whether sending the gradient to the offloaded state is quicker than the reverse. Updates that
+  /// are `pipelined` follow each other at the pace of their busiest stream.
+  bool prefersHostUpdate(const Bucket &bucket, BucketPolicy policy, bool pipelined);
 
 private:
   const Problem &problem;

@@ -15,13 +15,11 @@ namespace {
 /// So many that the few small operands of a command do not count.
 constexpr int64_t kLeastUnits = int64_t{1} << 14;
 
-/// The probe's one parameter. Only Muon looks at its shape, and the largest matrix needs the most.
+/// The probe's one parameter. Only Muon looks at its shape.
 SmallVector<int64_t> parameterShape(const Problem &problem, TensorKind kind) {
-  Tensor largest{.elements = kernels::kBlockElements};
-  for (const Tensor &tensor : problem.tensors)
-    if (kind == TensorKind::Muon && tensor.kind == kind && tensor.elements > largest.elements)
-      largest = tensor;
-  return {largest.rows, largest.elements / largest.rows};
+  if (kind == TensorKind::Muon)
+    return {problem.muonRows, problem.muonColumns};
+  return {1, kernels::kBlockElements};
 }
 
 class ProbeBuilder {
@@ -40,7 +38,8 @@ public:
     parameter.setFrozen(shape.kind == TensorKind::Frozen);
 
     zero::MeshOp::create(b, meshFor(problem), /*stage=*/3);
-    bucket = declareBucket(b, problem, "bucket", shape, policy, parameter);
+    bucket = declareBucket(b, problem, "bucket", shape, policy,
+                           Weight{parameter.getSymNameAttr(), parameter.getType(), {parameter}});
   }
 
   /// Returns the time of the kernels that write the gradient.

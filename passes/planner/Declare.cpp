@@ -72,17 +72,25 @@ zero::AxesAttr meshFor(const Problem &problem) {
 
 zero::BucketOp declareBucket(OpBuilder &builder, const Problem &problem, StringRef name,
                              const Bucket &bucket, const BucketPolicy &policy,
-                             ArrayRef<graph::ParameterOp> parameters) {
-  auto names = llvm::map_to_vector(parameters, [](graph::ParameterOp parameter) -> Attribute {
-    return FlatSymbolRefAttr::get(parameter.getSymNameAttr());
-  });
+                             ArrayRef<Weight> weights) {
+  SmallVector<Attribute> names;
+  SmallVector<int64_t> offsets;
+  for (auto [weight, start] : llvm::zip_equal(weights, bucket.offsets)) {
+    int64_t offset = start;
+    for (graph::ParameterOp parameter : weight.parameters) {
+      names.push_back(FlatSymbolRefAttr::get(parameter.getSymNameAttr()));
+      offsets.push_back(offset);
+      offset += parameter.getType().getNumElements();
+    }
+  }
+
   auto op =
-      zero::BucketOp::create(builder, parameters.front()->getLoc(), TypeRange(), ValueRange());
+      zero::BucketOp::create(builder, weights.front().first().getLoc(), TypeRange(), ValueRange());
   op.setSymName(name);
   op.setType(zero::FlatType::get(bucket.elements, problem.weightType, meshFor(problem),
                                  zero::Layout::Replicated));
   op.setParametersAttr(builder.getArrayAttr(names));
-  op.setOffsets(bucket.offsets);
+  op.setOffsets(offsets);
   op.setMuon(bucket.kind == TensorKind::Muon);
 
   bool frozen = bucket.kind == TensorKind::Frozen;

@@ -4,6 +4,7 @@
 #define ZEROCC_PASSES_PLANNER_DECLARE_H
 
 #include "dialects/zero/Zero.h"
+#include "passes/Weights.h"
 #include "passes/planner/Buckets.h"
 
 namespace zerocc::planner {
@@ -15,7 +16,7 @@ zero::AxesAttr meshFor(const Problem &problem);
 /// A `zero.bucket` of `parameters`, which are the bucket's tensors.
 zero::BucketOp declareBucket(mlir::OpBuilder &builder, const Problem &problem, llvm::StringRef name,
                              const Bucket &bucket, const BucketPolicy &policy,
-                             llvm::ArrayRef<graph::ParameterOp> parameters);
+                             llvm::ArrayRef<Weight> weights);
 
 } // namespace zerocc::planner
 

@@ -13,12 +13,10 @@ namespace zerocc::planner {
 /// Tensors of different kinds never share a bucket.
 enum class TensorKind { Frozen, Elementwise, Muon };
 
-/// A parameter.
+/// A parameter, or a stack of them.
 struct Tensor {
   int64_t elements;
   TensorKind kind = TensorKind::Elementwise;
-  /// The length of its first axis.
-  int64_t rows = 1;
 };
 
 /// A result of an op, or its workspace.
@@ -69,6 +67,8 @@ struct Problem {
   int64_t expertRanks = 1, sequenceRanks = 1;
 
   std::vector<Tensor> tensors;
+  /// A matrix that takes as much memory to orthogonalise as the neediest of Muon's batches.
+  int64_t muonRows = 1, muonColumns = 1;
   /// The elements of the weights as kernels read them, and of gradients as they travel.
   mlir::Type weightType, gradientType;
 

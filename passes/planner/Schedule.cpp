@@ -141,7 +141,7 @@ Schedule makeSchedule(const Problem &problem, BucketPricer &pricer, const Bucket
 
   // The policies are settled now, and the rest depends on what they cost.
   for (auto [bucket, policy] : llvm::zip_equal(uses.buckets, schedule.policies)) {
-    policy.hostUpdate = pricer.prefersHostUpdate(bucket, policy);
+    policy.hostUpdate = pricer.prefersHostUpdate(bucket, policy, /*pipelined=*/overlap.updates > 0);
     schedule.costs.push_back(pricer.costsOf(bucket, policy));
   }
 

@@ -1,7 +1,8 @@
-// `sched-accumulate`: lets library calls add their gradients straight to a float32 total.
+// `sched-accumulate`: lets library calls and reductions add gradients straight to a float32 total.
 
 #include "dialects/graph/LibraryCall.h"
 #include "dialects/sched/Access.h"
+#include "passes/Costs.h"
 #include "passes/Passes.h"
 
 #include <map>
@@ -62,12 +63,39 @@ static bool canAccumulate(sched::CallOp call, OpOperand *use) {
          use == &call.getOutputsMutable()[0];
 }
 
+/// Whether `op` adds to all of `part` in place, unscaled, and uses the term in no other way.
+static bool addsInPlace(Operation *op, Extent part, const Accesses &accesses) {
+  auto call = dyn_cast<sched::CallOp>(op);
+  Value addend = call ? call.findInput(graph::kAddendInput) : Value();
+  if (!addend || !elementTypeIn(addend).isF32() ||
+      (call.getOptions() && call.getOptions()->contains("beta")))
+    return false;
+
+  auto isPart = [&](Value buffer) {
+    Extent extent = accesses.extentOf(buffer);
+    return extent.overlaps(part) && extent.begin == part.begin && extent.end == part.end;
+  };
+  auto touchesPart = [&](Value buffer) { return accesses.extentOf(buffer).overlaps(part); };
+  return isPart(addend) && isPart(call.getOutputs().front()) &&
+         llvm::count_if(call->getOperands(), touchesPart) == 2;
+}
+
+namespace {
+
+/// A call that computes part of a term, and the uses of that part by later calls that add to it.
+struct Producer {
+  sched::CallOp call;
+  SmallVector<OpOperand *> laterUses;
+};
+
+} // namespace
+
 /// The calls whose results go to `sum` and nowhere else, by their first element in its term.
-static std::map<int64_t, sched::CallOp> findProducers(SumOp sum, const Accesses &accesses) {
+static std::map<int64_t, Producer> findProducers(SumOp sum, const Accesses &accesses) {
   SmallVector<OpOperand *> uses;
   collectUses(sum.getPieces(), uses);
 
-  std::map<int64_t, sched::CallOp> producers;
+  std::map<int64_t, Producer> producers;
   for (OpOperand *use : uses) {
     auto call = dyn_cast<sched::CallOp>(use->getOwner());
     if (!call || !canAccumulate(call, use) || call->getBlock() != sum->getBlock() ||
@@ -75,28 +103,54 @@ static std::map<int64_t, sched::CallOp> findProducers(SumOp sum, const Accesses 
       continue;
 
     Extent written = accesses.extentOf(use->get());
-    bool isShared = llvm::any_of(uses, [&](OpOperand *other) {
+    auto others = llvm::filter_to_vector(uses, [&](OpOperand *other) {
       return other != use && other->getOwner() != sum &&
              accesses.extentOf(other->get()).overlaps(written);
+    });
+    bool isShared = !llvm::all_of(others, [&](OpOperand *other) {
+      return addsInPlace(other->getOwner(), written, accesses);
     });
 
     // The call will change the total earlier than the sum did, which nothing may notice.
     if (!isShared && !isUsedWithin(sum.getOut(), call, sum))
-      producers[written.begin / elementBytesOf(sum.getPieces())] = call;
+      producers[written.begin / elementBytesOf(sum.getPieces())] = {call, others};
   }
   return producers;
 }
 
+/// The total is now written earlier than it was declared.
+static void declareEarly(SumOp sum) {
+  if (Operation *buffer = sum.getOut().getDefiningOp(); buffer->getBlock() == sum->getBlock())
+    buffer->moveBefore(&sum->getBlock()->front());
+}
+
+/// If the term comes from a reduce-scatter and goes nowhere else, lets that add it to the total.
+static bool accumulateInReduction(SumOp sum) {
+  Value term = sum.getPieces();
+  auto producers =
+      llvm::filter_to_vector(term.getUsers(), [&](Operation *op) { return op != sum; });
+  auto reduction = producers.size() == 1 ? dyn_cast<CollectiveOp>(producers.front()) : nullptr;
+  if (!reduction || reduction.getKind() != zero::CollectiveKind::ReduceScatter ||
+      reduction.getDestination() != term || reduction->getBlock() != sum->getBlock() ||
+      isUsedWithin(sum.getOut(), reduction, sum))
+    return false;
+
+  declareEarly(sum);
+  reduction.getDestinationMutable().assign(sum.getOut());
+  if (sum.getAddend())
+    reduction.getAddendMutable().assign(sum.getOut());
+  sum.erase();
+  return true;
+}
+
 /// Points the calls that produce parts of the term at the total instead.
 static void accumulateInProducers(SumOp sum, const Accesses &accesses) {
-  std::map<int64_t, sched::CallOp> producers = findProducers(sum, accesses);
+  std::map<int64_t, Producer> producers = findProducers(sum, accesses);
   if (producers.empty())
     return;
 
-  // The total is now written earlier than it was declared.
+  declareEarly(sum);
   Value total = sum.getOut();
-  if (Operation *buffer = total.getDefiningOp(); buffer->getBlock() == sum->getBlock())
-    buffer->moveBefore(&sum->getBlock()->front());
 
   ImplicitLocOpBuilder b(sum.getLoc(), sum);
   auto viewOf = [&](Value buffer, int64_t first, ArrayRef<int64_t> shape) -> Value {
@@ -115,7 +169,8 @@ static void accumulateInProducers(SumOp sum, const Accesses &accesses) {
                   sum.getAddend() ? out : Value());
   };
 
-  for (auto [first, call] : producers) {
+  for (auto &[first, producer] : producers) {
+    sched::CallOp call = producer.call;
     sumUpTo(first);
     b.setInsertionPoint(call);
 
@@ -124,6 +179,8 @@ static void accumulateInProducers(SumOp sum, const Accesses &accesses) {
     result.set(out);
     if (sum.getAddend())
       call.setAddend(out);
+    for (OpOperand *use : producer.laterUses)
+      use->set(out);
     summedUpTo = first + elementsOf(out);
   }
 
@@ -147,8 +204,12 @@ struct Accumulate : zerocc::impl::SchedAccumulateBase<Accumulate> {
     Accesses accesses(getOperation());
     SmallVector<SumOp> sums;
     getOperation().walk([&](SumOp sum) { sums.push_back(sum); });
+
+    // NCCL's reductions take no addend.
+    bool isOnCpu = targetOf(getOperation()) == kernels::Target::Cpu;
     for (SumOp sum : llvm::make_filter_range(sums, addsToFloat32Total))
-      accumulateInProducers(sum, accesses);
+      if (!isOnCpu || !accumulateInReduction(sum))
+        accumulateInProducers(sum, accesses);
 
     eraseUnusedBuffers(getOperation());
   }

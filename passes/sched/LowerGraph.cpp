@@ -1,5 +1,6 @@
 // Lowers the `graph` ops that fusion leaves to commands on buffers.
 
+#include "dialects/graph/LibraryCall.h"
 #include "dialects/sched/Access.h"
 #include "passes/Costs.h"
 #include "passes/Utilities.h"
@@ -48,11 +49,16 @@ void EntryLowering::lowerCall(graph::LibraryCall call) {
   for (graph::NamedValue &output : written)
     output.value = storage.output(output.value);
 
-  // An input that the kernel updates must first be where its result goes.
+  // An input that the kernel updates must first be where its result goes. So must the addend of a
+  // call that may be skipped, since it then stands for the result.
+  StringRef updated = call.getDefinition().signature.updatesInPlace;
+  if (graph::kNeedsLabelsAttr.isOn(call))
+    updated = graph::kAddendInput;
+
   SmallVector<graph::NamedValue> read = call.getNamedInputs();
   for (graph::NamedValue &input : read) {
     input.value = storage.of(input.value);
-    if (input.name == StringRef(call.getDefinition().signature.updatesInPlace)) {
+    if (input.name == updated) {
       storage.copyUnlessInPlace(input.value, written.front().value);
       input.value = written.front().value;
     }
@@ -107,8 +113,10 @@ LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
       .Case([&](graph::PhaseOp) { b.clone(*op); })
       .Default([&](Operation *) { lowered = false; });
 
-  // A recomputed op passes its mark on to its command.
+  // A kernel or a call passes its marks on to its command.
   if (lowered && zero::kRepeatAttr.isOn(op))
     zero::kRepeatAttr.set(&b.getInsertionBlock()->back());
+  if (std::optional<int64_t> labels = graph::kNeedsLabelsAttr.get(op); labels && isCompute(op))
+    graph::kNeedsLabelsAttr.set(&b.getInsertionBlock()->back(), *labels);
   return success(lowered);
 }

@@ -14,23 +14,40 @@ using zero::RankGroup;
 
 namespace {
 
-/// The bytes that an owned tensor shares with one shard of its bucket. There are none unless
-/// `bytes` is positive.
+/// An owned tensor, or one matrix of an owned batch.
+struct OwnedPart {
+  /// The index of the tensor among the op's, and the part's bytes within it.
+  int64_t tensor, begin, bytes;
+  int64_t owner;
+};
+
+SmallVector<OwnedPart> partsOf(ValueRange tensors) {
+  SmallVector<OwnedPart> parts;
+  for (auto [index, tensor] : llvm::enumerate(tensors)) {
+    auto type = cast<zero::OwnedType>(tensor.getType());
+    int64_t bytes = bytesOf(type.getPartType());
+    for (int64_t part = 0; part < type.getParts(); ++part)
+      parts.push_back({static_cast<int64_t>(index), part * bytes, bytes, type.getOwner()});
+  }
+  return parts;
+}
+
+/// The bytes that an owned part shares with one shard of its bucket. There are none unless `bytes`
+/// is positive.
 struct Intersection {
   int64_t offsetInShard, offsetInTensor, bytes;
 };
 
 /// `owned` lies at element `offset` of the bucket that `flat` is a shard of.
-Intersection intersect(Value flat, int64_t shard, Value owned, int64_t offset) {
+Intersection intersect(Value flat, int64_t shard, OwnedPart owned, int64_t offset) {
   int64_t elementBytes = flatTypeOf(flat).getElementType().getIntOrFloatBitWidth() / 8;
   int64_t shardBytes = flatTypeOf(flat).getLocalElements() * elementBytes;
-  int64_t shardBegin = shard * shardBytes, tensorBegin = offset * elementBytes;
+  int64_t shardBegin = shard * shardBytes, partBegin = offset * elementBytes;
 
-  int64_t begin = std::max(shardBegin, tensorBegin);
-  int64_t end =
-      std::min(shardBegin + shardBytes, tensorBegin + bytesOf(bufferTypeOf(owned.getType())));
+  int64_t begin = std::max(shardBegin, partBegin);
+  int64_t end = std::min(shardBegin + shardBytes, partBegin + owned.bytes);
   return {.offsetInShard = begin - shardBegin,
-          .offsetInTensor = begin - tensorBegin,
+          .offsetInTensor = owned.begin + begin - partBegin,
           .bytes = end - begin};
 }
 
@@ -41,8 +58,8 @@ int64_t ownerOf(Value owned) { return cast<zero::OwnedType>(owned.getType()).get
 void EntryLowering::lowerCollective(zero::Collective op) {
   RankGroup group = op.getGroup(mesh);
   CollectiveOp::create(b, op.getKind(), storage.of(op->getOperand(0)),
-                       storage.output(op->getResult(0)), op.getBucketAttr(), group.stride,
-                       group.size);
+                       storage.output(op->getResult(0)), /*addend=*/Value(), op.getBucketAttr(),
+                       group.stride, group.size);
 }
 
 void EntryLowering::lowerUpdate(zero::UpdateOp update) {
@@ -122,30 +139,32 @@ void EntryLowering::lowerToOwners(zero::ToOwnersOp op) {
       *llvm::max_element(types, [](MemRefType x, MemRefType y) { return bytesOf(x) < bytesOf(y); }),
       Contents::Gradients);
 
+  for (auto [owned, type] : llvm::zip_equal(op.getTensors(), types))
+    storage.bind(owned, storage.view(buffer, 0, type));
+
   SmallVector<ExchangeOp::Transfer> transfers;
   for (auto [i, source, offset, owned] :
-       llvm::enumerate(op.getSources(), op.getOffsets(), op.getTensors())) {
+       llvm::enumerate(op.getSources(), op.getOffsets(), partsOf(op.getTensors()))) {
     RankGroup shards = flatTypeOf(source).group(Layout::Sharded);
     for (int64_t shard = 0; shard < shards.size; ++shard) {
       Intersection part = intersect(source, shard, owned, offset);
       if (part.bytes > 0)
-        transfers.push_back({.sender = shards.member(ownerOf(owned), shard),
+        transfers.push_back({.sender = shards.member(owned.owner, shard),
                              .source = static_cast<int64_t>(i),
                              .sourceOffset = part.offsetInShard,
-                             .receiver = ownerOf(owned),
+                             .receiver = owned.owner,
                              .destination = 0,
                              .destinationOffset = part.offsetInTensor,
                              .bytes = part.bytes});
     }
-    storage.bind(owned, storage.view(buffer, 0, types[i]));
   }
   exchange(inputs(op.getSources()), buffer, transfers, op.getParameters());
 }
 
 void EntryLowering::lowerFromOwners(zero::FromOwnersOp op) {
   SmallVector<ExchangeOp::Transfer> transfers;
-  for (auto [i, owned, target, offset] :
-       llvm::enumerate(op.getTensors(), op.getTargets(), op.getOffsets())) {
+  for (auto [owned, target, offset] :
+       llvm::zip_equal(partsOf(op.getTensors()), op.getTargets(), op.getOffsets())) {
     Value destination = op.getDestinations()[target];
     RankGroup shards = flatTypeOf(destination).group(Layout::Sharded);
 
@@ -153,8 +172,8 @@ void EntryLowering::lowerFromOwners(zero::FromOwnersOp op) {
     for (int64_t rank = 0; rank < worldSize; ++rank) {
       Intersection part = intersect(destination, shards.indexOf(rank), owned, offset);
       if (part.bytes > 0)
-        transfers.push_back({.sender = ownerOf(owned),
-                             .source = static_cast<int64_t>(i),
+        transfers.push_back({.sender = owned.owner,
+                             .source = owned.tensor,
                              .sourceOffset = part.offsetInTensor,
                              .receiver = rank,
                              .destination = target,

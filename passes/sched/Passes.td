@@ -31,10 +31,11 @@ def SchedLower : SchedPass<"sched-lower"> {
 }
 
 def SchedAccumulate : SchedPass<"sched-accumulate"> {
-  let summary = "Lets library calls add their gradients straight to a float32 total";
+  let summary = "Lets library calls and reductions add gradients straight to a float32 total";
   let description = [{
     Where a micro-batch's gradient is added to a total on the same rank, a call that computes part
-    of it writes into the total instead, and the sum keeps only the other parts. Those products are
+    of it writes into the total instead, and the sum keeps only the other parts. On CPU ranks, a
+    reduce-scatter adds to the total in the same way. Those results are
     no longer rounded first, so `--reproducible` leaves this pass out. So does a float16 gradient.
 
     ```mlir

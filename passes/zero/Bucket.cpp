@@ -1,6 +1,9 @@
 // `zero-bucket`: turns reads and gradients of parameters into those of their buckets.
 
 #include "passes/Passes.h"
+#include "passes/Weights.h"
+
+#include <map>
 
 namespace zerocc {
 #define GEN_PASS_DEF_ZEROBUCKET
@@ -13,10 +16,12 @@ using namespace zerocc::zero;
 
 namespace {
 
-/// A parameter's bucket, and its index among that bucket's parameters.
+/// Where a parameter or a stack lies.
 struct Slot {
   BucketOp bucket;
-  size_t index;
+  int64_t offset;
+  /// The parameters that it covers.
+  size_t parameters = 1;
 };
 
 /// Rewrites one function.
@@ -59,40 +64,65 @@ private:
         kLeadAttr.set(fetch, *lead);
     }
 
-    read.replaceAllUsesWith(
-        ViewOp::create(b, read.getType(), fetch, slot.bucket.getOffsets()[slot.index]).getResult());
+    read.replaceAllUsesWith(ViewOp::create(b, read.getType(), fetch, slot.offset).getResult());
   }
 
   /// A bucket's gradients are packed and contributed where the last of them appears.
   void rewrite(graph::GradientOp gradient, Slot slot) {
-    SmallVector<Value> &tensors = pendingGradients[slot.bucket];
-    tensors.resize(slot.bucket.getParameters().size());
-    tensors[slot.index] = gradient.getValue();
-    if (llvm::is_contained(tensors, Value()))
+    Gradients &pending = pendingGradients[slot.bucket];
+    if (pending.byOffset.insert_or_assign(slot.offset, gradient.getValue()).second)
+      pending.parameters += slot.parameters;
+    if (pending.parameters < slot.bucket.getParameters().size())
       return;
 
     ImplicitLocOpBuilder b(gradient.getLoc(), gradient);
     FlatType type = slot.bucket.getType()
                         .with(graph::elementTypeOf(gradient.getValue()))
                         .replace(Layout::Replicated, Layout::Partial);
-    Value packed = PackOp::create(b, type, tensors, slot.bucket.getOffsets());
+    Value packed =
+        PackOp::create(b, type, llvm::to_vector(llvm::make_second_range(pending.byOffset)),
+                       llvm::to_vector(llvm::make_first_range(pending.byOffset)));
     ContributeOp::create(b, slot.bucket.getName(), packed);
     pendingGradients.erase(slot.bucket);
   }
 
+  /// Those of one bucket that have appeared so far.
+  struct Gradients {
+    std::map<int64_t, Value> byOffset;
+    size_t parameters = 0;
+  };
+
   const DenseMap<Attribute, Slot> &slots;
   /// By bucket and fetch number.
   DenseMap<std::pair<Operation *, int64_t>, FetchOp> fetches;
-  /// By bucket, with a null for each gradient that is still to come.
-  DenseMap<Operation *, SmallVector<Value>> pendingGradients;
+  DenseMap<Operation *, Gradients> pendingGradients;
 };
+
+/// A stack lies where its first matrix does, if the others follow that with no gap.
+void addStack(const Weight &stack, DenseMap<Attribute, Slot> &slots) {
+  auto slotOf = [&](graph::ParameterOp part) {
+    return slots.lookup(FlatSymbolRefAttr::get(part.getSymNameAttr()));
+  };
+
+  Slot first = slotOf(stack.first());
+  int64_t offset = first.offset;
+  for (graph::ParameterOp part : stack.parameters) {
+    if (!first.bucket || slotOf(part).bucket != first.bucket || slotOf(part).offset != offset)
+      return;
+    offset += part.getType().getNumElements();
+  }
+  slots[FlatSymbolRefAttr::get(stack.name)] = {first.bucket, first.offset, stack.parameters.size()};
+}
 
 struct Bucket : zerocc::impl::ZeroBucketBase<Bucket> {
   void runOnOperation() override {
     DenseMap<Attribute, Slot> slots;
     for (BucketOp bucket : getOperation().getOps<BucketOp>())
-      for (auto [index, parameter] : llvm::enumerate(bucket.getParameters()))
-        slots[parameter] = {bucket, index};
+      for (auto [parameter, offset] : llvm::zip_equal(bucket.getParameters(), bucket.getOffsets()))
+        slots[parameter] = {bucket, offset};
+    for (const Weight &weight : weightsOf(getOperation()))
+      if (weight.first().getStacked())
+        addStack(weight, slots);
 
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
       if (failed(BucketRewriter(slots).run(function)))

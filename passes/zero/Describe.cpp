@@ -8,20 +8,28 @@
 #include "passes/Costs.h"
 #include "passes/Utilities.h"
 #include "passes/planner/Declare.h"
+#include "passes/zero/MuonRounds.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace zerocc;
 
 static int64_t aligned(int64_t bytes) { return llvm::alignTo(bytes, kernels::kBufferAlignment); }
 
-/// Whether `gradient` is all that one call computes, so that `sched-accumulate` can redirect it.
+/// Whether `gradient` is all that one call computes, or several that each add to the one before, so
+/// that `sched-accumulate` can redirect them.
 static bool accumulatesInPlace(Value gradient) {
   while (gradient.hasOneUse() && gradient.getDefiningOp<graph::ReshapeOp>())
     gradient = gradient.getDefiningOp()->getOperand(0);
 
-  auto call = gradient.getDefiningOp<graph::LibraryCall>();
-  return call && gradient.hasOneUse() && !call.getInPlaceInput() &&
-         call.getDefinition().signature.accumulates;
+  for (Value term = gradient; term;) {
+    auto call = term.getDefiningOp<graph::LibraryCall>();
+    if (!call || !term.hasOneUse() || !call.getDefinition().signature.accumulates)
+      return false;
+    term = call.getInPlaceInput();
+  }
+  return true;
 }
 
 namespace {
@@ -166,25 +174,47 @@ private:
 
 } // namespace
 
+/// A batch of n matrices takes the memory of one matrix whose sides are sqrt(n) times as long.
+static void describeMuon(ArrayRef<RankedTensorType> matrices, planner::Problem &problem) {
+  // Three matrices and the smaller square are alive at once.
+  auto need = [](int64_t rows, int64_t columns) {
+    return 3 * rows * columns + std::min(rows, columns) * std::min(rows, columns);
+  };
+
+  const StepOptions &options = problem.options;
+  for (auto [matrix, batch] :
+       chooseMuonBatches(matrices, options.worldSize, options.reproducible)) {
+    int64_t rows = std::ceil(std::sqrt(batch) * matrix.getDimSize(0));
+    int64_t columns = std::ceil(std::sqrt(batch) * matrix.getDimSize(1));
+    if (need(rows, columns) > need(problem.muonRows, problem.muonColumns))
+      std::tie(problem.muonRows, problem.muonColumns) = std::pair(rows, columns);
+  }
+}
+
 static TensorIndices describeTensors(ModuleOp module, func::FuncOp train,
                                      Description &description) {
   planner::Problem &problem = description.problem;
   problem.weightType = Float32Type::get(module.getContext());
 
   TensorIndices tensorOf;
-  for (graph::ParameterOp parameter : module.getOps<graph::ParameterOp>()) {
-    RankedTensorType type = parameter.getType();
-    planner::Tensor tensor{.elements = type.getNumElements(), .rows = type.getDimSize(0)};
-    if (parameter.getFrozen())
-      tensor.kind = planner::TensorKind::Frozen;
-    else if (problem.options.optimizer == Optimizer::Muon && parameter.getHiddenMatrix())
-      tensor.kind = planner::TensorKind::Muon;
+  SmallVector<RankedTensorType> muonMatrices;
+  description.weights = weightsOf(module);
 
-    tensorOf[parameter.getName()] = std::ssize(problem.tensors);
+  for (const Weight &weight : description.weights) {
+    planner::Tensor tensor{.elements = weight.type.getNumElements()};
+    if (weight.first().getFrozen()) {
+      tensor.kind = planner::TensorKind::Frozen;
+    } else if (problem.options.optimizer == Optimizer::Muon && weight.first().getHiddenMatrix()) {
+      tensor.kind = planner::TensorKind::Muon;
+      for (graph::ParameterOp parameter : weight.parameters)
+        muonMatrices.push_back(parameter.getType());
+    }
+
+    tensorOf[weight.name] = std::ssize(problem.tensors);
     problem.tensors.push_back(tensor);
-    problem.weightType = type.getElementType();
-    description.parameters.push_back(parameter);
+    problem.weightType = weight.type.getElementType();
   }
+  describeMuon(muonMatrices, problem);
 
   problem.gradientType = problem.weightType;
   for (graph::GradientOp gradient : train.getOps<graph::GradientOp>())

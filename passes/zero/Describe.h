@@ -4,6 +4,7 @@
 #define ZEROCC_PASSES_ZERO_DESCRIBE_H
 
 #include "dialects/zero/Zero.h"
+#include "passes/Weights.h"
 #include "passes/planner/Problem.h"
 
 namespace zerocc {
@@ -26,7 +27,7 @@ struct ProgramSource {
 struct Description {
   planner::Problem problem;
   /// In the order of `Problem::tensors` and of `Problem::train`.
-  llvm::SmallVector<graph::ParameterOp> parameters;
+  llvm::SmallVector<Weight> weights;
   std::vector<ProgramSource> train;
   ProgramSource infer;
 };

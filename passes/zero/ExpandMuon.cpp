@@ -14,14 +14,15 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
 
+/// Of one matrix, or of each in a batch.
 static Value newtonSchulz(TensorBuilder &b, Value matrix) {
   constexpr int kSteps = 5;
   constexpr float kLinear = 3.4445F, kCubic = -4.7750F, kQuintic = 2.0315F;
-  int64_t rows = shapeOf(matrix)[0], columns = shapeOf(matrix)[1];
+  int64_t rows = shapeOf(matrix).drop_back().back(), columns = shapeOf(matrix).back();
   bool tall = rows > columns;
 
   Value wide = b.convert(matrix, b.getF32Type());
-  Value norm = b.apply<math::SqrtOp>(b.sumTo(b.mul(wide, wide), {1}));
+  Value norm = b.apply<math::SqrtOp>(b.sum(b.sum(b.mul(wide, wide), -1), -2));
   Value x = b.convert(b.div(wide, b.add(norm, 1e-7)), elementTypeOf(matrix));
   for (int step = 1; step <= kSteps; ++step) {
     // The Gram matrix is the smaller of x x' and x' x; a tall x takes its polynomial on the right.

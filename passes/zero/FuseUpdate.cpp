@@ -111,7 +111,7 @@ private:
 
 struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>> {
   explicit FuseUpdate(const StepOptions &options = {})
-      : ConfiguredPass(options, {"algorithm", "decay-all"}) {}
+      : ConfiguredPass(options, {"algorithm", "decay-all", "reproducible"}) {}
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -158,7 +158,7 @@ struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>>
     }
 
     // Muon's rounds mix matrices of all its buckets, so their weights are updated last.
-    orthogonalizeInRounds(b, symbols, muonBuckets, directions);
+    orthogonalizeInRounds(b, symbols, muonBuckets, directions, options.reproducible);
     for (auto [bucket, direction] : llvm::zip_equal(muonBuckets, directions))
       updater.updateWeights(table[bucket.getName()], Algorithm::MuonApply, direction);
     return success();

@@ -1,4 +1,4 @@
-// Deals Muon's matrices to the ranks, in rounds of one each.
+// Batches Muon's matrices by shape, and deals the batches to the ranks in rounds of one each.
 
 #include "passes/zero/MuonRounds.h"
 
@@ -9,41 +9,66 @@ using namespace zerocc::zero;
 namespace {
 
 struct Matrix {
-  graph::ParameterOp parameter;
+  StringAttr name;
   /// Its bucket's index among Muon's, and its first element there.
   size_t bucket;
   int64_t offset;
-  /// The multiply-adds of one Newton-Schulz step.
-  double cost;
 };
 
-double costOf(RankedTensorType matrix) {
-  double shortSide = *llvm::min_element(matrix.getShape());
-  return shortSide * (2.0 * matrix.getNumElements() + shortSide * shortSide);
-}
+/// Matrices of one shape, for one owner.
+struct Batch {
+  RankedTensorType shape;
+  SmallVector<Matrix> matrices;
 
-/// The matrices of the buckets, the costliest first.
-SmallVector<Matrix> collectMatrices(SymbolTable &symbols, ArrayRef<BucketOp> buckets) {
+  /// The multiply-adds of one Newton-Schulz step.
+  double cost() const {
+    double shortSide = *llvm::min_element(shape.getShape());
+    return matrices.size() * shortSide * (2.0 * shape.getNumElements() + shortSide * shortSide);
+  }
+
+  RankedTensorType type() const {
+    if (matrices.size() == 1)
+      return shape;
+    return shape.clone({std::ssize(matrices), shape.getDimSize(0), shape.getDimSize(1)});
+  }
+};
+
+/// The matrices of the buckets, the costliest batch first.
+SmallVector<Batch> collectBatches(SymbolTable &symbols, ArrayRef<BucketOp> buckets, int64_t ranks,
+                                  bool reproducible) {
+  SmallVector<RankedTensorType> shapes;
   SmallVector<Matrix> matrices;
   for (size_t i = 0; i < buckets.size(); ++i) {
     BucketOp bucket = buckets[i];
     for (auto [parameter, offset] :
-         llvm::zip_equal(bucket.lookupParameters(symbols), bucket.getOffsets()))
-      matrices.push_back({.parameter = parameter,
-                          .bucket = i,
-                          .offset = offset,
-                          .cost = costOf(parameter.getType())});
+         llvm::zip_equal(bucket.lookupParameters(symbols), bucket.getOffsets())) {
+      shapes.push_back(parameter.getType());
+      matrices.push_back({.name = parameter.getSymNameAttr(), .bucket = i, .offset = offset});
+    }
   }
 
-  // A round lasts as long as its costliest matrix, so like goes with like.
-  llvm::sort(matrices, [](const Matrix &x, const Matrix &y) {
-    return std::tie(y.cost, x.bucket, x.offset) < std::tie(x.cost, y.bucket, y.offset);
+  auto sizes = chooseMuonBatches(shapes, ranks, reproducible);
+  SmallVector<Batch> batches;
+  DenseMap<Type, size_t> latest;
+  for (auto [shape, matrix] : llvm::zip_equal(shapes, matrices)) {
+    auto [open, isFirst] = latest.try_emplace(shape);
+    if (isFirst || std::ssize(batches[open->second].matrices) == sizes[shape]) {
+      open->second = batches.size();
+      batches.push_back({shape, {}});
+    }
+    batches[open->second].matrices.push_back(matrix);
+  }
+
+  // A round lasts as long as its costliest batch, so like goes with like.
+  llvm::sort(batches, [](const Batch &x, const Batch &y) {
+    const Matrix &a = x.matrices.front(), &b = y.matrices.front();
+    return std::tuple(-x.cost(), a.bucket, a.offset) < std::tuple(-y.cost(), b.bucket, b.offset);
   });
-  return matrices;
+  return batches;
 }
 
-/// Brings each matrix to its owner, orthogonalises it there, and returns it to its bucket.
-void buildRound(ImplicitLocOpBuilder &b, ArrayRef<Matrix> matrices, ArrayRef<int64_t> owners,
+/// Brings each batch to its owner, orthogonalises it there, and returns it to its buckets.
+void buildRound(ImplicitLocOpBuilder &b, ArrayRef<Batch> batches, ArrayRef<int64_t> owners,
                 MutableArrayRef<Value> directions) {
   SmallVector<Value> sources;
   SmallVector<Type> owned;
@@ -52,21 +77,23 @@ void buildRound(ImplicitLocOpBuilder &b, ArrayRef<Matrix> matrices, ArrayRef<int
   // The buckets of this round, each once. A target is an index into them.
   SmallVector<size_t> buckets;
 
-  for (auto [matrix, owner] : llvm::zip_first(matrices, owners)) {
-    graph::ParameterOp parameter = matrix.parameter;
-    sources.push_back(directions[matrix.bucket]);
-    owned.push_back(OwnedType::get(b.getContext(), parameter.getType(), owner));
-    offsets.push_back(matrix.offset);
-    names.push_back(FlatSymbolRefAttr::get(parameter.getSymNameAttr()));
+  for (auto [batch, owner] : llvm::zip_first(batches, owners)) {
+    owned.push_back(OwnedType::get(b.getContext(), batch.type(), owner));
 
-    targets.push_back(llvm::find(buckets, matrix.bucket) - buckets.begin());
-    if (targets.back() == std::ssize(buckets))
-      buckets.push_back(matrix.bucket);
+    for (const Matrix &matrix : batch.matrices) {
+      sources.push_back(directions[matrix.bucket]);
+      offsets.push_back(matrix.offset);
+      names.push_back(FlatSymbolRefAttr::get(matrix.name));
+
+      targets.push_back(llvm::find(buckets, matrix.bucket) - buckets.begin());
+      if (targets.back() == std::ssize(buckets))
+        buckets.push_back(matrix.bucket);
+    }
   }
 
   auto whole = ToOwnersOp::create(b, owned, sources, offsets, b.getArrayAttr(names));
-  auto results = llvm::map_to_vector(whole.getResults(), [&](Value matrix) -> Value {
-    return OrthogonalizeOp::create(b, matrix.getType(), matrix);
+  auto results = llvm::map_to_vector(whole.getResults(), [&](Value batch) -> Value {
+    return OrthogonalizeOp::create(b, batch.getType(), batch);
   });
 
   auto destinations = llvm::map_to_vector(buckets, [&](size_t i) { return directions[i]; });
@@ -78,26 +105,50 @@ void buildRound(ImplicitLocOpBuilder &b, ArrayRef<Matrix> matrices, ArrayRef<int
 
 } // namespace
 
+llvm::MapVector<RankedTensorType, int64_t>
+zerocc::chooseMuonBatches(ArrayRef<RankedTensorType> matrices, int64_t ranks, bool reproducible) {
+  llvm::MapVector<RankedTensorType, int64_t> sizes;
+  int64_t allElements = 0;
+  for (RankedTensorType matrix : matrices) {
+    ++sizes[matrix];
+    allElements += matrix.getNumElements();
+  }
+
+  // Enough to fill a GPU, but little memory beside a rank's share of the optimizer's state.
+  constexpr int64_t kFillingElements = int64_t{32} << 20, kShareOfState = 8;
+  int64_t mostElements =
+      reproducible ? 0 : std::min(kFillingElements, allElements / ranks / kShareOfState);
+
+  // As few rounds as that allows, with the matrices spread evenly over them.
+  for (auto &[matrix, size] : sizes) {
+    int64_t count = size, most = std::max<int64_t>(1, mostElements / matrix.getNumElements());
+    int64_t rounds = llvm::divideCeil(count, ranks * most);
+    size = llvm::divideCeil(count, ranks * rounds);
+  }
+  return sizes;
+}
+
 void zerocc::orthogonalizeInRounds(ImplicitLocOpBuilder &b, SymbolTable &symbols,
-                                   ArrayRef<BucketOp> buckets, MutableArrayRef<Value> directions) {
-  SmallVector<Matrix> matrices = collectMatrices(symbols, buckets);
-  if (matrices.empty())
+                                   ArrayRef<BucketOp> buckets, MutableArrayRef<Value> directions,
+                                   bool reproducible) {
+  if (buckets.empty())
     return;
 
-  size_t ranks = flatTypeOf(directions[0]).getMesh().getRanks();
+  int64_t ranks = flatTypeOf(directions[0]).getMesh().getRanks();
+  SmallVector<Batch> batches = collectBatches(symbols, buckets, ranks, reproducible);
   auto owners = llvm::to_vector(llvm::seq<int64_t>(ranks));
   SmallVector<double> load(ranks);
 
-  for (ArrayRef<Matrix> remaining = matrices; !remaining.empty();) {
-    ArrayRef<Matrix> round = remaining.take_front(ranks);
+  for (ArrayRef<Batch> remaining = batches; !remaining.empty();) {
+    ArrayRef<Batch> round = remaining.take_front(ranks);
 
-    // The costliest matrix goes to the rank that has done the least so far.
+    // The costliest batch goes to the rank that has done the least so far.
     llvm::sort(owners,
                [&](int64_t x, int64_t y) { return std::tie(load[x], x) < std::tie(load[y], y); });
     buildRound(b, round, owners, directions);
 
-    for (auto [matrix, owner] : llvm::zip_first(round, owners))
-      load[owner] += matrix.cost;
+    for (auto [batch, owner] : llvm::zip_first(round, owners))
+      load[owner] += batch.cost();
     remaining = remaining.drop_front(round.size());
   }
 }

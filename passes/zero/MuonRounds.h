@@ -7,11 +7,16 @@
 
 namespace zerocc {
 
-/// Orthogonalises every matrix of the buckets, each on one owner. `directions` holds each bucket's
-/// momentum direction, and is updated to the results.
+/// For each shape among `matrices`, how many of them share their matmuls. A batch's size may change
+/// its bits, so a reproducible run takes them one at a time.
+llvm::MapVector<mlir::RankedTensorType, int64_t>
+chooseMuonBatches(llvm::ArrayRef<mlir::RankedTensorType> matrices, int64_t ranks,
+                  bool reproducible);
+
+/// Replaces each bucket's direction by one whose matrices are orthogonalised.
 void orthogonalizeInRounds(mlir::ImplicitLocOpBuilder &b, mlir::SymbolTable &symbols,
                            llvm::ArrayRef<zero::BucketOp> buckets,
-                           llvm::MutableArrayRef<mlir::Value> directions);
+                           llvm::MutableArrayRef<mlir::Value> directions, bool reproducible);
 
 } // namespace zerocc
 

@@ -250,10 +250,10 @@ def ZeroFuseUpdate : ZeroPass<"zero-fuse-update"> {
     zero.store @bucket0.weights, %new#3
     ```
 
-    Under Muon, matrices are sorted by cost and dealt in rounds, one to a rank, the costliest to
-    the rank that has done least.
+    Under Muon, matrices of one shape form batches, unless the run is `reproducible`. The batches are
+    sorted by cost and dealt in rounds, one to a rank, the costliest to the rank that has done least.
 
-    [Options](options.md): `algorithm`, `decay-all`.
+    [Options](options.md): `algorithm`, `decay-all`, `reproducible`.
   }];
 }
 
@@ -302,6 +302,7 @@ def ZeroExpandMuon : ZeroPass<"zero-expand-muon"> {
   let summary = "Writes out the Newton-Schulz iteration on each matrix's owner";
   let description = [{
     Five quintic steps on the normalised matrix, in its own type, then Muon's scale for its shape.
+    The matrices of a batch share each matmul.
     Run `graph-fuse` afterwards.
 
     ```mlir

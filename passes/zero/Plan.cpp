@@ -125,10 +125,10 @@ private:
 
     SmallVector<BucketOp> buckets;
     for (auto [index, bucket, policy] : llvm::enumerate(uses.buckets, schedule.policies)) {
-      auto parameters = llvm::map_to_vector(
-          bucket.tensors, [&](int tensor) { return description.parameters[tensor]; });
+      auto weights = llvm::map_to_vector(bucket.tensors,
+                                         [&](int tensor) { return description.weights[tensor]; });
       buckets.push_back(planner::declareBucket(builder, problem, "bucket" + std::to_string(index),
-                                               bucket, policy, parameters));
+                                               bucket, policy, weights));
       if (policy.isOffloaded() && schedule.updateOverlap > 0)
         buckets.back().setUpdateOverlap(schedule.updateOverlap);
     }

@@ -28,6 +28,16 @@ std::string expandHome(std::string_view path) {
   return std::string(path); // a name such as ~draft.txt
 }
 
+std::optional<fs::path> userCacheFolder() {
+  if (std::string own = environment("ZEROCC_CACHE"); !own.empty())
+    return expandHome(own);
+  if (std::string shared = environment("XDG_CACHE_HOME"); !shared.empty())
+    return fs::path(shared) / "zerocc";
+  if (environment("HOME").empty() && !getpwuid(getuid()))
+    return std::nullopt;
+  return expandHome("~/.cache/zerocc");
+}
+
 bool isSameFile(const fs::path &one, const fs::path &other) {
   std::error_code missing;
   return fs::equivalent(one, other, missing);

@@ -18,6 +18,7 @@ struct Measurement {
   Rates rates;
   std::array<bool, std::size(kRateFields)> isMeasured{};
   size_t deviceBytes = 0;
+  int architecture = 0;
 };
 
 /// Each sample is its median on this rank.
@@ -59,8 +60,9 @@ void takeSlowest(std::vector<Sample> &samples, int ranks, HostChannel &channel) 
   }
 }
 
-Measurement fit(const std::vector<Sample> &samples, bool cuda, int ranks) {
-  Measurement measurement;
+Measurement fit(const std::vector<Sample> &samples, GpuTraits gpu, int ranks) {
+  bool cuda = gpu.architecture > 0;
+  Measurement measurement{.architecture = gpu.architecture};
   Rates &rates = measurement.rates;
   std::vector<double Rates::*> measured = fitRates(samples, rates);
   rates.interNodeBandwidth = kAssumedInterNodeBandwidth;
@@ -68,8 +70,10 @@ Measurement fit(const std::vector<Sample> &samples, bool cuda, int ranks) {
   rates.diskBandwidth = kAssumedNodeDiskBandwidth / ranks;
   rates.overlapPenalty = cuda ? 0.1 : 1;
   rates.hostMemoryBandwidth = cuda ? 2 * rates.hostLinkBandwidth : rates.memoryBandwidth;
+  rates.multiprocessors = gpu.multiprocessors;
+  measured.push_back(cuda ? &Rates::multiprocessors : &Rates::hostMemoryBandwidth);
   if (!cuda)
-    measured.push_back(&Rates::hostMemoryBandwidth);
+    rates.attentionTiled = rates.attentionHalf;
   if (ranks == 1) {
     // As if each byte were copied out to the host and in again.
     rates.intraNodeBandwidth = rates.hostLinkBandwidth / 2;
@@ -85,7 +89,7 @@ std::string describe(const Measurement &measurement, bool cuda, int ranks, int t
   std::string measured = fmt::format("Measured with --world_size {}{}", ranks,
                                      cuda ? "" : fmt::format(" --threads {}", threads));
   std::vector<std::string> rates, sources{R"("reserve": "Assumed")"};
-  for (size_t index = 0; auto [name, member] : kRateFields) {
+  for (size_t index = 0; auto [name, member, optional] : kRateFields) {
     rates.push_back(fmt::format(R"("{}": {:.4g})", name, measurement.rates.*member));
     sources.push_back(
         fmt::format(R"("{}": "{}")", name, measurement.isMeasured[index++] ? measured : "Assumed"));
@@ -93,7 +97,7 @@ std::string describe(const Measurement &measurement, bool cuda, int ranks, int t
   return fmt::format(R"({{
   "version": {},
   "name": "calibrated",
-  "target": "{}",
+  "target": "{}",{}
   "devices_per_node": {},
   "device_memory": {},
   "host_memory": {},
@@ -106,9 +110,11 @@ std::string describe(const Measurement &measurement, bool cuda, int ranks, int t
   }}
 }}
 )",
-                     kHardwareVersion, cuda ? "cuda" : "cpu", ranks, measurement.deviceBytes,
-                     usableHostBytes(), cuda ? kGpuReserveBytes : kCpuReserveBytes,
-                     fmt::join(rates, ",\n    "), fmt::join(sources, ",\n    "));
+                     kHardwareVersion, cuda ? "cuda" : "cpu",
+                     cuda ? fmt::format("\n  \"architecture\": {},", measurement.architecture) : "",
+                     ranks, measurement.deviceBytes, usableHostBytes(),
+                     cuda ? kGpuReserveBytes : kCpuReserveBytes, fmt::join(rates, ",\n    "),
+                     fmt::join(sources, ",\n    "));
 }
 
 } // namespace
@@ -147,7 +153,7 @@ std::string calibrate(plan::Target target, int ranks, const Workload &workload,
     std::vector<Sample> samples = timeProbes(probes, workload.seconds, device, channel);
     takeSlowest(samples, ranks, channel);
     if (communicator.rank() == 0) {
-      result[0] = fit(samples, cuda, ranks);
+      result[0] = fit(samples, device.gpuTraits(), ranks);
       result[0].deviceBytes = device.memoryBytes();
     }
   });

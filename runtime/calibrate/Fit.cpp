@@ -3,6 +3,8 @@
 #include "runtime/calibrate/Fit.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 
 namespace zerocc::runtime {
 namespace {
@@ -26,10 +28,24 @@ public:
   }
 
   void arithmetic(double Rates::*rate) {
-    if (double seconds =
-            secondsPerUnit(rate, &Sample::flops, rates.launchSeconds, 1 / rates.memoryBandwidth);
-        seconds > 0)
+    if (double seconds = secondsPerFlop(rate, rates.matmulStartDepth); seconds > 0)
       set(rate, 1 / seconds);
+  }
+
+  /// The depth that explains the matmuls best, each type at the rate that suits that depth.
+  void startDepth() {
+    constexpr int kStep = 4, kMostDepth = 512;
+    double least = misfitAt(0), best = 0;
+    for (int depth = kStep; depth <= kMostDepth; depth += kStep) {
+      // A gain as small as rounding would choose at random among shapes that cannot tell.
+      if (double misfit = misfitAt(depth); misfit < least - 1e-9) {
+        least = misfit;
+        best = depth;
+      }
+    }
+
+    if (std::ranges::any_of(samples, [](const Sample &each) { return each.load.flops > 0; }))
+      set(&Rates::matmulStartDepth, best);
   }
 
   /// No less than a fitted rate, or a prediction could have an MFU above 1.
@@ -46,18 +62,42 @@ public:
 
 private:
   /// Least squares, with each sample divided by its own time. 0 if there is none.
-  double secondsPerUnit(double Rates::*rate, double Sample::*units, double perCall,
+  double secondsPerUnit(double Rates::*rate, const auto &unitsOf, double perCall,
                         double perByte) const {
     double products = 0, squares = 0;
     for (const Sample &sample : samples) {
       if (sample.rate != rate)
         continue;
       double explained = (sample.calls * perCall + sample.bytes * perByte) / sample.seconds;
-      double speed = sample.*units / sample.seconds;
+      double speed = std::invoke(unitsOf, sample) / sample.seconds;
       products += speed * std::max(1 - explained, kLeastShare);
       squares += speed * speed;
     }
     return squares > 0 ? products / squares : 0;
+  }
+
+  static double flopsAt(const Sample &sample, double startDepth) {
+    const MatmulLoad &load = sample.load;
+    return load.flops > 0 ? load.flops + startDepth * load.flopsPerStartDepth : sample.flops;
+  }
+
+  double secondsPerFlop(double Rates::*rate, double startDepth) const {
+    return secondsPerUnit(
+        rate, [&](const Sample &sample) { return flopsAt(sample, startDepth); },
+        rates.launchSeconds, 1 / rates.memoryBandwidth);
+  }
+
+  /// The sum of the squares of the matmuls' relative errors.
+  double misfitAt(double startDepth) const {
+    double misfit = 0;
+    for (const Sample &sample : samples) {
+      if (sample.load.flops == 0)
+        continue;
+      double predicted = sample.calls * rates.launchSeconds + sample.bytes / rates.memoryBandwidth +
+                         flopsAt(sample, startDepth) * secondsPerFlop(sample.rate, startDepth);
+      misfit += std::pow(predicted / sample.seconds - 1, 2);
+    }
+    return misfit;
   }
 
   void set(double Rates::*rate, double value) {
@@ -79,8 +119,9 @@ std::vector<double Rates::*> fitRates(std::span<const Sample> samples, Rates &ra
   fit.bandwidth(&Rates::memoryBandwidth, rates.launchSeconds);
   fit.bandwidth(&Rates::hostLinkBandwidth, rates.launchSeconds);
   fit.bandwidth(&Rates::intraNodeBandwidth, rates.intraNodeLatency);
-  for (double Rates::*rate :
-       {&Rates::matmulF32, &Rates::matmulHalf, &Rates::attentionF32, &Rates::attentionHalf})
+  fit.startDepth();
+  for (double Rates::*rate : {&Rates::matmulF32, &Rates::matmulHalf, &Rates::attentionF32,
+                              &Rates::attentionHalf, &Rates::attentionTiled})
     fit.arithmetic(rate);
   fit.peak(&Rates::peakF32, &Rates::matmulF32, &Rates::attentionF32);
   fit.peak(&Rates::peakHalf, &Rates::matmulHalf, &Rates::attentionHalf);

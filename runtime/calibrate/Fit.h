@@ -17,6 +17,8 @@ struct Sample {
   /// A collective's bytes are those that a rank sends.
   double calls = 0, flops = 0, bytes = 0;
   double seconds = 0;
+  /// For matmuls: what they take the time of, beside the `flops` that they compute.
+  MatmulLoad load = {};
 };
 
 /// Sets each rate that has samples, so that their relative errors are least, and returns those

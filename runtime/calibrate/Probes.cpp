@@ -71,11 +71,12 @@ public:
   }
 
   /// Causal attention, forward and backward.
-  void attention(Workload::Layer layer, int64_t headSize, ElementType type) {
+  void attention(Workload::Layer layer, int64_t headSize, ElementType type, bool tiled) {
     int64_t heads = layer.hidden / headSize;
     Shape shape = {layer.rows, layer.rowLength, heads, headSize};
 
-    kernels::Call call{.kernel = "attention", .options = {{"scale", 1}, {"causal", 1}}};
+    kernels::Call call{.kernel = "attention",
+                       .options = {{"scale", 1}, {"causal", 1}, {"tiled", tiled ? 1.0 : 0.0}}};
     for (const char *name : {"query", "key", "value"})
       call.operands.push_back(operands.take(name, type, shape));
     call.operands.push_back(results.take("output", type, shape));
@@ -122,6 +123,11 @@ public:
     }
   }
 
+  /// The gradient of a weight from few tokens, whose tiles spend much of their time on starting.
+  void shallowProduct(int64_t tokens, int64_t width, ElementType type) {
+    matmul(type, {tokens, width}, {tokens, width}, {width, width}, {{"transpose_lhs", 1}});
+  }
+
   std::vector<Probe> probes;
 
 private:
@@ -142,6 +148,12 @@ private:
 
     kernels::Work work = definition.work(call);
     add(device.prepare(kComputeProbes, call), std::llround(work.flops), std::llround(work.bytes));
+
+    if (work.shape.batch > 0) {
+      MatmulLoad load = loadOf(work.shape, device.gpuTraits().multiprocessors);
+      probes.back().sample.load.flops += load.flops;
+      probes.back().sample.load.flopsPerStartDepth += load.flopsPerStartDepth;
+    }
   }
 
   void add(Task task, int64_t flops, int64_t bytes) {
@@ -189,11 +201,17 @@ std::vector<Probe> prepareProbes(const Workload &workload, int ranks, Device &de
   for (Workload::Layer layer : workload.layers) {
     for (bool half : {false, true}) {
       ElementType type = half ? ElementType::BF16 : ElementType::F32;
-      builder.begin(half ? &Rates::matmulHalf : &Rates::matmulF32)
+      double Rates::*matmulRate = half ? &Rates::matmulHalf : &Rates::matmulF32;
+      builder.begin(matmulRate)
           .linear(layer.rows * layer.rowLength, layer.hidden, 2 * layer.hidden, type);
+      builder.begin(matmulRate).shallowProduct(layer.rowLength / 8, 2 * layer.hidden, type);
       builder.begin(half ? &Rates::attentionHalf : &Rates::attentionF32)
-          .attention(layer, workload.headSize, type);
+          .attention(layer, workload.headSize, type, /*tiled=*/!half);
     }
+
+    if (workload.target == plan::Target::Cuda)
+      builder.begin(&Rates::attentionTiled)
+          .attention(layer, workload.headSize, ElementType::BF16, /*tiled=*/true);
   }
 
   if (ranks > 1) {

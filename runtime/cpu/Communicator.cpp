@@ -19,7 +19,8 @@ std::vector<Pieces> partsOf(const CollectiveArguments &collective, int rank) {
   const auto *source = static_cast<const std::byte *>(collective.source);
   auto *destination = static_cast<std::byte *>(collective.destination);
   auto part = [&](CollectiveKind kind, const std::byte *from, std::byte *to, size_t bytes) {
-    return Pieces{kind, collective.type, from, to, bytes, bytes, collective.group};
+    return Pieces{
+        kind, collective.type, from, to, bytes, bytes, collective.group, collective.total};
   };
   if (collective.kind != CollectiveKind::AllReduce)
     return {part(collective.kind, source, destination, collective.bytes / members)};
@@ -33,10 +34,12 @@ std::vector<Pieces> partsOf(const CollectiveArguments &collective, int rank) {
           part(collective.kind, source + body, destination + body, collective.bytes - body)};
 }
 
+/// A step on the way: it never ends in a total.
 Pieces over(plan::Group group, Pieces pieces, const std::byte *source, std::byte *destination) {
   pieces.source = source;
   pieces.destination = destination;
   pieces.group = group;
+  pieces.total = plan::Total::None;
   return pieces;
 }
 
@@ -139,9 +142,9 @@ void CpuCommunicator::sumAcrossHosts(const Pieces &pieces, Split groups) {
       network->send(peer, partial, chunk.bytes);
     }
     network->exchange();
-    sumInOrder(
-        pieces.destination + offset, chunk.bytes, pieces.type, hosts, own,
-        [&](size_t host) -> const std::byte * { return host == own ? kept : arriving(host); });
+    sumInOrder(pieces, offset, chunk.bytes, hosts, own, [&](size_t host) -> const std::byte * {
+      return host == own ? kept : arriving(host);
+    });
   }
 }
 

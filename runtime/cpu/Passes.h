@@ -3,6 +3,7 @@
 #ifndef ZEROCC_RUNTIME_CPU_PASSES_H
 #define ZEROCC_RUNTIME_CPU_PASSES_H
 
+#include "kernels/Float16.h"
 #include "kernels/cpu/Kernels.h"
 #include "runtime/Communicator.h"
 #include "runtime/cpu/Staging.h"
@@ -22,12 +23,52 @@ inline void copyUnlessInPlace(void *destination, const void *source, size_t byte
     std::memcpy(destination, source, bytes);
 }
 
-/// out = ((term(0) + term(1)) + ...), for two or more terms. `out` may be the term at `own`.
+/// A collective on `bytes` of each piece, where pieces start `stride` bytes apart. An all-reduce
+/// has one piece.
+struct Pieces {
+  plan::CollectiveKind kind;
+  plan::DType type;
+  const std::byte *source;
+  std::byte *destination;
+  size_t bytes, stride;
+  plan::Group group;
+  plan::Total total = plan::Total::None;
+};
+
+/// total (+)= ((term(0) + term(1)) + ...), all in float32, in one pass over the total.
 template <typename Term>
-void sumInOrder(std::byte *out, size_t bytes, plan::DType type, size_t terms, size_t own,
+void sumIntoTotal(float *total, bool adds, size_t elements, kernels::FloatType stored, size_t terms,
+                  Term term) {
+  constexpr auto kF32 = kernels::FloatType::F32;
+  using kernels::cpu::runOnThisThread;
+  alignas(kCacheLine) float partial[kSumElements];
+
+  for (size_t start = 0; start < elements; start += kSumElements) {
+    auto count = static_cast<int64_t>(std::min(kSumElements, elements - start));
+    size_t offset = start * kernels::byteWidth(stored);
+    float *sums = adds ? partial : total + start;
+
+    runOnThisThread({term(1) + offset, term(0) + offset, sums, 1, count, stored, stored, kF32});
+    for (size_t index = 2; index < terms; ++index)
+      runOnThisThread({term(index) + offset, sums, sums, 1, count, stored, kF32, kF32});
+    if (adds)
+      runOnThisThread({partial, total + start, total + start, 1, count, kF32, kF32, kF32});
+  }
+}
+
+/// The destination of `bytes` at `offset` in a piece becomes ((term(0) + term(1)) + ...), for two
+/// or more terms. It may be the term at `own`.
+template <typename Term>
+void sumInOrder(const Pieces &pieces, size_t offset, size_t bytes, size_t terms, size_t own,
                 Term term) {
-  size_t width = plan::byteWidth(type), elements = bytes / width;
-  if (type == plan::DType::I64) {
+  size_t width = plan::byteWidth(pieces.type), elements = bytes / width;
+  if (pieces.total != plan::Total::None)
+    return sumIntoTotal(reinterpret_cast<float *>(pieces.destination) + offset / width,
+                        pieces.total == plan::Total::Add, elements, plan::floatType(pieces.type),
+                        terms, term);
+
+  std::byte *out = pieces.destination + offset;
+  if (pieces.type == plan::DType::I64) {
     for (size_t element = 0; element < elements; ++element) {
       uint64_t sum = 0;
       for (size_t index = 0; index < terms; ++index)
@@ -39,7 +80,7 @@ void sumInOrder(std::byte *out, size_t bytes, plan::DType type, size_t terms, si
 
   // The kernel lets `out` be the addend. Adding commutes, so a term may always take that place.
   constexpr auto kF32 = kernels::FloatType::F32;
-  kernels::FloatType stored = plan::floatType(type);
+  kernels::FloatType stored = plan::floatType(pieces.type);
   using kernels::cpu::runOnThisThread;
   if (terms == 2)
     return runOnThisThread(
@@ -47,24 +88,13 @@ void sumInOrder(std::byte *out, size_t bytes, plan::DType type, size_t terms, si
   alignas(kCacheLine) float partial[kSumElements];
   for (size_t start = 0; start < elements; start += kSumElements) {
     auto count = static_cast<int64_t>(std::min(kSumElements, elements - start));
-    size_t offset = start * width, last = terms - 1;
-    runOnThisThread({term(1) + offset, term(0) + offset, partial, 1, count, stored, stored, kF32});
+    size_t at = start * width, last = terms - 1;
+    runOnThisThread({term(1) + at, term(0) + at, partial, 1, count, stored, stored, kF32});
     for (size_t index = 2; index < last; ++index)
-      runOnThisThread({term(index) + offset, partial, partial, 1, count, stored, kF32, kF32});
-    runOnThisThread({partial, term(last) + offset, out + offset, 1, count, kF32, stored, stored});
+      runOnThisThread({term(index) + at, partial, partial, 1, count, stored, kF32, kF32});
+    runOnThisThread({partial, term(last) + at, out + at, 1, count, kF32, stored, stored});
   }
 }
-
-/// A collective on `bytes` of each piece, where pieces start `stride` bytes apart. An all-reduce
-/// has one piece.
-struct Pieces {
-  plan::CollectiveKind kind;
-  plan::DType type;
-  const std::byte *source;
-  std::byte *destination;
-  size_t bytes, stride;
-  plan::Group group;
-};
 
 /// A collective over two or more ranks. Each round moves one chunk of every piece.
 ///
@@ -75,10 +105,9 @@ public:
   using CollectiveKind = plan::CollectiveKind;
 
   CollectivePass(const Pieces &pieces, int rank)
-      : kind(pieces.kind), type(pieces.type), source(pieces.source),
-        destination(pieces.destination), members(pieces.group.size()),
-        own(plan::indexInGroup(pieces.group, rank)), pieceBytes(pieces.bytes),
-        stride(pieces.stride),
+      : pieces(pieces), kind(pieces.kind), source(pieces.source), destination(pieces.destination),
+        members(pieces.group.size()), own(plan::indexInGroup(pieces.group, rank)),
+        pieceBytes(pieces.bytes), stride(pieces.stride),
         scatters(kind == CollectiveKind::ReduceScatter || kind == CollectiveKind::AllToAll),
         chunkBytes(kSlotBytes / (scatters ? members - 1 : 1) / kCacheLine * kCacheLine) {}
 
@@ -103,7 +132,7 @@ public:
                            : slots[member] + lane(member, own);
     };
     if (kind == CollectiveKind::ReduceScatter || kind == CollectiveKind::AllReduce)
-      return sumInOrder(destination + offset, bytes, type, members, own, from);
+      return sumInOrder(pieces, offset, bytes, members, own, from);
     for (size_t member = 0; member < members; ++member)
       if (scatters || member != own)
         std::memcpy(destination + member * stride + offset, from(member), bytes);
@@ -118,8 +147,8 @@ private:
     return scatters ? (receiver - (receiver > sender)) * chunkBytes : 0;
   }
 
+  Pieces pieces;
   CollectiveKind kind;
-  plan::DType type;
   const std::byte *source;
   std::byte *destination;
   size_t members, own, pieceBytes, stride;

@@ -43,9 +43,17 @@ NcclCommunicator::NcclCommunicator(CudaDevice &device, int worldSize, int rank,
   if (rank == 0)
     check(ncclGetUniqueId(&id), "start");
   channel.broadcast(std::as_writable_bytes(std::span(id.internal)), 0);
+
+  // On registered buffers, this lets the switch do a node's gathers and scatters with a few blocks,
+  // and leaves the other multiprocessors to compute. Groups inherit it.
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  if (this->options.registers)
+    config.CTAPolicy = NCCL_CTA_POLICY_EFFICIENCY;
+
   ncclComm_t handle = nullptr;
   device.watched([&] {
-    check(ncclCommInitRank(&handle, worldSize, id, rank), "join the ranks, each on its own GPU");
+    check(ncclCommInitRankConfig(&handle, worldSize, id, rank, &config),
+          "join the ranks, each on its own GPU");
   })();
   addGroup(world, handle);
   device.join(*this);

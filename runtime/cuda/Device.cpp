@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/Kernels.h"
 #include "kernels/cuda/Calls.h"
+#include "runtime/cuda/Affinity.h"
 #include "runtime/cuda/Machine.h"
 
 #include <nvtx3/nvToolsExt.h>
@@ -45,17 +46,19 @@ cudaStream_t createStream(plan::StreamKind kind) {
 
 CudaDevice::CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, int hostThreads,
                        bool usesGraphs)
-    : plan(plan), gpu(gpu), timeoutSeconds(timeoutSeconds), hostThreads(hostThreads),
-      usesGraphs(usesGraphs) {
+    : plan(plan), gpu(gpu), timeoutSeconds(timeoutSeconds),
+      hostThreads(std::min(hostThreads, moveNear(pciFolderOf(gpu)))),
+      tunedMatmuls(describeGpu(gpu).name), usesGraphs(usesGraphs) {
   check(cudaSetDevice(gpu), fmt::format("open GPU {}", gpu));
   freeAtStart = measureMemory().free;
-  if (const plan::Cubin *cubin = cubinFor(plan, gpu))
-    loadGeneratedKernels(*cubin);
+  if (std::string_view code = codeFor(plan, gpu); !code.empty())
+    loadGeneratedKernels(code);
 
   kernels::cuda::QueueOptions options{.reproducible =
                                           plan.training() && plan.training()->reproducible()};
   if (gpu == 0)
     options.announce = [](const std::string &choice) { fmt::print(stderr, "note: {}\n", choice); };
+  options.matmulChoices = &tunedMatmuls.choices;
   for (plan::StreamKind kind : plan::items(plan.streams()))
     queues.emplace_back(streams.emplace_back(createStream(kind)).get(), options);
   sideStream.reset(createStream(plan::StreamKind::Compute));
@@ -73,12 +76,12 @@ CudaDevice::CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, i
   }
 }
 
-void CudaDevice::loadGeneratedKernels(const plan::Cubin &cubin) {
+void CudaDevice::loadGeneratedKernels(std::string_view code) {
   // The plan aligns its bytes only to 4, less than an ELF image needs. CUDA keeps its own copy.
-  std::vector<uint8_t> image(cubin.image()->begin(), cubin.image()->end());
+  std::vector<uint8_t> image(code.begin(), code.end());
   cudaLibrary_t handle = nullptr;
   check(cudaLibraryLoadData(&handle, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-        fmt::format("load the kernels for sm_{}", cubin.architecture()));
+        fmt::format("load the kernels for sm_{}", gpuTraits().architecture));
   library.reset(handle);
   for (const plan::Kernel *kernel : plan::items(plan.kernels())) {
     std::string name(plan::text(kernel->name())), action = fmt::format("load kernel '{}'", name);
@@ -107,6 +110,8 @@ std::byte *CudaDevice::allocatePinned(size_t bytes) {
 }
 
 size_t CudaDevice::memoryBytes() const { return measureMemory().total; }
+
+GpuTraits CudaDevice::gpuTraits() const { return describeGpu(gpu).traits; }
 
 std::optional<Footprint> CudaDevice::footprint() const {
   // Another program may have given memory back.

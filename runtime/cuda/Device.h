@@ -9,6 +9,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/cuda/Graphs.h"
 #include "runtime/cuda/HostCalls.h"
+#include "runtime/cuda/TunedMatmuls.h"
 #include "runtime/cuda/Watchdog.h"
 #include "runtime/formats/Plan.h"
 #include "runtime/launch/Vitals.h"
@@ -33,7 +34,7 @@ public:
 /// Makes `gpu` the current one of the thread that constructs it, which must be the one to drive it.
 class CudaDevice final : public Device {
 public:
-  /// `hostThreads` share each update on the host.
+  /// `hostThreads` share each update on the host, or fewer if fewer cores are near the GPU.
   CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, int hostThreads = 1,
              bool usesGraphs = true);
 
@@ -41,11 +42,13 @@ public:
   std::byte *allocateForCollectives(size_t bytes) override;
   std::byte *allocatePinned(size_t bytes) override;
   size_t memoryBytes() const override;
+  GpuTraits gpuTraits() const override;
   std::optional<Footprint> footprint() const override;
   Event createEvent(bool timed) override;
   Task prepare(Stream stream, const Work &work) override;
   Task capture(Task issue) override;
   Task named(const std::string &name, Task task) override;
+  void finishPreparing() override { tunedMatmuls.save(); }
   bool hasReached(Event event) override;
 
   void copyNow(void *destination, const void *source, size_t bytes) override;
@@ -75,7 +78,7 @@ private:
     bool isTimed;
   };
 
-  void loadGeneratedKernels(const plan::Cubin &cubin);
+  void loadGeneratedKernels(std::string_view code);
   const EventState &stateOf(Event event) const { return events.at(static_cast<size_t>(event)); }
   cudaEvent_t handleOf(Event event) const { return stateOf(event).handle.get(); }
   PeerError timedOut() const;
@@ -111,6 +114,7 @@ private:
   std::vector<cudaKernel_t> generated;
   std::vector<OwnedStream> streams;
   OwnedStream sideStream; // for the calls that block
+  TunedMatmuls tunedMatmuls;
   std::deque<kernels::cuda::Queue> queues;
   std::vector<EventState> events;
   std::vector<kernels::cuda::DeviceMemory> deviceMemory;

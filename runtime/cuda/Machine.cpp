@@ -62,12 +62,18 @@ GpuMemory measureMemory() {
   return memory;
 }
 
-const plan::Cubin *cubinFor(const plan::Plan &plan, int gpu) {
-  if (plan::items(plan.kernels()).empty())
-    return nullptr;
+GpuDescription describeGpu(int gpu) {
   cudaDeviceProp properties = {};
   check(cudaGetDeviceProperties(&properties, gpu), fmt::format("describe GPU {}", gpu));
-  auto architecture = static_cast<uint32_t>(10 * properties.major + properties.minor);
+  return {properties.name,
+          {10 * properties.major + properties.minor, properties.multiProcessorCount}};
+}
+
+std::string_view codeFor(const plan::Plan &plan, int gpu) {
+  if (plan::items(plan.kernels()).empty())
+    return {};
+  auto [name, traits] = describeGpu(gpu);
+  auto architecture = static_cast<uint32_t>(traits.architecture);
 
   // A cubin also runs on later GPUs of its major version.
   const plan::Cubin *best = nullptr;
@@ -83,11 +89,15 @@ const plan::Cubin *cubinFor(const plan::Plan &plan, int gpu) {
   }
   if (offered.empty())
     fail("the plan holds no GPU code; compile it without --plan_only");
-  if (!best)
+  if (best)
+    return {reinterpret_cast<const char *>(best->image()->data()), best->image()->size()};
+
+  // The PTX is written for the oldest of them.
+  if (!plan.ptx() || architecture < std::ranges::min(offered))
     fail("GPU {} ({}) is sm_{}, but this binary has code for sm_{}; choose other GPUs with "
          "CUDA_VISIBLE_DEVICES, or compile with --target cpu",
-         gpu, properties.name, architecture, fmt::join(offered, " and sm_"));
-  return best;
+         gpu, name, architecture, fmt::join(offered, " and sm_"));
+  return {plan.ptx()->c_str(), plan.ptx()->size() + size_t{1}};
 }
 
 void checkMachine(const plan::Plan &plan, bool shareGpus) {
@@ -98,7 +108,7 @@ void checkMachine(const plan::Plan &plan, bool shareGpus) {
          "or compile with --world_size {}",
          ranks, gpus, gpus);
   for (int gpu = 0; gpu < gpus; ++gpu)
-    cubinFor(plan, gpu);
+    codeFor(plan, gpu);
   for (int gpu = 0; gpu < gpus; ++gpu) // last, since opening a GPU is slow
     checkMemory(plan, gpu, (ranks - gpu + gpus - 1) / gpus);
 }
@@ -111,7 +121,7 @@ void checkMachine(const plan::Plan &plan, const Placement &placement, bool share
     fail("this host has {} ranks, but sees {} GPUs; check CUDA_VISIBLE_DEVICES, or start and "
          "compile with --ranks_per_node {}",
          ranks, gpus, gpus);
-  cubinFor(plan, gpu);
+  codeFor(plan, gpu);
   checkMemory(plan, gpu, shareGpus ? (ranks - gpu + gpus - 1) / gpus : 1);
 }
 

@@ -28,8 +28,16 @@ struct GpuMemory {
 /// Of this thread's current GPU.
 GpuMemory measureMemory();
 
-/// The generated kernels for `gpu`; null if the plan has none at all. Fails if none of them fit.
-const plan::Cubin *cubinFor(const plan::Plan &plan, int gpu);
+struct GpuDescription {
+  std::string name;
+  GpuTraits traits;
+};
+
+GpuDescription describeGpu(int gpu);
+
+/// The generated kernels for `gpu`: a cubin, or else PTX with its final zero, which the driver
+/// compiles. It is empty if the plan has no kernels. Fails if neither fits.
+std::string_view codeFor(const plan::Plan &plan, int gpu);
 
 } // namespace zerocc::runtime::cuda
 

@@ -113,7 +113,13 @@ void Batches::select(int64_t selected) {
   std::ranges::fill(rows, Dataset::Row());
   for (int64_t at = 0; at < realRows; ++at)
     rows[at] = rowAt({epoch, start + at});
+
+  targets.assign(batchRows / training.micro_batch(), 0);
+  for (int64_t at = 0; at < realRows && !data.tensors(); ++at)
+    targets[at / training.micro_batch()] += countTargets(rows[at]);
 }
+
+int64_t Batches::mostLabels() const { return std::ranges::max(targets); }
 
 int64_t Batches::longestRow() const {
   int64_t longest = 0;
@@ -122,15 +128,13 @@ int64_t Batches::longestRow() const {
   return longest;
 }
 
-int64_t Batches::countTargets() const {
+int64_t Batches::countTargets(const Dataset::Row &row) const {
   int64_t count = 0;
-  for (const Dataset::Row &row : rows) {
-    for (Dataset::Piece piece : data.pieces(row)) {
-      std::span<const int32_t> targets = targetsOf(piece);
-      // Text ignores no label, so a rank need not read the rows of the others.
-      bool isText = piece.labels.data() == piece.ids.data();
-      count += std::ssize(targets) - (isText ? 0 : std::ranges::count(targets, kIgnoredLabel));
-    }
+  for (Dataset::Piece piece : data.pieces(row)) {
+    std::span<const int32_t> labels = targetsOf(piece);
+    // Text ignores no label, so a rank need not read the rows of the others.
+    bool isText = piece.labels.data() == piece.ids.data();
+    count += std::ssize(labels) - (isText ? 0 : std::ranges::count(labels, kIgnoredLabel));
   }
   return count;
 }
@@ -138,7 +142,7 @@ int64_t Batches::countTargets() const {
 /// It only scales the gradients on their way: the device divides by the count that it finds.
 float Batches::expectedCount() const {
   double count = data.tensors() ? static_cast<double>(realRows) * model->count_per_row()
-                                : static_cast<double>(countTargets());
+                                : std::reduce(targets.begin(), targets.end(), 0.0);
   return static_cast<float>(std::max(count, 1.0));
 }
 

@@ -47,6 +47,8 @@ public:
   void select(int64_t step);
   /// In tokens, of the selected global batch, and so the same on all ranks.
   int64_t longestRow() const;
+  /// The labels in the fullest micro-batch of the selected global batch.
+  int64_t mostLabels() const;
   /// Writes an input of the selected step, with its rows padded to `rowLength`.
   void write(plan::InputKind kind, int batchIndex, std::byte *out, int64_t rowLength,
              size_t column = 0) const;
@@ -56,7 +58,7 @@ private:
   /// How many rows an epoch has left for training, from `row` on.
   int64_t rowsFrom(int64_t row) const { return (data.size() - row) / wholeRows * wholeRows; }
   Dataset::Row rowAt(DataPosition at) const;
-  int64_t countTargets() const;
+  int64_t countTargets(const Dataset::Row &row) const;
   float expectedCount() const;
   /// The rows of one of the global batch's micro-batches that lie before the end of the epoch.
   int64_t realRowsOf(int64_t microBatch) const;
@@ -80,6 +82,8 @@ private:
   int64_t step = 0, realRows = 0;
   /// Those after the real ones, past the end of the epoch, are empty.
   std::vector<Dataset::Row> rows;
+  /// The targets in each of their micro-batches.
+  std::vector<int64_t> targets;
 };
 
 } // namespace zerocc::runtime

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace zerocc::runtime {
@@ -89,7 +90,7 @@ std::vector<Program> Executor::prepareEachLength(std::string_view name) {
 
 Program Executor::prepareEntry(const plan::Entry *entry, bool captures, Profile *profile) {
   if (entry == nullptr)
-    return Program();
+    return {};
   while (planEvents.size() < entry->events())
     planEvents.push_back(device.createEvent(false));
 
@@ -105,8 +106,8 @@ Program Executor::prepareEntry(const plan::Entry *entry, bool captures, Profile 
         trip();
     });
   }
-  return Program(device.named(std::string(plan::text(entry->name())), inOrder(std::move(loops))),
-                 plan::rowLength(plan, *entry));
+  return {device.named(std::string(plan::text(entry->name())), inOrder(std::move(loops))),
+          plan::rowLength(plan, *entry), labels};
 }
 
 Task Executor::prepareTrip(const plan::Section &section, bool captures, Profile *profile) {
@@ -122,6 +123,11 @@ Task Executor::prepareTrip(const plan::Section &section, bool captures, Profile 
     if (op->rank() >= 0 && op->rank() != communicator.rank())
       continue;
     Task task = device.named(nameOf(plan, *op), prepareOp(*op, trip));
+    if (op->needs_labels() > 0)
+      task = [labels = labels, needed = op->needs_labels(), task = std::move(task)] {
+        if (*labels > needed)
+          task();
+      };
     trip.body.push_back(profile ? profile->timed(*op, std::move(task)) : std::move(task));
   }
   for (Stream stream : sideStreams)
@@ -132,8 +138,25 @@ Task Executor::prepareTrip(const plan::Section &section, bool captures, Profile 
   Task body = inOrder(std::move(trip.body));
   if (!trip.isCaptured)
     return body;
-  return inOrder({inOrder(std::move(trip.before)), communicator.capture(device, std::move(body)),
+  return inOrder({inOrder(std::move(trip.before)), captureEachWay(section, body),
                   inOrder(std::move(trip.after))});
+}
+
+/// A capture replays the ops that it first ran, so each set of them gets its own.
+Task Executor::captureEachWay(const plan::Section &section, const Task &body) {
+  // By the most labels with which it is taken.
+  std::map<int64_t, Task> captures{{Program::kAllLabels, {}}};
+  for (const plan::Op *op : plan::items(section.ops()))
+    if (op->needs_labels() > 0)
+      captures[op->needs_labels()];
+
+  // A copy of a task is deep, and a body is long.
+  auto shared = std::make_shared<Task>(body);
+  for (auto &[mostLabels, capture] : captures)
+    capture = communicator.capture(device, [shared] { (*shared)(); });
+  return [labels = labels, captures = std::move(captures)] {
+    captures.lower_bound(*labels)->second();
+  };
 }
 
 void Executor::addDependency(Trip &trip, Stream first, Stream then) {

@@ -7,25 +7,36 @@
 #include "runtime/exec/Operands.h"
 #include "runtime/exec/Profile.h"
 
+#include <limits>
+
 namespace zerocc::runtime {
 
 /// An entry, prepared for one rank.
 class Program {
 public:
-  explicit Program(
-      Task task = [] {}, int64_t rowLength = 0)
-      : task(std::move(task)), length(rowLength) {}
+  static constexpr int64_t kAllLabels = std::numeric_limits<int64_t>::max();
+
+  Program() = default;
+  /// `task` reads `labels`, to leave out the ops that need more.
+  Program(Task task, int64_t rowLength, std::shared_ptr<int64_t> labels)
+      : task(std::move(task)), length(rowLength), labels(std::move(labels)) {}
 
   /// The tokens in each row of the batch that it takes.
   int64_t rowLength() const { return length; }
 
   /// Issues every op, after all that stream 0 holds so far. Whatever stream 0 is given next follows
   /// them all. Only a Save waits for the device.
-  void issue() const { task(); }
+  ///
+  /// No micro-batch may have more than `mostLabels` labels. All ranks give the same number.
+  void issue(int64_t mostLabels = kAllLabels) const {
+    *labels = mostLabels;
+    task();
+  }
 
 private:
-  Task task;
-  int64_t length;
+  Task task = [] {};
+  int64_t length = 0;
+  std::shared_ptr<int64_t> labels = std::make_shared<int64_t>();
 };
 
 /// The program that pads rows of `tokens` the least. The first must hold any row.
@@ -61,6 +72,7 @@ private:
   /// No entry gives a program that does nothing.
   Program prepareEntry(const plan::Entry *entry, bool captures, Profile *profile);
   Task prepareTrip(const plan::Section &section, bool captures, Profile *profile);
+  Task captureEachWay(const plan::Section &section, const Task &body);
   Task prepareOp(const plan::Op &op, Trip &trip);
   Task prepareCopy(Stream stream, const plan::Copy &copy, Trip &trip);
   Task prepareLoss(Stream stream, const plan::RecordLoss &loss, Trip &trip);
@@ -73,6 +85,8 @@ private:
   Operands operands;
   SaveHandler save;
   std::vector<Event> planEvents, streamEvents;
+  /// The most labels in a micro-batch of the program that is being issued.
+  std::shared_ptr<int64_t> labels = std::make_shared<int64_t>();
 };
 
 } // namespace zerocc::runtime

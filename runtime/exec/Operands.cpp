@@ -166,7 +166,8 @@ CollectiveArguments Operands::of(const plan::Collective &collective) const {
           .destination = at(collective.destination()),
           .bytes = plan::wholeBytes(collective),
           .type = collective.type(),
-          .group = plan::groupOrAlone(collective.group())};
+          .group = plan::groupOrAlone(collective.group()),
+          .total = collective.total()};
 }
 
 ExchangeArguments Operands::of(const plan::Exchange &exchange) const {

@@ -3,12 +3,15 @@
 #ifndef ZEROCC_RUNTIME_FORMATS_RATES_H
 #define ZEROCC_RUNTIME_FORMATS_RATES_H
 
+#include "kernels/Work.h"
+
 #include <string_view>
 
 namespace zerocc {
 
 /// Rates are sustained ones, with every rank of the node busy. Times are seconds, and bandwidths
-/// are bytes a second. A kernel takes `launchSeconds + flops / rate + bytes / memoryBandwidth`.
+/// are bytes a second. A kernel takes `launchSeconds + flops / rate + bytes / memoryBandwidth`,
+/// where a matmul's flops are those of its `MatmulLoad`.
 struct Rates {
   /// Floating-point operations a second, on float32 and on 16-bit operands.
   double matmulF32 = 1, matmulHalf = 1;
@@ -31,12 +34,30 @@ struct Rates {
 
   /// For each rank: copies to or from the host, the host's own memory, and its disk.
   double hostLinkBandwidth = 1, hostMemoryBandwidth = 1, diskBandwidth = 1;
+
+  /// 16-bit attention on a GPU by zerocc's own kernels; `attentionHalf` is cuDNN's.
+  double attentionTiled = 1;
+  /// The tiles of a matmul that run at once; 0 on a CPU, where none waits for a wave to end.
+  double multiprocessors = 0;
+  /// Starting and finishing a tile takes as long as this much more depth would.
+  double matmulStartDepth = 0;
 };
+
+/// The flops that a matmul takes the time of, counting partial tiles and the idle part of a wave.
+struct MatmulLoad {
+  double flops = 0;
+  /// What each unit of `Rates::matmulStartDepth` adds.
+  double flopsPerStartDepth = 0;
+};
+
+MatmulLoad loadOf(kernels::MatmulShape shape, double multiprocessors);
 
 /// Each rate under the name that it has in hardware files and in the IR.
 struct RateField {
   std::string_view name;
   double Rates::*member;
+  /// Whether a hardware file may leave it out.
+  bool optional = false;
 };
 
 inline constexpr RateField kRateFields[] = {
@@ -56,6 +77,9 @@ inline constexpr RateField kRateFields[] = {
     {"host_link_bandwidth", &Rates::hostLinkBandwidth},
     {"host_memory_bandwidth", &Rates::hostMemoryBandwidth},
     {"disk_bandwidth", &Rates::diskBandwidth},
+    {"attention_tiled", &Rates::attentionTiled, true},
+    {"multiprocessors", &Rates::multiprocessors, true},
+    {"matmul_start_depth", &Rates::matmulStartDepth, true},
 };
 
 } // namespace zerocc

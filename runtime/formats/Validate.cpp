@@ -253,6 +253,8 @@ private:
     require(op->place() == Place::Device || kind == Command::Copy || kind == Command::Clear ||
                 kind == Command::Update || kind == Command::Save,
             "the host cannot run it");
+    require(op->needs_labels() == 0 || kind == Command::Launch || kind == Command::Call,
+            "only a kernel or a call may be skipped");
     visitCommand(*op, [this](const auto &command) { check(command); });
   }
 
@@ -397,6 +399,14 @@ private:
     int64_t size = group(collective.group()), element = width(collective.type());
     auto source = static_cast<int64_t>(collective.source()->bytes());
     auto destination = static_cast<int64_t>(collective.destination()->bytes());
+    if (collective.total() != Total::None) {
+      require(collective.total() <= Total::MAX && kind == CollectiveKind::ReduceScatter &&
+                  isFloat(collective.type()) && plan.target() == Target::Cpu &&
+                  destination % width(DType::F32) == 0 && size > 1,
+              "it cannot add to a total");
+      destination = destination / width(DType::F32) * element;
+    }
+
     int64_t whole = product({source, kind == CollectiveKind::AllGather ? size : 1});
     require(whole == product({destination, kind == CollectiveKind::ReduceScatter ? size : 1}) &&
                 whole % (kind == CollectiveKind::AllReduce ? element : size * element) == 0,

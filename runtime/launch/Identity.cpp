@@ -20,6 +20,7 @@ uint64_t fingerprint(const plan::Plan &original) {
   plan->cpu = plan->hardware = plan->tools_path = "";
   plan->cpu_features.clear();
   plan->cubins.clear();
+  plan->ptx.clear();
   plan->prediction.reset();
   plan->memory->limit = 0;
   for (const std::unique_ptr<plan::KernelT> &kernel : plan->kernels)

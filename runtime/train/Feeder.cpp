@@ -35,7 +35,7 @@ void Feeder::issue(const Program &program, const Batches &batches) {
     batches.write(input->kind(), batchIndex, pinned, program.rowLength(), input->column());
   for (const Task &task : slot.before)
     task();
-  program.issue();
+  program.issue(batches.mostLabels());
   for (const Task &task : slot.after)
     task();
 }

@@ -26,6 +26,15 @@ TEST(Cubins, AssembleWithNoSpills) {
   }
 }
 
+TEST(Cubins, AlsoCoverTheGpuThatWasPlannedFor) {
+  KernelSet set;
+  set.add("twice", [](KernelBuilder &b) { return Outputs{b.mul(b.floats({4, 8}), 2.0)}; });
+
+  for (auto [planned, last] : {std::pair(89, 90), {103, 100}, {120, 120}, {130, 90}})
+    EXPECT_EQ(compileForGpu(set.module(), CudaToolkit::find(), planned).cubins.back().architecture,
+              last);
+}
+
 std::string ptxOfNorm(const CudaToolkit &toolkit) {
   KernelSet set;
   set.add("norm", [](KernelBuilder &b) {

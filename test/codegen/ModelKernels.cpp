@@ -52,6 +52,17 @@ Outputs rotary(KernelBuilder &b, int64_t headSize, int64_t turned) {
   return {narrowed(b, rotated)};
 }
 
+/// The queries and keys of a joined product, rotated, and its values: 5, 2 and 2 heads of a token.
+Outputs splitHeads(KernelBuilder &b, int64_t half) {
+  Value all = widened(b, {2, 3, 9, 2 * half}), sines = b.floats({2, 3, 1, half});
+  auto rotate = [&](Value x) {
+    Value first = b.slice(x, 3, 0, half), second = b.slice(x, 3, half, half);
+    return b.concat({b.sub(first, b.mul(second, sines)), b.add(second, b.mul(first, sines))}, 3);
+  };
+  return {narrowed(b, rotate(b.slice(all, 2, 0, 5))), narrowed(b, rotate(b.slice(all, 2, 5, 2))),
+          narrowed(b, b.slice(all, 2, 7, 2))};
+}
+
 void addLayers(KernelSet &set) {
   for (int64_t width : {5, 576, 4096})
     set.add(fmt::format("rms_norm_{}", width), [&](auto &b) { return rmsNorm(b, width); });
@@ -65,6 +76,8 @@ void addLayers(KernelSet &set) {
   set.add("partial_rotary", [](auto &b) { return rotary(b, 80, 36); });
   set.add("rotary_in_a_wide_row",
           [](KernelBuilder &b) { return Outputs{b.reshape(rotary(b, 32, 16)[0], {10, 96})}; });
+  for (int64_t half : {32, 11})
+    set.add(fmt::format("split_heads_{}", half), [&](auto &b) { return splitHeads(b, half); });
   set.add("rotary_table", [](KernelBuilder &b) {
     Value positions = b.convert(b.integers({40, 1}, 0, 131072), b.getF32Type());
     Value angles = b.mul(positions, b.input({6}, b.getF32Type(), {1, 0.75, 0.3, 0.1, 1e-3, 1e-6}));

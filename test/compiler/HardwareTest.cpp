@@ -1,5 +1,6 @@
 #include "compiler/config/Resolve.h"
 #include "compiler/config/Units.h"
+#include "runtime/base/Paths.h"
 #include "test/compiler/Helpers.h"
 
 namespace zerocc {

@@ -17,6 +17,8 @@ zerocc_unit_test(zerocc-cuda-tests
           FusedAttentionTest.cpp MatmulTest.cpp QuantizeTest.cpp StepTest.cpp SumsTest.cpp
   LIBRARIES ZeroccCudaStandIns)
 
+target_sources(zerocc-cuda-tests PRIVATE AffinityTest.cpp LookupsTest.cpp TuningTest.cpp)
+
 # For test/runs/test_cuda_contract.py.
 add_executable(zerocc-cuda-recorder Recorder.cpp)
 target_link_libraries(zerocc-cuda-recorder PRIVATE ZeroccRuntime ZeroccCudaStandIns)

@@ -38,7 +38,7 @@ TEST_F(CudaDevice, RefusesAMachineThatCannotRunThePlan) {
   machine.gpus[1] = {.major = 7, .minor = 5};
   EXPECT_THAT(check, failsWith("GPU 1 (Fake) is sm_75", "code for sm_80 and sm_90"));
   machine.gpus[1] = {.major = 10};
-  EXPECT_THAT(check, failsWith("is sm_100", "--target cpu"));
+  EXPECT_NO_THROW(check());
   machine.gpus.resize(1);
   EXPECT_THAT(check, failsWith("needs 2 GPUs", "--world_size 1"));
   machine.gpus.clear();
@@ -94,9 +94,17 @@ TEST_F(CudaDevice, ACaptureThatFailsNamesTheWayRound) {
   EXPECT_NO_THROW(plain.capture([] {})());
 }
 
-TEST_F(CudaDevice, LoadsTheNewestCubinThatItsGpuRuns) {
-  SmallPlan plan(1, {86, 80, 90});
-  for (auto [major, minor, cubin] : {std::tuple(8, 0, 80), {8, 9, 86}, {9, 0, 90}}) {
+TEST_F(CudaDevice, LoadsTheNewestCubinThatItsGpuRunsOrElsePtx) {
+  constexpr int kPtx = 'P';
+  SmallPlan plan(1, {86, 81, 90, 100, 120});
+  for (auto [major, minor, cubin] : {std::tuple(8, 1, 81),
+                                     {8, 9, 86},
+                                     {9, 0, 90},
+                                     {10, 0, 100},
+                                     {10, 3, 100},
+                                     {12, 0, 120},
+                                     {11, 0, kPtx},
+                                     {13, 0, kPtx}}) {
     machine.gpus[3] = {major, minor};
     cuda::CudaDevice device(*plan, 3, 1);
     EXPECT_EQ(machine.loadedImage, cubin);

@@ -9,7 +9,7 @@ namespace zerocc::runtime::test {
 
 /// As much of a plan as a backend reads: 10 GiB, a stream of each kind and, if there is any
 /// architecture, the kernel `scale` on 3 blocks of 32. A cubin's image is its architecture, as one
-/// byte.
+/// byte, and the PTX is "P".
 class SmallPlan {
 public:
   explicit SmallPlan(uint32_t ranks, const std::vector<uint8_t> &architectures = {}) {
@@ -23,6 +23,7 @@ public:
     for (uint8_t architecture : architectures)
       plan.cubins.push_back(std::make_unique<plan::CubinT>(
           plan::CubinT{.architecture = architecture, .image = {architecture}}));
+    plan.ptx = "P";
     if (!architectures.empty())
       plan.kernels.push_back(std::make_unique<plan::KernelT>(
           plan::KernelT{.name = "scale", .blocks = 3, .threads = 32}));

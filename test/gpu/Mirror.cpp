@@ -84,6 +84,22 @@ void Mirror::redirect(ScatterAddArguments &args) {
   redirect(args.updates, bytesOf(args.count * args.width, args.updateType));
 }
 
+void Mirror::redirect(LookupGradArguments &args) {
+  redirect(args.indices, args.count * kWord);
+  redirect(args.updates, bytesOf(args.count * args.width, args.updateType));
+  redirect(args.addend, args.rows * args.width * kWord);
+  redirect(args.result, bytesOf(args.rows * args.width, args.resultType));
+  redirect(args.sums, args.count * args.width * kWord);
+  redirect(args.slotOfUpdate, args.count * kWord);
+  redirect(args.slotOfRow, args.rows * kWord);
+}
+
+void Mirror::redirect(CompactArguments &args) {
+  redirect(args.input, args.count * kWord);
+  for (int32_t **result : {&args.kept, &args.sources, &args.places})
+    redirect(*result, args.count * kWord);
+}
+
 void Mirror::redirect(SumArguments &args) {
   redirect(args.pieces, args.pieceCount * bytesOf(args.elements, args.pieceType));
   redirect(args.addend, bytesOf(args.elements, args.addendType));

@@ -3,6 +3,7 @@
 #ifndef ZEROCC_TEST_GPU_MIRROR_H
 #define ZEROCC_TEST_GPU_MIRROR_H
 
+#include "kernels/Lookups.h"
 #include "kernels/Step.h"
 #include "kernels/cuda/Api.h"
 
@@ -19,6 +20,8 @@ public:
   void redirect(AttentionArguments &args);
   void redirect(AttentionGradArguments &args);
   void redirect(ScatterAddArguments &args);
+  void redirect(LookupGradArguments &args);
+  void redirect(CompactArguments &args);
   void redirect(SumArguments &args);
   void redirect(UpdateArguments &args);
   void redirect(PartialNormArguments &args);

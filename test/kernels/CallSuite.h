@@ -4,6 +4,7 @@
 #define ZEROCC_TEST_KERNELS_CALLSUITE_H
 
 #include "test/kernels/Calls.h"
+#include "test/kernels/LookupProblems.h"
 #include "test/kernels/Problems.h"
 #include "test/kernels/Reference.h"
 
@@ -75,8 +76,25 @@ TYPED_TEST_P(Calls, ScatterAddUpdatesItsTableInPlace) {
   EXPECT_THAT(table, testing::ElementsAre(31, 42, 3, 4, 85, 106));
 }
 
+TYPED_TEST_P(Calls, LookupGradSumsEachRowAndRoundsOnce) {
+  for (const LookupGradCase &shape : kLookupGradCases) {
+    LookupGradProblem problem(shape);
+    this->run(problem.call);
+    EXPECT_TRUE(isClose(problem.result, problem.expected, problem.slack())) << shape.rows;
+  }
+}
+
+TYPED_TEST_P(Calls, CompactKeepsTheOrder) {
+  for (auto [count, percent] : kCompactCases) {
+    CompactProblem problem(count, percent);
+    this->run(problem.call);
+    problem.expectCompacted();
+  }
+}
+
 REGISTER_TYPED_TEST_SUITE_P(Calls, MatmulTakesTransposesAnAddendOrABias, AttentionTakesEveryMask,
-                            ScatterAddUpdatesItsTableInPlace);
+                            ScatterAddUpdatesItsTableInPlace, LookupGradSumsEachRowAndRoundsOnce,
+                            CompactKeepsTheOrder);
 
 } // namespace zerocc::kernels::test
 

@@ -37,6 +37,41 @@ TEST(CostModel, KernelPaysForLaunchArithmeticAndBytes) {
   EXPECT_DOUBLE_EQ(seconds(WorkKind::Attention, true), 0.5 + 4 + 3);
 }
 
+TEST(CostModel, TiledAttentionHasItsOwnRateAndPaysForDropout) {
+  CostModel costs{.rates = {.attentionHalf = 50, .attentionTiled = 20}};
+  EXPECT_DOUBLE_EQ(costs.seconds({.kind = WorkKind::Attention,
+                                  .flops = 200,
+                                  .half = true,
+                                  .tiled = true,
+                                  .overheadFlops = 100}),
+                   15);
+}
+
+/// A matmul's time on 100 multiprocessors, over that of its flops alone.
+double slowdownOf(kernels::MatmulShape shape, double startDepth = 0) {
+  CostModel costs{.rates = {.multiprocessors = 100, .matmulStartDepth = startDepth}};
+  double flops = 2.0 * shape.batch * shape.m * shape.n * shape.k;
+  return costs.seconds({.kind = WorkKind::Matmul, .flops = flops, .shape = shape}) / flops;
+}
+
+TEST(CostModel, AMatmulPaysForWholeTilesAndWholeWaves) {
+  EXPECT_DOUBLE_EQ(slowdownOf({1, 2560, 1280, 128}), 1);
+  EXPECT_GT(slowdownOf({1, 2561, 1280, 128}), 1.3) << "one row more takes another wave";
+  EXPECT_LT(slowdownOf({1, 25601, 1280, 128}), 1.11) << "which is little among many";
+  EXPECT_GT(slowdownOf({1, 25600, 8, 128}), 8) << "a thin result fills little of its tiles";
+}
+
+TEST(CostModel, FewTilesGainFromABatchOrFromSplittingTheDepth) {
+  double alone = slowdownOf({1, 256, 256, 256});
+  EXPECT_LT(slowdownOf({50, 256, 256, 256}), alone / 5);
+  EXPECT_LT(slowdownOf({1, 256, 256, 8192}), alone / 3);
+}
+
+TEST(CostModel, AShallowMatmulPaysMostForStartingItsTiles) {
+  EXPECT_DOUBLE_EQ(slowdownOf({1, 2560, 1280, 32}, /*startDepth=*/32), 2);
+  EXPECT_DOUBLE_EQ(slowdownOf({1, 2560, 1280, 3200}, /*startDepth=*/32), 1.01);
+}
+
 TEST(CostModel, CollectivesWithinANode) {
   expectTime(kCosts.collective(CollectiveKind::AllReduce, 800, {.size = 1}), 0, 0, 0);
   for (CollectiveKind kind :

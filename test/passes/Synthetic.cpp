@@ -46,7 +46,10 @@ public:
 
 private:
   int addTensor(int64_t elements, TensorKind kind) {
-    problem.tensors.push_back({.elements = elements, .kind = kind, .rows = model.width});
+    problem.tensors.push_back({.elements = elements, .kind = kind});
+    if (kind == TensorKind::Muon && elements > problem.muonRows * problem.muonColumns)
+      std::tie(problem.muonRows, problem.muonColumns) =
+          std::pair(model.width, elements / model.width);
     return static_cast<int>(problem.tensors.size()) - 1;
   }
 

@@ -157,7 +157,7 @@ def registrations_cover_whole_mappings(ranks: list[Rank]) -> None:
 def transfer_buffers_fit_the_reserve(ranks: list[Rank]) -> None:
     """NCCL takes 12 MiB for each channel to each peer, in each communicator that sends or receives."""
     for calls in ranks:
-        for start in named(calls, "ncclCommInitRank"):
+        for start in named(calls, "ncclCommInitRankConfig"):
             channels = int(start["channels"] or 32)
             peers = {(call["comm"], call["peer"]) for call in named(calls, *TRANSFERS)}
             # The rest of the reserve is for collectives, graphs and code.

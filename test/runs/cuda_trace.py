@@ -19,9 +19,9 @@ def read(folder: Path) -> list[Rank]:
     """The ranks in order. Each NCCL call gains `group`, its members, and `index`, the caller's place."""
     processes = [[json.loads(line) for line in path.open()] for path in folder.iterdir()]
     ranks = [calls for calls in processes if named(calls, "cudaMalloc")]  # one only checked the machine
-    ranks.sort(key=lambda calls: [call["rank"] for call in named(calls, "ncclCommInitRank")])
+    ranks.sort(key=lambda calls: [call["rank"] for call in named(calls, "ncclCommInitRankConfig")])
     groups = [
-        {call["handle"]: list(range(len(ranks))) for call in named(calls, "ncclCommInitRank")}
+        {call["handle"]: list(range(len(ranks))) for call in named(calls, "ncclCommInitRankConfig")}
         for calls in ranks
     ]
     for splits in zip(*(named(calls, "ncclCommSplit") for calls in ranks), strict=True):

@@ -45,16 +45,18 @@ class Linear(torch.autograd.Function):
     """Operands and results are bf16, but for the weight's gradient, which is left as it was summed."""
 
     @staticmethod
-    def forward(context, x, weight, add_up):
+    def forward(context, x, weight, addend, add_up):
         x = bf16(x)
         context.saved = x, weight, add_up
-        return bf16(add_up(x[:, None] * weight, 2))
+        return bf16(add_up(x[:, None] * weight, 2) + addend)
 
     @staticmethod
     def backward(context, gradient):
         x, weight, add_up = context.saved
-        gradient = bf16(gradient)[:, :, None]
-        return bf16(add_up(gradient * weight, 1)), add_up(gradient * x[:, None], 0), None
+        gradient = bf16(gradient)
+        terms = gradient[:, :, None]
+        d_addend = gradient if context.needs_input_grad[2] else None
+        return bf16(add_up(terms * weight, 1)), add_up(terms * x[:, None], 0), d_addend, None
 
 
 class Attention(torch.autograd.Function):
@@ -109,29 +111,29 @@ class Llama:
         for index in range(self.config["num_hidden_layers"]):
             layer = f"model.layers.{index}"
             normed = self.norm(f"{layer}.input_layernorm", x)
-            x = Stored.apply(x + self.attention(f"{layer}.self_attn", normed))
+            x = self.linear(f"{layer}.self_attn.o_proj", self.attention(f"{layer}.self_attn", normed), x)
             normed = self.norm(f"{layer}.post_attention_layernorm", x)
-            x = Stored.apply(x + self.mlp(f"{layer}.mlp", normed))
+            gate, up = self.joined(f"{layer}.mlp", ["gate_proj", "up_proj"], normed)
+            x = self.linear(f"{layer}.mlp.down_proj", torch.nn.functional.silu(gate) * up, x)
         return self.linear("lm_head", self.norm("model.norm", x))
 
-    def linear(self, name: str, x: Tensor) -> Tensor:
-        return Linear.apply(x, self.weights[f"{name}.weight"], self.matmul_sum)
+    def linear(self, name: str, x: Tensor, stream: Tensor | float = 0) -> Tensor:
+        """The residual stream is added before the product is rounded."""
+        return Linear.apply(x, self.weights[f"{name}.weight"], stream, self.matmul_sum)
+
+    def joined(self, name: str, layers: list[str], x: Tensor) -> list[Tensor]:
+        """Layers of one input are one matmul, so that input's gradient is rounded once."""
+        weights = [self.weights[f"{name}.{layer}.weight"] for layer in layers]
+        return Linear.apply(x, torch.cat(weights), 0, self.matmul_sum).split(list(map(len, weights)), 1)
 
     def norm(self, name: str, x: Tensor) -> Tensor:
         mean_square = self.norm_sum(x * x, 1)[:, None] / x.shape[1]
         return x * (mean_square + self.config["rms_norm_eps"]).rsqrt() * self.weights[f"{name}.weight"]
 
-    def mlp(self, name: str, x: Tensor) -> Tensor:
-        gate, up = self.linear(f"{name}.gate_proj", x), self.linear(f"{name}.up_proj", x)
-        return self.linear(f"{name}.down_proj", torch.nn.functional.silu(gate) * up)
-
     def attention(self, name: str, x: Tensor) -> Tensor:
-        def heads(projection: str) -> Tensor:
-            joined = self.linear(f"{name}.{projection}", x)
-            return joined.unflatten(1, (self.config["num_attention_heads"], -1)).transpose(0, 1)
-
-        mixed = Attention.apply(self.rotate(heads("q_proj")), self.rotate(heads("k_proj")), heads("v_proj"))
-        return self.linear(f"{name}.o_proj", mixed.transpose(0, 1).flatten(1))
+        query, key, value = (part.unflatten(1, (self.config["num_attention_heads"], -1)).transpose(0, 1)
+                             for part in self.joined(name, ["q_proj", "k_proj", "v_proj"], x))
+        return Attention.apply(self.rotate(query), self.rotate(key), value).transpose(0, 1).flatten(1)
 
     def rotate(self, x: Tensor) -> Tensor:
         _, length, size = x.shape

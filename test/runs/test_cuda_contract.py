@@ -122,9 +122,29 @@ def test_imported_operators_compile_for_a_gpu_and_keep_every_rule(family):
     check(cuda_trace.read(folder))
 
 
+def test_a_rank_finds_its_numa_node_before_it_pins_and_nccl_spares_multiprocessors(replayed):
+    for calls in replayed.ranks:
+        assert named(calls, "cudaDeviceGetPCIBusId", "cudaHostAlloc")[0]["call"] == "cudaDeviceGetPCIBusId"
+        assert named(calls, "ncclCommInitRankConfig")[0]["efficient"]
+
+
+def test_each_share_of_labels_has_a_graph_without_the_empty_chunks():
+    job = Job(recipe=Recipe(steps=4, rows_per_step=2, length=1024), num_hidden_layers=1)
+    for index, row in enumerate(job.rows):
+        labelled = 1000 if index // 2 % 2 else 100
+        row.update(input_ids=[1] * 1024, labels=[-100] * (1024 - labelled) + [1] * labelled)
+
+    run = record(job, compile_plan(job, zero(3) | BF16, 2, reproducible=True), max_steps=4, shuffle="false")
+    check(run.ranks)
+    for calls in map(executed, run.ranks):
+        few, many, few_again, many_again = (named(calls[step], "cublasLtMatmul") for step in steps(calls))
+        assert len(few_again) == len(few) == len(many) - 3 * 3 == len(many_again) - 3 * 3
+        assert all(call.get("replayed") for call in few_again + many_again)
+
+
 def test_channels_shrink_with_the_peers_unless_the_user_chose_them(job, monkeypatch):
     def channels(run):
-        return {named(calls, "ncclCommInitRank")[0]["channels"] for calls in run.ranks}
+        return {named(calls, "ncclCommInitRankConfig")[0]["channels"] for calls in run.ranks}
 
     # Muon exchanges over the world, and quantised gradients within a node and between nodes.
     config = zero(3, zero_quantized_gradients=True) | BF16 | MUON
@@ -199,7 +219,7 @@ def test_memory_is_reported_and_ranges_name_the_plans_ops(replayed):
 
 def test_ranks_share_gpus_only_when_asked(job, plan, replayed):
     def hosts(run):
-        return {named(calls, "ncclCommInitRank")[0]["host"] for calls in run.ranks}
+        return {named(calls, "ncclCommInitRankConfig")[0]["host"] for calls in run.ranks}
 
     assert_refused(command(RECORDER, plan, scratch(), 3, **job.run_flags()), "needs 4 GPUs")
     shared = record(job, plan, gpus=3, share_gpus=True)
@@ -326,7 +346,7 @@ def download_to_one_slot(calls):
         (rules.registration_is_symmetric, drop("ncclCommRegister"), "unevenly"),
         (rules.registration_is_symmetric, change("ncclAllGather", to=lambda c: c["to"] + 256), "unevenly"),
         (rules.registrations_cover_whole_mappings, change_at_start("ncclCommRegister", bytes=512), "part of"),
-        (rules.transfer_buffers_fit_the_reserve, change_at_start("ncclCommInitRank", channels=64), "overrun"),
+        (rules.transfer_buffers_fit_the_reserve, change_at_start("ncclCommInitRankConfig", channels=64), "overrun"),
         (rules.captures_are_legal, insert("cudaMalloc", after="cudaStreamBeginCapture"), "not allowed"),
         (
             rules.captures_are_legal,

@@ -7,9 +7,11 @@ type leaves none that does.
 """
 
 import json
+import os
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import reference
@@ -28,7 +30,7 @@ def job():
     recipe = reference.Recipe(steps=STEPS, rows_per_step=MICRO_BATCHES, length=8, schedule="constant",
                               warmup_steps=0, max_grad_norm=0,
                               optimizer={"type": "SGD", "params": {"lr": LEARNING_RATE}})
-    return Job("llama", recipe, vocab_size=24, hidden_size=16, intermediate_size=24, num_hidden_layers=1,
+    return Job("llama", recipe, vocab_size=24, hidden_size=16, intermediate_size=32, num_hidden_layers=1,
                num_attention_heads=2, tie_word_embeddings=False)
 
 
@@ -80,7 +82,10 @@ class Training:
 
 def train(job: Job, stage: int, wire: str, accumulation: str = "fp32", **flags: object) -> Training:
     config = zero(stage) | {"communication_data_type": wire, "data_types": {"grad_accum_dtype": accumulation}}
-    run = job.train(config, 2, 1, bf16=True, save_steps=1, **flags)
+
+    # With AVX-512 BF16, attention rounds its probabilities too; test/kernels bounds what that changes.
+    with mock.patch.dict(os.environ, ZEROCC_MAX_ISA="avx512"):
+        run = job.train(config, 2, 1, bf16=True, save_steps=1, **flags)
 
     initial = load_weights(job.model)
     saved = [read_masters(run.folder / f"checkpoint-{step + 1}", initial) for step in range(STEPS)]

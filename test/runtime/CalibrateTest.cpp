@@ -36,6 +36,24 @@ TEST(Fit, RecoversTheRatesThatMadeTheTimes) {
   EXPECT_EQ(rates.matmulHalf, Rates().matmulHalf);
 }
 
+TEST(Fit, RecoversTheStartDepthAndARateThatNoShapeReached) {
+  constexpr double kRate = 800e12, kStartDepth = 48;
+  std::vector<Sample> samples;
+  for (kernels::MatmulShape shape :
+       {kernels::MatmulShape{1, 4096, 4096, 128}, {1, 2048, 8192, 4096}, {1, 1000, 900, 700}}) {
+    MatmulLoad load = loadOf(shape, /*multiprocessors=*/132);
+    samples.push_back({.rate = &Rates::matmulHalf,
+                       .flops = 2.0 * shape.m * shape.n * shape.k,
+                       .seconds = (load.flops + kStartDepth * load.flopsPerStartDepth) / kRate,
+                       .load = load});
+  }
+
+  Rates rates;
+  fitRates(samples, rates);
+  EXPECT_EQ(rates.matmulStartDepth, kStartDepth);
+  EXPECT_NEAR(rates.matmulHalf / kRate, 1, 1e-9);
+}
+
 TEST(Fit, ASampleFasterThanMemoryStillGivesAPositiveRate) {
   const Sample samples[] = {{&Rates::memoryBandwidth, 1, 0, 1e9, 1},
                             {&Rates::matmulF32, 1, 1e9, 1e9, 0.5}};
@@ -75,9 +93,10 @@ TEST_F(Calibration, WritesAHardwareFileThatSaysWhatWasMeasured) {
     EXPECT_GE(hardware.rates.peakHalf, hardware.rates.matmulHalf);
 
     json::value sources = parseJson(text, "hardware.json").at("sources");
-    for (auto [name, member] : kRateFields) {
+    for (auto [name, member, optional] : kRateFields) {
       bool assumed = name.starts_with("inter_node") || name == "disk_bandwidth" ||
-                     name == "overlap_penalty" || (ranks == 1 && name.starts_with("intra_node"));
+                     name == "overlap_penalty" || name == "attention_tiled" ||
+                     name == "multiprocessors" || (ranks == 1 && name.starts_with("intra_node"));
       EXPECT_EQ(sources.at(name).as_string().starts_with("Measured"), !assumed) << name;
     }
   }

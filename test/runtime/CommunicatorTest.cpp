@@ -111,6 +111,48 @@ TEST(Communicator, EveryKindAndTypeHasTheBitsOfAnOrderedFloat32Sum) {
     });
 }
 
+/// Across hosts, each host's part travels in the terms' own type.
+void checkTotal(Communicator &communicator, DType type, uint32_t ranks, int neighbours,
+                plan::Total total) {
+  constexpr size_t kPiece = cpu::kSlotBytes / 2 + 1;
+  int rank = communicator.rank();
+  Bytes destination = contents(rank, DType::F32, /*first=*/7, kPiece);
+
+  std::vector<Bytes> received;
+  for (int first = 0; std::cmp_less(first, ranks); first += neighbours) {
+    std::vector<Bytes> ofHost;
+    for (int member = first; member < first + neighbours; ++member)
+      ofHost.push_back(contents(member, type, kPiece * rank, kPiece));
+    received.push_back(sumOf(ofHost, type));
+  }
+
+  std::vector<float> expected(kPiece);
+  for (size_t index = 0; index < kPiece; ++index) {
+    for (const Bytes &term : received)
+      expected[index] += kernels::loadFloat(term.data(), plan::floatType(type), index);
+    if (total == plan::Total::Add)
+      expected[index] += kernels::loadFloat(destination.data(), kernels::FloatType::F32, index);
+  }
+
+  Bytes source = contents(rank, type, 0, kPiece * ranks);
+  communicator.prepare(1, CollectiveArguments{CollectiveKind::ReduceScatter, source.data(),
+                                              destination.data(), source.size(), type,
+                                              Group(1, ranks), total})();
+  require(std::ranges::equal(destination, std::as_bytes(std::span(expected))),
+          fmt::format("{} of {}", EnumNameTotal(total), plan::typeName(type)));
+}
+
+TEST(Communicator, AReduceScatterStartsOrAddsToAFloat32Total) {
+  for (auto [ranks, ranksPerHost] : {std::pair(2, 0), {3, 0}, {2, 1}, {4, 2}}) {
+    auto check = [&](Communicator &communicator) {
+      for (DType type : {DType::F32, DType::BF16})
+        for (plan::Total total : {plan::Total::Start, plan::Total::Add})
+          checkTotal(communicator, type, ranks, std::max(ranksPerHost, 1), total);
+    };
+    onRanks(ranks, check, ranksPerHost);
+  }
+}
+
 TEST(Communicator, BuffersMayBeLargerThanTheRing) {
   onRanks(2, [](Communicator &communicator) {
     for (CollectiveKind kind : plan::EnumValuesCollectiveKind())

@@ -2,11 +2,11 @@
 
 #include "tools/driver/Cache.h"
 
-#include "compiler/config/Machine.h"
 #include "passes/codegen/Tool.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/File.h"
 #include "runtime/base/Hash.h"
+#include "runtime/base/Paths.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"

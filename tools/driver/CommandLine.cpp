@@ -72,7 +72,11 @@ void addCompileFlags(CLI::App &app, CommandLine &line) {
   boolean("--gradient_checkpointing", flags.options.recompute,
           "Recompute activations (default: as memory demands)");
   option("--hardware", flags.hardware,
-         "h100-sxm, h200-sxm, a100-80gb or a hardware file (default: this machine)", "FILE");
+         "A GPU, such as h100-sxm, b200 or rtx-4090, or a hardware file (default: this machine)",
+         "FILE");
+  option("--attention_kernel", flags.attentionKernel,
+         "On a GPU, tiled keeps attention off cuDNN (default auto: cuDNN where it can)",
+         "auto|tiled");
   option("--inter_node_bandwidth", flags.interNodeBandwidth,
          "For each node, such as 100Gbit or 400GB (default: the hardware's)", "RATE");
   option("--memory_limit", flags.memoryLimit, "For each rank, such as 70GiB", "SIZE");

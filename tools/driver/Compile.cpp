@@ -111,9 +111,9 @@ public:
     parts.insert(parts.end(),
                  {config.text(), model.exported ? printed(*module) : model.text,
                   packed(description), processorIdentity(line.compile.cpu),
-                  fmt::format("{} {} {} {} {} {}", EnumNameTarget(options.target),
-                              options.worldSize, options.ranksPerNode, options.memoryLimit,
-                              options.hostMemoryLimit, options.hardware)});
+                  fmt::format("{} {} {} {} {} {} {}", EnumNameTarget(options.target),
+                              options.architecture, options.worldSize, options.ranksPerNode,
+                              options.memoryLimit, options.hostMemoryLimit, options.hardware)});
     for (const RateField &field : kRateFields)
       parts.push_back(fmt::format("{}", options.rates.*field.member));
     for (const fs::path &tool : linkInputs(options.target))
@@ -139,7 +139,7 @@ public:
     if (line.planOnly)
       writePlan(plan, output);
     else
-      writeExecutable(*module, plan, line.compile.cpu, output);
+      writeExecutable(*module, plan, line.compile.cpu, output, options.architecture);
   }
 
 private:

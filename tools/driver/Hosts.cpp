@@ -79,22 +79,26 @@ void Hosts::meetNodes(const runtime::Nodes &nodes, const CommandLine &line) {
 
 Hardware Hosts::agreeOn(Hardware own) {
   struct Figures {
-    int64_t devices, deviceBytes, hostBytes, reserveBytes;
+    int64_t devices, architecture, deviceBytes, hostBytes, reserveBytes;
     Rates rates;
   };
   using Description = runtime::Note<Figures>;
-  Description offer{{own.devices, own.deviceBytes, own.hostBytes, own.reserveBytes, own.rates},
-                    own.name};
+  Description offer{
+      {own.devices, own.architecture, own.deviceBytes, own.hostBytes, own.reserveBytes, own.rates},
+      own.name};
   std::vector<std::string> offers = cluster->allGather(offer.encode());
   Description first = Description::decode(offers.front());
   own.name = first.text;
   own.devices = first.fields.devices;
+  own.architecture = first.fields.architecture;
   own.reserveBytes = first.fields.reserveBytes;
   own.rates = first.fields.rates;
   for (const std::string &message : offers) {
     Figures other = Description::decode(message).fields;
     own.deviceBytes = std::min(own.deviceBytes, other.deviceBytes);
     own.hostBytes = std::min(own.hostBytes, other.hostBytes);
+    if (other.architecture != own.architecture)
+      own.architecture = 0; // only what all GPUs take
   }
   return own;
 }

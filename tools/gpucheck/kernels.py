@@ -9,7 +9,8 @@ from gpucheck.session import Session
 
 TESTS = "./tests"
 TOOLS = ("memcheck", "racecheck", "synccheck")
-LIBRARY_SUITES = ("CudaMatmul", "Libraries")  # A race in NVIDIA's kernels is not ours to find.
+# A race in NVIDIA's kernels is not ours to find.
+LIBRARY_SUITES = ("CudaMatmul", "TunedMatmuls", "Libraries")
 
 
 def list_suites(session: Session) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 // Evaluates the column-major problem that it is given, and refuses one that breaks a promise.
 
 #include "kernels/Float16.h"
+#include "test/cuda/fake/Machine.h"
 #include "test/cuda/fake/Trace.h"
 
 #include <cublasLt.h>
@@ -11,6 +12,10 @@
 namespace {
 
 using namespace zerocc::kernels;
+using zerocc::fake::machine;
+
+/// The word of an algorithm that holds its place in the ranking: that of no preference.
+constexpr int kRankWord = 1;
 
 /// A descriptor: each attribute has a width and a default.
 struct Attributes {
@@ -88,6 +93,7 @@ struct Matrix {
 } // namespace
 
 const char *cublasLtGetStatusString(cublasStatus_t) { return "a fake error"; }
+size_t cublasLtGetVersion() { return CUBLAS_VERSION; }
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) { return create(handle, {}); }
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return destroy(handle); }
 
@@ -154,14 +160,17 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t handle
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatmulPreference_t preference, int,
+                                              cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int *found) {
   zerocc::fake::record();
-  results[0] = {};
-  for (auto [attribute, value] : attributesOf(preference).values)
-    results[0].algo.data[attribute - 1] = value.number;
-  *found = 1;
+  *found = std::min<int>(wanted, std::ssize(machine.matmulMilliseconds));
+  for (int rank = 0; rank < *found; ++rank) {
+    results[rank] = {};
+    results[rank].algo.data[kRankWord] = rank;
+    for (auto [attribute, value] : attributesOf(preference).values)
+      results[rank].algo.data[attribute - 1] = value.number;
+  }
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -199,6 +208,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
                     d.isAligned(dataD, demand(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES));
   if (!shapesAgree || !demandsMet)
     return CUBLAS_STATUS_INVALID_VALUE;
+  if (machine.matmulMilliseconds.at(algorithm->data[kRankWord]) == 0)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  machine.matmulAlgorithms.push_back(algorithm->data[kRankWord]);
 
   // The worst that a wider mask permits: split-K that rounds each partial sum to the output.
   bool roundsPartials = (demand(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) &

@@ -39,6 +39,8 @@ struct Machine {
   std::map<std::string, kernels::cuda::EmulatedEntry> cubinKernels;
   std::map<std::string, size_t> bufferCounts; // of those kernels, for a trace
   cudaError_t captureStatus = cudaSuccess;
+  /// How long each of the algorithms that cuBLASLt offers takes. One of 0 refuses to run.
+  std::vector<float> matmulMilliseconds = {250};
 
   // Read by tests.
   char loadedImage = 0; // its first byte
@@ -46,6 +48,7 @@ struct Machine {
   std::vector<HostCall> hostCalls;
   std::vector<int> priorities; // of each stream, in the order of their making
   std::map<const void *, size_t> sharedLimits;
+  std::vector<size_t> matmulAlgorithms; // of each matmul that has run
 };
 
 inline Machine machine;

@@ -106,10 +106,12 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config) {
   *comm = new ncclComm{id.internal, rank, size};
   record({{"handle", *comm},
           {"rank", rank},
+          {"efficient", config->CTAPolicy == NCCL_CTA_POLICY_EFFICIENCY},
           {"host", zerocc::environment("NCCL_HOSTID")},
           {"channels", zerocc::environment("NCCL_MAX_P2P_NCHANNELS")}});
   return resultOf(id.internal[0] != 0);

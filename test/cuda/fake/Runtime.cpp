@@ -50,8 +50,16 @@ cudaError_t cudaSetDevice(int gpu) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int gpu) {
   const zerocc::fake::Gpu &described = machine.gpus.at(gpu);
-  return give(properties,
-              cudaDeviceProp{.name = "Fake", .major = described.major, .minor = described.minor});
+  return give(properties, cudaDeviceProp{.name = "Fake",
+                                         .major = described.major,
+                                         .minor = described.minor,
+                                         .multiProcessorCount = 132});
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char *id, int length, int gpu) {
+  record({{"gpu", gpu}});
+  std::snprintf(id, length, "FFFF:%02X:00.0", 0xA0 + gpu);
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
@@ -129,7 +137,8 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 
 cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t first, cudaEvent_t last) {
   record({{"first", first}, {"last", last}});
-  return give(ms, 250);
+  const std::vector<size_t> &ran = machine.matmulAlgorithms;
+  return give(ms, machine.matmulMilliseconds.at(ran.empty() ? 0 : ran.back()));
 }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {

@@ -150,3 +150,14 @@ func.func @a_shared_value_is_not_stored_across_a_matmul(%x: !m, %y: !m) -> (!m, 
   %3 = graph.matmul %2, %x : (!m, !m) -> !m
   return %1, %3 : !m, !m
 }
+
+// A slice of what is in memory is not stored for its second use, and other heads share its kernel.
+// CHECK-LABEL: func @heads_of_one_input_share_a_kernel
+// CHECK-NEXT: graph.launch @{{.+}}(%arg0) : (tensor<2x6x8xf32>) -> (tensor<2x4x8xf32>, tensor<2x2x8xf32>)
+// CHECK-NEXT: return
+func.func @heads_of_one_input_share_a_kernel(%x: tensor<2x6x8xf32>) -> (tensor<2x4x8xf32>, tensor<2x2x8xf32>) {
+  %q = graph.slice %x axis 1 from 0 : (tensor<2x6x8xf32>) -> tensor<2x4x8xf32>
+  %square = arith.mulf %q, %q : tensor<2x4x8xf32>
+  %k = graph.slice %x axis 1 from 4 : (tensor<2x6x8xf32>) -> tensor<2x2x8xf32>
+  return %square, %k : tensor<2x4x8xf32>, tensor<2x2x8xf32>
+}

@@ -60,3 +60,13 @@ func.func private @f(tensor<1xi32> {graph.variant = "tall"})
 
 // expected-error @below {{has "graph.input", which must be a string on a function's argument}}
 func.func private @f() -> (tensor<1xi32> {graph.input = "targets"})
+
+// -----
+
+// expected-error @below {{has "graph.needs_labels", which must be a positive i64 on an op in a function}}
+module attributes {graph.needs_labels = 4} {}
+
+// -----
+
+// expected-error @below {{has "graph.why_tiled", which must be a string on a module}}
+module attributes {graph.why_tiled = 4} {}

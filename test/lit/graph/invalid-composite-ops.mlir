@@ -210,3 +210,30 @@ func.func @few_readers(%x: tensor<3x8xf32>, %at: tensor<4xi32>, %readers: tensor
       : (tensor<3x8xf32>, tensor<4xi32>, tensor<2x2xi32>) -> tensor<4x8xf32>
   return
 }
+
+// -----
+
+// graph.lookup_grad C1
+func.func @other_width(%i: tensor<3xi32>, %g: tensor<3x4xf32>) {
+  // expected-error @below {{'graph.lookup_grad' op needs a matrix, and one row of its width for each index}}
+  %0 = graph.lookup_grad %i, %g : (tensor<3xi32>, tensor<3x4xf32>) -> tensor<8x5xf32>
+  return
+}
+
+// -----
+
+// graph.lookup_grad C2
+func.func @narrow_total(%i: tensor<3xi32>, %g: tensor<3x4xf32>, %t: tensor<8x4xf32>) {
+  // expected-error @below {{'graph.lookup_grad' op needs an addend of the result's type}}
+  %0 = graph.lookup_grad %i, %g plus %t : (tensor<3xi32>, tensor<3x4xf32>, tensor<8x4xf32>) -> tensor<8x4xbf16>
+  return
+}
+
+// -----
+
+// graph.compact C1
+func.func @other_length(%i: tensor<3xi32>) {
+  // expected-error @below {{'graph.compact' op needs vectors of one length}}
+  %0:3 = graph.compact %i : (tensor<3xi32>) -> (tensor<3xi32>, tensor<2xi32>, tensor<3xi32>)
+  return
+}

@@ -120,3 +120,54 @@ func.func @other_result(%x: tensor<4xf32>) {
   %0 = graph.launch @negate(%x) : (tensor<4xf32>) -> tensor<4xbf16>
   return
 }
+
+// -----
+
+// graph.stack C1
+graph.parameter @a : tensor<16x16xf32> normal 0.02 {stacked}
+graph.parameter @b : tensor<8x32xf32> normal 0.02 {stacked}
+// expected-error @below {{'graph.stack' op needs stacked matrices that make up 'tensor<24x16xf32>'}}
+graph.stack @other_width [@a, @b] : tensor<24x16xf32>
+
+// -----
+
+// graph.stack C1
+graph.parameter @a : tensor<16x16xf32> normal 0.02 {stacked}
+// expected-error @below {{'graph.stack' op needs stacked matrices that make up 'tensor<24x16xf32>'}}
+graph.stack @too_tall [@a] : tensor<24x16xf32>
+
+// -----
+
+// graph.stack C2
+graph.parameter @a : tensor<16x16xf32> normal 0.02 {stacked}
+graph.parameter @b : tensor<8x16xf32> normal 0.02 {frozen, stacked}
+// expected-error @below {{'graph.stack' op needs matrices that are trained alike}}
+graph.stack @half_frozen [@a, @b] : tensor<24x16xf32>
+
+// -----
+
+// graph.stack C3
+graph.parameter @a : tensor<16x16xf32> normal 0.02 {stacked}
+graph.parameter @b : tensor<8x16xf32> normal 0.02 {stacked}
+// expected-error @below {{'graph.stack' op needs each matrix but the last to be whole blocks}}
+graph.stack @gap [@b, @a] : tensor<24x16xf32>
+
+// -----
+
+// graph.read C1
+graph.parameter @a : tensor<16x16xf32> normal 0.02 {stacked}
+func.func @part_of_a_stack() {
+  // expected-error @below {{'graph.read' op names no parameter of type 'tensor<16x16xf32>'}}
+  %0 = graph.read @a : tensor<16x16xf32>
+  return
+}
+
+// -----
+
+// graph.kernel C2
+// expected-error @below {{'graph.kernel' op yields tensors whose rows differ}}
+graph.kernel @other_heads_and_a_reduction {
+^bb0(%q: tensor<2x4x8xf32>, %k: tensor<2x2x8xf32>):
+  %0 = graph.reduce sum %q axis 2 : (tensor<2x4x8xf32>) -> tensor<2x4x1xf32>
+  graph.yield %0, %k : tensor<2x4x1xf32>, tensor<2x2x8xf32>
+}

@@ -70,3 +70,30 @@ func.func @float16_is_left_to_overflow(%x: memref<4x4xf16>) {
   sched.sum %term, %total : memref<4x4xf16>, memref<16xf32>
   return
 }
+
+// CHECK-LABEL: func @calls_that_add_to_each_other_all_move
+// CHECK: %[[PART:.+]] = sched.view
+// CHECK-NEXT: sched.call "matmul" (lhs = %arg0, rhs = %arg0, addend = %[[PART]]) to (result = %[[PART]])
+// CHECK-NEXT: sched.call "lookup_grad" ({{.*}}, addend = %[[PART]]) to (result = %[[PART]])
+// CHECK-NEXT: return
+func.func @calls_that_add_to_each_other_all_move(%x: !x, %i: memref<4xi32>) {
+  %term = sched.alloc gradients : memref<4x4xf32>
+  %total = sched.alloc gradients : memref<16xf32>
+  sched.call "matmul" (lhs = %x, rhs = %x) to (result = %term) : !x, !x, memref<4x4xf32>
+  sched.call "lookup_grad" (indices = %i, updates = %x, addend = %term) to (result = %term)
+      : memref<4xi32>, !x, memref<4x4xf32>, memref<4x4xf32>
+  sched.sum %term, %total, %total : memref<4x4xf32>, memref<16xf32>, memref<16xf32>
+  return
+}
+
+// CHECK-LABEL: func @a_reduction_on_cpu_ranks_adds_to_the_total
+// CHECK-NEXT: %[[TOTAL:.+]] = sched.alloc gradients : memref<24xf32>
+// CHECK-NEXT: sched.collective reduce_scatter %arg0 to %[[TOTAL]] plus %[[TOTAL]]
+// CHECK-NEXT: return
+func.func @a_reduction_on_cpu_ranks_adds_to_the_total(%whole: memref<48xbf16>) {
+  %total = sched.alloc gradients : !total
+  %term = sched.alloc gradients : !term
+  sched.collective reduce_scatter %whole to %term {group_size = 2} : memref<48xbf16> to !term
+  sched.sum %term, %total, %total : !term, !total, !total
+  return
+}

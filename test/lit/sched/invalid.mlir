@@ -143,3 +143,12 @@ func.func @half_a_row(%x: memref<4xf32>, %y: memref<4xf32>) {
       : memref<4xf32> to memref<4xf32>
   return
 }
+
+// -----
+
+// sched.collective C2
+func.func @adds_elsewhere(%x: memref<8xbf16>, %y: memref<4xf32>, %z: memref<4xf32>) {
+  // expected-error @below {{'sched.collective' op can add only to the float32 destination of a reduce-scatter}}
+  sched.collective reduce_scatter %x to %y plus %z : memref<4xf32> {group_size = 2} : memref<8xbf16> to memref<4xf32>
+  return
+}

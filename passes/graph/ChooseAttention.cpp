@@ -1,0 +1,66 @@
+// `graph-choose-attention`: keeps off cuDNN the attention that it would refuse when training
+// starts.
+
+#include "dialects/graph/LibraryCall.h"
+#include "kernels/calls/Attention.h"
+#include "passes/Costs.h"
+#include "passes/OptionTable.h"
+#include "passes/Passes.h"
+
+namespace zerocc {
+#define GEN_PASS_DEF_GRAPHCHOOSEATTENTION
+#include "passes/Passes.h.inc"
+} // namespace zerocc
+
+using namespace mlir;
+using namespace zerocc;
+using namespace zerocc::graph;
+
+namespace zerocc::kernels {
+inline Refusal whyNotCudnnTemp(const Call &call, int, bool) {
+  auto *r = cuda::whyNotFused(AttentionCall::arguments(call), call.find("segments"));
+  return r ? r : "";
+}
+} // namespace zerocc::kernels
+
+namespace {
+
+struct ChooseAttention : ConfiguredPass<zerocc::impl::GraphChooseAttentionBase<ChooseAttention>> {
+  explicit ChooseAttention(const StepOptions &options = {})
+      : ConfiguredPass(options, {"architecture", "reproducible", "tiled-attention"}) {}
+
+  kernels::Refusal whyTiled(LibraryCall call) const {
+    if (options.tiledAttention)
+      return "--attention_kernel asks for it";
+
+    kernels::Call described = CallParts{call.getKernelName(), call.getNamedInputs(),
+                                        call.getNamedOutputs(), call.getOptions()}
+                                  .describe();
+    return kernels::whyNotCudnnTemp(described, static_cast<int>(options.architecture),
+                                    options.reproducible);
+  }
+
+  template <typename OpTy>
+  void choose(OpTy op) {
+    kernels::Refusal reason = whyTiled(op);
+    if (reason.empty())
+      return;
+
+    op.setTiled(true);
+    if (!kWhyTiledAttr.isOn(getOperation()))
+      kWhyTiledAttr.set(getOperation(), StringAttr::get(&getContext(), reason));
+  }
+
+  void runOnOperation() override {
+    if (targetOf(getOperation()) != kernels::Target::Cuda)
+      return;
+    getOperation().walk([&](AttentionOp op) { choose(op); });
+    getOperation().walk([&](AttentionGradOp op) { choose(op); });
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> zerocc::createGraphChooseAttention(const StepOptions &options) {
+  return std::make_unique<ChooseAttention>(options);
+}

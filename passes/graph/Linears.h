@@ -1,0 +1,54 @@
+// Finds a model's linear layers, and those of them that could be one matmul.
+
+#ifndef ZEROCC_PASSES_GRAPH_LINEARS_H
+#define ZEROCC_PASSES_GRAPH_LINEARS_H
+
+#include "dialects/graph/Graph.h"
+
+namespace zerocc {
+
+/// input * weight', then perhaps + narrow * up', then perhaps + bias.
+struct Linear {
+  graph::MatmulOp product;
+  graph::ParameterOp weight;
+  /// The second matmul of a low-rank adapter, whose addend is the product; or null.
+  graph::MatmulOp adapter = {};
+  /// The read of the bias and its sum with the rest; or null.
+  graph::ReadOp bias = {};
+  mlir::arith::AddFOp biased = {};
+
+  mlir::Value result() {
+    return biased ? biased.getResult() : (adapter ? adapter : product).getResult();
+  }
+};
+
+class LinearFinder {
+public:
+  /// A stack may have up to so many elements, if it is trained and if it is frozen.
+  LinearFinder(mlir::func::FuncOp model, const mlir::SymbolTable &symbols, int64_t mostTrained,
+               int64_t mostFrozen);
+
+  /// Groups of two or more layers that can be stacked, with no other heavy work between them that
+  /// depends on one of them. The layers of a group all have a bias or none, and their adapters one
+  /// scale.
+  llvm::SmallVector<llvm::SmallVector<Linear>> findNeighbours() const;
+
+  /// The layers whose results are `values`, if they are bare products that can be stacked.
+  std::optional<llvm::SmallVector<Linear>> matchStackable(mlir::ValueRange values) const;
+
+private:
+  std::optional<Linear> match(mlir::Operation *op) const;
+  bool canFollow(llvm::ArrayRef<Linear> earlier, Linear next) const;
+  llvm::SmallVector<Linear> collectFrom(Linear first) const;
+
+  mlir::Block &body;
+  const mlir::SymbolTable &symbols;
+  int64_t mostTrained, mostFrozen;
+  llvm::DenseMap<mlir::Attribute, int> readCounts;
+  /// The values through which a gradient flows.
+  llvm::DenseSet<mlir::Value> learnt;
+};
+
+} // namespace zerocc
+
+#endif // ZEROCC_PASSES_GRAPH_LINEARS_H
