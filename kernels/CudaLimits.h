@@ -19,8 +19,9 @@ constexpr int64_t kMaxAttentionLength = int64_t{1} << 28;
 /// What NVIDIA recommends for cuBLASLt on Hopper.
 constexpr int64_t kMaxMatmulWorkspaceBytes = int64_t{32} << 20;
 
-/// It holds cuDNN's gradient of 16,384 tokens of width 2,048 at once.
-constexpr int64_t kMaxAttentionWorkspaceBytes = int64_t{384} << 20;
+/// Beyond this, cuDNN takes attention in slices. It gets more only if the least slice needs it.
+/// This much holds the gradient of 16,384 tokens of width 2,048 at once.
+constexpr int64_t kUsualAttentionWorkspaceBytes = int64_t{400} << 20;
 
 /// For a library's counters and descriptors, which do not grow with the problem.
 constexpr int64_t kLeastLibraryWorkspaceBytes = int64_t{1} << 20;
@@ -41,19 +42,6 @@ inline std::string whyNoAttentionKernel(const AttentionArguments &args) {
     return "attention on a GPU takes rows of up to " + std::to_string(kMaxAttentionLength) +
            " tokens; lower --cutoff_len";
   return {};
-}
-
-/// Why cuDNN is not even asked, or null. It reads no address, so that the compiler can ask too.
-inline const char *whyNotFused(const AttentionArguments &args, bool hasSegments) {
-  if (args.type == FloatType::F32)
-    return "cuDNN takes only bf16 and fp16";
-  if (args.dropout > 0)
-    return "cuDNN cannot draw the masks of attention dropout; set that rate to 0 in config.json";
-  if (hasSegments)
-    return "cuDNN cannot mask by segment";
-  if (args.window > 0 && !args.causal)
-    return "its window is not causal";
-  return nullptr;
 }
 
 } // namespace zerocc::kernels::cuda

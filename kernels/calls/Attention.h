@@ -5,7 +5,7 @@
 #define ZEROCC_KERNELS_CALLS_ATTENTION_H
 
 #include "kernels/Call.h"
-#include "kernels/CudaLimits.h"
+#include "kernels/CudnnLimits.h"
 #include "kernels/Error.h"
 
 #include <algorithm>
@@ -42,6 +42,15 @@ public:
             .salt = static_cast<uint32_t>(call.integer("salt"))};
   }
 
+  /// Whether a GPU runs it on zerocc's own kernels. Otherwise it must run on cuDNN.
+  static bool isTiled(const Call &call) {
+    return call.flag("tiled") || call["query"].type == ElementType::F32;
+  }
+
+  static cuda::CudnnAttention onCudnn(const Call &call) {
+    return {arguments(call), /*packed=*/call.find("segments") != nullptr, isGradient(call)};
+  }
+
   /// Two products, each with a multiplication and an addition for every key that a query sees.
   Work work(const Call &call) const override {
     AttentionArguments args = arguments(call);
@@ -49,15 +58,24 @@ public:
     double window = args.window > 0 ? std::min<double>(args.window, keys) : keys;
     double meanKeysSeen = args.causal ? window - window * (window - 1) / (2 * keys) : keys;
 
+    // Our gradient draws each mask twice: for the queries, and for the keys.
+    bool tiled = call.flag("tiled");
+    double draws = tiled && args.dropout > 0 ? (isGradient(call) ? 2 : 1) : 0;
+    double pairs = meanKeysSeen * call["log_sum_exp"].elements();
+
     return {.kind = WorkKind::Attention,
             .flops = productsOverForward() * 4 * meanKeysSeen * call["query"].elements(),
             .bytes = call.operandBytes(),
-            .half = args.type != FloatType::F32};
+            .half = args.type != FloatType::F32,
+            .tiled = tiled,
+            .overheadFlops = draws * kFlopsPerDraw * pairs};
   }
 
-  /// cuDNN's forward pass keeps nothing that grows with the problem.
   int64_t workspaceBytes(const Call &call, Target target) const override {
-    return mayRunOnCudnn(call, target) ? cuda::kLeastLibraryWorkspaceBytes : 0;
+    int64_t least = leastWorkspaceBytes(call);
+    if (target != Target::Cuda || isTiled(call))
+      return least;
+    return std::max(least, onCudnn(call).workspaceBytes());
   }
 
   std::string describe(const Call &call) const override {
@@ -88,10 +106,6 @@ protected:
                                     {"salt", OptionKind::Integer},
                                     {"tiled"}}}) {}
 
-  static bool mayRunOnCudnn(const Call &call, Target target) {
-    return target == Target::Cuda && !cuda::whyNotFused(arguments(call), call.find("segments"));
-  }
-
   Refusal checkShapes(const Call &call) const override {
     const Shape &query = call["query"].shape, &key = call["key"].shape;
     if (query.size() != 4 || key.size() != 4 || query[0] != key[0] || query[3] != key[3])
@@ -120,6 +134,11 @@ protected:
   }
 
 private:
+  /// What tensor cores get done in the time of one pair's hash.
+  static constexpr double kFlopsPerDraw = 200;
+
+  static bool isGradient(const Call &call) { return call.kernel == "attention_grad"; }
+
   static std::vector<OperandRule> withMasks(std::vector<OperandRule> inputs) {
     for (const char *mask : {"segments", "keys"})
       inputs.push_back({.name = mask, .types = Accepts::Int32, .optional = true});
@@ -133,6 +152,14 @@ private:
     return cuda::whyNoAttentionKernel(arguments(call));
   }
 };
+
+/// Why cuDNN cannot run a call of `attention` or `attention_grad`, as a short clause; empty if it
+/// can. `architecture` is 90 for sm_90, or 0 for what every GPU from sm_80 on takes. The option
+/// `tiled` makes no difference.
+inline Refusal whyNotCudnn(const Call &call, int architecture, bool reproducible) {
+  const char *reason = AttentionCall::onCudnn(call).whyNotOn(architecture, reproducible);
+  return reason ? reason : "";
+}
 
 } // namespace zerocc::kernels
 

@@ -32,31 +32,7 @@ public:
     return call["log_sum_exp"].bytes();
   }
 
-  /// Either cuDNN runs or our kernels do, so they share it.
-  int64_t workspaceBytes(const Call &call, Target target) const override {
-    int64_t least = leastWorkspaceBytes(call);
-    return mayRunOnCudnn(call, target) ? std::max(least, cudnnBytes(arguments(call))) : least;
-  }
-
 private:
-  /// An estimate, since cuDNN tells only on a GPU. If it wants more, it gets a few heads at a time.
-  static int64_t cudnnBytes(const AttentionArguments &args) {
-    auto padded = [](int64_t size, int64_t tile) {
-      int64_t whole = (size + tile - 1) / tile * tile;
-      return static_cast<double>(whole);
-    };
-    double queries = padded(args.queryLength, 128), keys = padded(args.keyLength, 128);
-
-    // It sums all three gradients in float32, for every query head.
-    double gradients = (queries + 2 * keys) * padded(args.headSize, 64) * args.heads * args.batch;
-    // Its deterministic kernels may store the scores, and take no less than a key head at a time.
-    int64_t headsPerKeyHead = args.heads / args.kvHeads;
-    double scores = queries * keys * headsPerKeyHead;
-
-    return cuda::libraryWorkspace(sizeof(float) * (gradients + scores),
-                                  cuda::kMaxAttentionWorkspaceBytes);
-  }
-
   /// It computes the scores again, and then four gradients.
   double productsOverForward() const override { return 2.5; }
 

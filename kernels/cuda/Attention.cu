@@ -1,4 +1,4 @@
-// Attention's forward pass: a block owns a tile of queries and keeps a running softmax.
+// Attention's forward pass in float32: a block owns a tile of queries and keeps a running softmax.
 
 #include "kernels/cuda/AttentionTiles.h"
 
@@ -41,7 +41,7 @@ struct Attention {
 
   ZEROCC_DEVICE void run() const {
     Shared &shared = sharedAs<Shared>();
-    OwnedTile tile = T::ownedTile(args.heads, args.queryLength, /*lastFirst=*/true);
+    OwnedTile tile = ownedTile(args.heads, args.queryLength, T::kPositions, /*lastFirst=*/true);
     AttentionRow row(args, tile.batch);
     HeadLayout queryHead = row.queryHead(tile.head);
     HeadLayout kvHead = row.kvHead(tile.head / row.headsPerKvHead());
@@ -92,12 +92,16 @@ struct Attention {
 
 template <typename T>
 Launches tiledLaunches(const AttentionArguments &args) {
-  return {launchOf(Attention<T>{args}, T::blocks(args.batch, args.heads, args.queryLength))};
+  return {launchOf(Attention<T>{args},
+                   tileCount(args.batch, args.heads, args.queryLength, T::kPositions))};
 }
 
 } // namespace
 
 Launches launchesFor(const AttentionArguments &args) {
+  if (args.type != FloatType::F32)
+    return tensorCoreLaunches(args);
+
   if (args.headSize <= 64)
     return tiledLaunches<Tiling<64, 64>>(args);
   if (args.headSize <= 128)

@@ -1,5 +1,5 @@
-// Attention's backward pass. The probabilities are recomputed twice, once by the blocks that own
-// queries and once by those that own keys, so that no two blocks add to the same gradient.
+// Attention's backward pass in float32. The probabilities are recomputed twice, once by the blocks
+// that own queries and once by those that own keys, so that no two blocks add to the same gradient.
 
 #include "kernels/cuda/AttentionTiles.h"
 
@@ -19,8 +19,8 @@ struct Delta {
     float sum = 0;
     for (int64_t column = laneIndex(); column < forward.headSize; column += kWarpThreads) {
       int64_t at = vector * forward.headSize + column;
-      sum = fmaf(loadFloat(args.dOut, forward.type, at), loadFloat(forward.out, forward.type, at),
-                 sum);
+      sum = fmaf(loadFloat(args.dOut, FloatType::F32, at),
+                 loadFloat(forward.out, FloatType::F32, at), sum);
     }
     sum = sumOverLanes<kWarpThreads>(sum);
     AttentionRow row(forward, static_cast<int>(batch));
@@ -79,7 +79,8 @@ struct QueryGradient {
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
     Shared &shared = sharedAs<Shared>();
-    OwnedTile tile = T::ownedTile(forward.heads, forward.queryLength, /*lastFirst=*/true);
+    OwnedTile tile =
+        ownedTile(forward.heads, forward.queryLength, T::kPositions, /*lastFirst=*/true);
     AttentionRow row(forward, tile.batch);
     HeadLayout queryHead = row.queryHead(tile.head);
     HeadLayout kvHead = row.kvHead(tile.head / row.headsPerKvHead());
@@ -114,7 +115,8 @@ struct KeyValueGradient {
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
     Shared &shared = sharedAs<Shared>();
-    OwnedTile tile = T::ownedTile(forward.kvHeads, forward.keyLength, /*lastFirst=*/false);
+    OwnedTile tile =
+        ownedTile(forward.kvHeads, forward.keyLength, T::kPositions, /*lastFirst=*/false);
     AttentionRow row(forward, tile.batch);
     HeadLayout kvHead = row.kvHead(tile.head);
     T::load(shared.k, forward.k, kvHead, tile.first);
@@ -156,13 +158,18 @@ Launches tiledLaunches(const AttentionGradArguments &args) {
   const AttentionArguments &shape = args.forward;
   return {
       launchOf(Delta{args}, ceilDiv(shape.batch * shape.queryLength * shape.heads, kBlockWarps)),
-      launchOf(QueryGradient<T>{args}, T::blocks(shape.batch, shape.heads, shape.queryLength)),
-      launchOf(KeyValueGradient<T>{args}, T::blocks(shape.batch, shape.kvHeads, shape.keyLength))};
+      launchOf(QueryGradient<T>{args},
+               tileCount(shape.batch, shape.heads, shape.queryLength, T::kPositions)),
+      launchOf(KeyValueGradient<T>{args},
+               tileCount(shape.batch, shape.kvHeads, shape.keyLength, T::kPositions))};
 }
 
 } // namespace
 
 Launches launchesFor(const AttentionGradArguments &args) {
+  if (args.forward.type != FloatType::F32)
+    return tensorCoreLaunches(args);
+
   if (args.forward.headSize <= 64)
     return tiledLaunches<Tiling<64, 64>>(args);
   if (args.forward.headSize <= 128)

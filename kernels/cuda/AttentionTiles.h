@@ -1,4 +1,4 @@
-// What attention's forward and backward kernels share.
+// What the two passes of float32 attention share. They use no tensor cores.
 //
 // A block owns a tile of positions of one head, whose results only it writes, and streams tiles of
 // the other side past it. Its threads form a 16 x 16 grid. A row of that grid, half a warp, takes a
@@ -8,7 +8,7 @@
 #ifndef ZEROCC_KERNELS_CUDA_ATTENTIONTILES_H
 #define ZEROCC_KERNELS_CUDA_ATTENTIONTILES_H
 
-#include "kernels/Random.h"
+#include "kernels/cuda/AttentionRow.h"
 #include "kernels/cuda/Vectors.h"
 
 #include <cmath>
@@ -19,87 +19,6 @@ constexpr int kGridSide = 16;
 static_assert(kGridSide * kGridSide == kBlockThreads);
 
 using Quad = Floats<4>;
-
-/// Where one head of one batch row lies in a [batch, length, heads, size] tensor.
-struct HeadLayout {
-  int64_t first, stride;
-  int length, size;
-  FloatType type;
-
-  ZEROCC_DEVICE int64_t element(int position, int quad) const {
-    return first + position * stride + 4 * quad;
-  }
-  ZEROCC_DEVICE int available(int position, int quad) const {
-    return position < length ? size - 4 * quad : 0;
-  }
-};
-
-struct PositionRange {
-  int begin, end;
-};
-
-/// The masks, dropout and addressing of one batch row.
-class AttentionRow {
-public:
-  ZEROCC_DEVICE AttentionRow(const AttentionArguments &args, int batch)
-      : args(args), batch(batch), queries(static_cast<int>(args.queryLength)),
-        keys(static_cast<int>(args.keyLength)), nearest(args.causal ? 0 : -keys),
-        farthest(args.window > 0 && args.window < queries ? static_cast<int>(args.window) - 1
-                                                          : queries) {}
-
-  ZEROCC_DEVICE int headsPerKvHead() const { return static_cast<int>(args.heads / args.kvHeads); }
-  ZEROCC_DEVICE HeadLayout queryHead(int head) const { return layout(queries, args.heads, head); }
-  ZEROCC_DEVICE HeadLayout kvHead(int head) const { return layout(keys, args.kvHeads, head); }
-
-  /// A query's index in `logSumExp` and `delta`.
-  ZEROCC_DEVICE int64_t statistic(int head, int query) const {
-    return (batch * args.heads + head) * queries + query;
-  }
-
-  /// The keys that any of `count` queries may see, and the converse.
-  ZEROCC_DEVICE PositionRange keysOf(int firstQuery, int count) const {
-    return clipped(firstQuery - farthest, firstQuery + count - nearest, keys);
-  }
-  ZEROCC_DEVICE PositionRange queriesOf(int firstKey, int count) const {
-    return clipped(firstKey + nearest, firstKey + count + farthest, queries);
-  }
-
-  ZEROCC_DEVICE bool sees(int query, int key) const {
-    if (query >= queries || key >= keys || query - key < nearest || query - key > farthest)
-      return false;
-    int64_t row = int64_t{batch} * queries;
-    return !args.segments || args.segments[row + query] == args.segments[row + key];
-  }
-
-  /// What dropout multiplies a probability by.
-  ZEROCC_DEVICE float dropoutFactor(int head, int query, int key) const {
-    if (args.dropout <= 0)
-      return 1;
-    auto element = static_cast<uint32_t>((int64_t{head} * queries + query) * keys + key);
-    const uint32_t *rowKey = args.rowKeys + 2 * int64_t{batch};
-    bool kept = uniform(rowKey[0], rowKey[1], args.salt, element) >= args.dropout;
-    return kept ? 1 / (1 - args.dropout) : 0;
-  }
-
-private:
-  ZEROCC_DEVICE HeadLayout layout(int length, int64_t heads, int head) const {
-    return {(batch * heads * length + head) * args.headSize, heads * args.headSize, length,
-            static_cast<int>(args.headSize), args.type};
-  }
-
-  ZEROCC_DEVICE static PositionRange clipped(int begin, int end, int length) {
-    return {begin > 0 ? begin : 0, end < length ? end : length};
-  }
-
-  const AttentionArguments &args;
-  int batch, queries, keys;
-  int nearest, farthest; // the bounds of query - key
-};
-
-/// The tile that this block owns.
-struct OwnedTile {
-  int batch, head, first;
-};
 
 /// Tiles of `Positions` positions of a head that is padded with zeros to `Width`.
 template <int Width, int Positions>
@@ -114,17 +33,6 @@ struct Tiling {
   // In a thread's registers.
   using Pairs = float[kPerThread][kPerThread]; // [owned][streamed]
   using Results = Quad[kPerThread][kQuadsPerThread];
-
-  static int64_t blocks(int64_t batch, int64_t heads, int64_t length) {
-    return batch * heads * ceilDiv(length, Positions);
-  }
-
-  /// Under a causal mask the last queries and the first keys have most to do, and should go first.
-  ZEROCC_DEVICE static OwnedTile ownedTile(int64_t heads, int64_t length, bool lastFirst) {
-    int tiles = static_cast<int>(ceilDiv(length, Positions)), tile = blockIndex() % tiles;
-    int head = blockIndex() / tiles, headCount = static_cast<int>(heads);
-    return {head / headCount, head % headCount, (lastFirst ? tiles - 1 - tile : tile) * Positions};
-  }
 
   /// This thread's `i`th position within an owned tile, and within a streamed one.
   ZEROCC_DEVICE static int owned(int i) { return threadIndex() / kGridSide * kPerThread + i; }
@@ -153,8 +61,9 @@ struct Tiling {
   ZEROCC_DEVICE static void load(Tile &tile, const void *data, const HeadLayout &head, int first) {
     for (int slot = threadIndex(); slot < Positions * kQuads; slot += kBlockThreads) {
       int position = first + slot / kQuads, quad = slot % kQuads;
-      tile[slot / kQuads][quad] = loadFloats<4>(data, head.type, head.element(position, quad),
-                                                head.available(position, quad));
+      tile[slot / kQuads][quad] =
+          loadFloats<4>(data, FloatType::F32, head.element(position, 4 * quad),
+                        head.available(position, 4 * quad));
     }
   }
 
@@ -165,8 +74,8 @@ struct Tiling {
       ZEROCC_UNROLL
       for (int j = 0; j < kQuadsPerThread; ++j) {
         int position = first + owned(i), quad = resultQuad(j);
-        storeFloats(data, head.type, head.element(position, quad), head.available(position, quad),
-                    results[i][j]);
+        storeFloats(data, FloatType::F32, head.element(position, 4 * quad),
+                    head.available(position, 4 * quad), results[i][j]);
       }
     }
   }

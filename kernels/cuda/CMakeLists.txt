@@ -1,9 +1,9 @@
-set(device_sources Attention.cu AttentionGrad.cu Norm.cu Step.cu Sums.cu)
-list(APPEND device_sources Lookups.cu)
+set(device_sources Attention.cu AttentionGrad.cu Documents.cu Lookups.cu MmaAttention.cu
+                   MmaAttentionGrad.cu Norm.cu Step.cu Sums.cu)
 
 # Host code that calls NVIDIA's libraries. The tests link the same objects to stand-ins.
-add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp Queue.cpp
-                                         ${ZEROCC_CUDA_CALLS})
+add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp
+                                         PackedAttention.cpp Queue.cpp ${ZEROCC_CUDA_CALLS})
 target_include_directories(ZeroccKernelsCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccCalls)
 

@@ -14,9 +14,6 @@ struct cudnnContext;
 
 namespace zerocc::kernels::cuda::cudnn {
 
-/// What cuDNN assumes of every operand's address.
-constexpr uintptr_t kAlignment = 16;
-
 /// Along batch, head, position and the head's width, in elements.
 struct Layout {
   std::array<int64_t, 4> dims, strides;
@@ -26,9 +23,42 @@ struct Layout {
 
 enum class Pass : uint8_t { Forward, Backward, DeterministicBackward };
 
-/// The forward pass has those before `DOut`.
-enum Operand : uint8_t { Q, K, V, Out, Statistics, DOut, DQ, DK, DV, OperandCount };
+enum Operand : uint8_t {
+  Q,
+  K,
+  V,
+  Out,
+  Statistics,
+  // Only in the backward pass.
+  DOut,
+  DQ,
+  DK,
+  DV,
+  // Only for packed documents: an int32 for each slot.
+  QueryLengths,
+  KeyLengths,
+  // Likewise: the element at which each slot starts, and then the end, in int64.
+  QStarts,
+  KStarts,
+  VStarts,
+  OutStarts,
+  StatisticsStarts,
+  OperandCount
+};
 using Operands = std::array<const void *, OperandCount>;
+
+inline Operands operandsOf(const AttentionGradArguments &args) {
+  const AttentionArguments &forward = args.forward;
+  return {forward.q, forward.k, forward.v, forward.out, forward.logSumExp,
+          args.dOut, args.dq,   args.dk,   args.dv};
+}
+
+/// A gradient shares the starts of its tensor.
+inline Operand startsOf(Operand tensor) {
+  constexpr Operand kStarts[] = {QStarts,   KStarts, VStarts, OutStarts, StatisticsStarts,
+                                 OutStarts, QStarts, KStarts, VStarts};
+  return kStarts[tensor];
+}
 
 /// All that a graph depends on.
 struct Problem {
@@ -39,6 +69,10 @@ struct Problem {
   float scale;
   bool causal;
   int32_t window; // if positive, it counts the query's own position
+
+  /// If positive, the batch is of slots for documents with at most this many tokens in all. The
+  /// layouts then give the longest that one may be, and starts replace the batch's stride.
+  int64_t packedTokens = 0;
 
   const Layout &layoutOf(Operand operand) const {
     bool isOfKeys = operand == K || operand == V || operand == DK || operand == DV;

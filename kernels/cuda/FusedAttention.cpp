@@ -2,8 +2,8 @@
 
 #include "kernels/cuda/FusedAttention.h"
 
-#include "kernels/CudaLimits.h"
 #include "kernels/Float16.h"
+#include "kernels/cuda/PackedAttention.h"
 
 #include <algorithm>
 #include <vector>
@@ -12,6 +12,14 @@ namespace zerocc::kernels::cuda {
 namespace {
 
 using namespace cudnn;
+
+[[noreturn]] void refuse(const AttentionArguments &args, Pass pass, std::string_view reason) {
+  fail("cuDNN refuses {} for {} {}rows of {} queries and {} keys, with {} heads of {} and {} key "
+       "heads: {}; compile with --attention_kernel tiled",
+       pass == Pass::Forward ? "attention" : "attention's gradient", args.batch,
+       args.segments ? "packed " : "", args.queryLength, args.keyLength, args.heads, args.headSize,
+       args.kvHeads, reason);
+}
 
 /// The largest divisor of `whole` that is at most `most`, or 1.
 int64_t divisorUpTo(int64_t whole, int64_t most) {
@@ -22,101 +30,124 @@ int64_t divisorUpTo(int64_t whole, int64_t most) {
 }
 
 /// A smaller slice that should fit, since the workspace is about proportional to rows and heads.
+/// For packed documents cuDNN sizes it by the tokens alone, so those keep all heads.
 AttentionSlice shrink(const AttentionArguments &args, AttentionSlice slice, int64_t neededBytes,
                       int64_t givenBytes) {
   int64_t kvHeads = slice.rows * slice.kvHeads * givenBytes / neededBytes;
-  if (kvHeads >= args.kvHeads)
+  if (kvHeads >= args.kvHeads || args.segments)
     return {divisorUpTo(args.batch, kvHeads / args.kvHeads), args.kvHeads};
   return {1, divisorUpTo(args.kvHeads, kvHeads)};
 }
 
-/// The operands of each call. `all` describes the problem in one piece.
-std::vector<Operands> slicesOf(const Problem &all, const Operands &whole, AttentionSlice slice) {
-  int64_t parts = all.keys.dims[1] / slice.kvHeads;
-  std::vector<Operands> slices;
-  for (int64_t row = 0; row < all.keys.dims[0]; row += slice.rows) {
-    for (int64_t part = 0; part < parts; ++part) {
-      Operands &operands = slices.emplace_back();
-      for (int operand = 0; operand < OperandCount && whole[operand]; ++operand) {
-        const auto &[dims, strides] = all.layoutOf(static_cast<Operand>(operand));
-        operands[operand] =
-            elementAt(whole[operand], operand == Statistics ? FloatType::F32 : all.type,
-                      row * strides[0] + part * dims[1] / parts * strides[1]);
-      }
-    }
-  }
-  return slices;
+/// Moves each operand to a row's key head, and to the first query head that shares it.
+AttentionGradArguments startingAt(AttentionGradArguments args, int64_t row, int64_t kvHead) {
+  AttentionArguments &forward = args.forward;
+  int64_t head = kvHead * (forward.heads / forward.kvHeads);
+  int64_t query = (row * forward.queryLength * forward.heads + head) * forward.headSize;
+  int64_t key = (row * forward.keyLength * forward.kvHeads + kvHead) * forward.headSize;
+
+  auto advance = [&](int64_t elements, auto *&...tensors) {
+    ((tensors = tensors ? elementAt(tensors, forward.type, elements) : nullptr), ...);
+  };
+  advance(query, forward.q, forward.out, args.dOut, args.dq);
+  advance(key, forward.k, forward.v, args.dk, args.dv);
+
+  forward.logSumExp += (row * forward.heads + head) * forward.queryLength;
+  if (forward.segments)
+    forward.segments += row * forward.queryLength;
+  return args;
 }
 
-bool isAligned(const Operands &operands) {
+bool isAligned(const AttentionGradArguments &args) {
+  Operands operands = operandsOf(args);
+  if (args.forward.segments)
+    operands[Statistics] = nullptr; // cuDNN gets a copy
+
   return std::ranges::all_of(operands, [](const void *address) {
-    return reinterpret_cast<uintptr_t>(address) % kAlignment == 0;
+    return reinterpret_cast<uintptr_t>(address) % kCudnnAlignment == 0;
   });
 }
 
 } // namespace
 
-Problem describeAttention(const AttentionArguments &args, Pass pass, AttentionSlice slice) {
+Problem describeAttention(const AttentionArguments &args, Pass pass, AttentionSlice slice,
+                          bool packed) {
   int64_t size = args.headSize, length = args.queryLength;
   int64_t heads = slice.kvHeads * (args.heads / args.kvHeads);
-  auto layout = [&](int64_t sliceHeads, int64_t allHeads, int64_t positions) {
-    return Layout{{slice.rows, sliceHeads, positions, size},
-                  {positions * allHeads * size, size, allHeads * size, 1}};
+  int64_t batch = packed ? PackedWorkspace(args, slice.rows).slots : slice.rows;
+
+  auto byToken = [&](int64_t sliceHeads, int64_t allHeads, int64_t positions, int64_t width) {
+    return Layout{{batch, sliceHeads, positions, width},
+                  {positions * allHeads * width, width, allHeads * width, 1}};
   };
+  Layout byHead = {{batch, heads, length, 1}, {heads * length, length, 1, 1}};
+
   return {.pass = pass,
-          .queries = layout(heads, args.heads, length),
-          .keys = layout(slice.kvHeads, args.kvHeads, args.keyLength),
-          .statistics = {{slice.rows, heads, length, 1}, {heads * length, length, 1, 1}},
+          .queries = byToken(heads, args.heads, length, size),
+          .keys = byToken(slice.kvHeads, args.kvHeads, args.keyLength, size),
+          .statistics = packed ? byToken(heads, heads, length, 1) : byHead,
           .type = args.type,
           .scale = args.scale,
           .causal = args.causal,
-          .window = static_cast<int32_t>(args.window < length ? args.window : 0)};
+          .window = static_cast<int32_t>(args.window < length ? args.window : 0),
+          .packedTokens = packed ? slice.rows * length : 0};
 }
 
-FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args,
-                                                 Scratch workspace) {
-  return prepare(args, Pass::Forward, {args.q, args.k, args.v, args.out, args.logSumExp},
-                 workspace);
+Task FusedAttention::prepare(const AttentionArguments &args, Scratch workspace) {
+  return prepare({.forward = args}, Pass::Forward, workspace);
 }
 
-FusedAttention::Prepared FusedAttention::prepare(const AttentionGradArguments &args,
-                                                 Scratch workspace) {
-  const AttentionArguments &forward = args.forward;
-  return prepare(forward, deterministic ? Pass::DeterministicBackward : Pass::Backward,
-                 {forward.q, forward.k, forward.v, forward.out, forward.logSumExp, args.dOut,
-                  args.dq, args.dk, args.dv},
-                 workspace);
+Task FusedAttention::prepare(const AttentionGradArguments &args, Scratch workspace) {
+  return prepare(args, deterministic ? Pass::DeterministicBackward : Pass::Backward, workspace);
 }
 
-FusedAttention::Prepared FusedAttention::prepare(const AttentionArguments &args, Pass pass,
-                                                 const Operands &operands, Scratch workspace) {
-  if (const char *reason = whyNotFused(args, args.segments != nullptr))
-    return {.refusal = reason};
-  if (!args.logSumExp)
-    return {.refusal = "it keeps no statistics"};
+Task FusedAttention::prepare(const AttentionGradArguments &args, Pass pass, Scratch workspace) {
+  const AttentionArguments &shape = args.forward;
+  bool packed = shape.segments != nullptr;
+  if (const char *reason = CudnnAttention(shape, packed, pass != Pass::Forward).whyNowhere())
+    refuse(shape, pass, reason);
 
-  AttentionSlice slice{args.batch, args.kvHeads};
-  Problem all = describeAttention(args, pass, slice);
-  const Graph *graph = &graphFor(all);
-  while (graph->workspaceBytes > workspace.bytes) {
-    if (slice.rows * slice.kvHeads == 1)
-      return {.refusal =
-                  fmt::format("cuDNN needs {} MiB of workspace for one key head, and has {}; "
-                              "lower --cutoff_len",
-                              graph->workspaceBytes >> 20, workspace.bytes >> 20)};
-    slice = shrink(args, slice, graph->workspaceBytes, workspace.bytes);
-    graph = &graphFor(describeAttention(args, pass, slice));
+  auto [slice, graph] = fit(shape, pass, workspace.bytes);
+  std::vector<Task> tasks;
+  for (int64_t row = 0; row < shape.batch; row += slice.rows) {
+    for (int64_t kvHead = 0; kvHead < shape.kvHeads; kvHead += slice.kvHeads) {
+      AttentionGradArguments part = startingAt(args, row, kvHead);
+      part.forward.batch = slice.rows;
+      if (!isAligned(part))
+        refuse(shape, pass, fmt::format("it needs operands aligned to {} bytes", kCudnnAlignment));
+
+      if (packed)
+        tasks.push_back(preparePacked(part, pass, *graph, workspace.address, stream));
+      else
+        tasks.push_back(std::bind_front(graph->issue, operandsOf(part), workspace.address));
+    }
   }
-  if (!graph->refusal.empty())
-    return {.refusal = "cuDNN refuses it: " + graph->refusal};
 
-  std::vector<Operands> slices = slicesOf(all, operands, slice);
-  if (!std::ranges::all_of(slices, isAligned))
-    return {.refusal = fmt::format("cuDNN needs operands aligned to {} bytes", kAlignment)};
-  return {.task = [graph, slices = std::move(slices), workspace] {
-    for (const Operands &slice : slices)
-      graph->issue(slice, workspace.address);
-  }};
+  return [tasks = std::move(tasks)] {
+    for (const Task &task : tasks)
+      task();
+  };
+}
+
+std::pair<AttentionSlice, const Graph *> FusedAttention::fit(const AttentionArguments &args,
+                                                             Pass pass, int64_t workspaceBytes) {
+  bool packed = args.segments != nullptr;
+  AttentionSlice slice{args.batch, args.kvHeads};
+  while (true) {
+    const Graph &graph = graphFor(describeAttention(args, pass, slice, packed));
+    if (!graph.refusal.empty())
+      refuse(args, pass, graph.refusal);
+
+    int64_t needed = graph.workspaceBytes + (packed ? PackedWorkspace(args, slice.rows).bytes : 0);
+    if (needed <= workspaceBytes)
+      return {slice, &graph};
+
+    if (slice.rows == 1 && (packed || slice.kvHeads == 1))
+      refuse(args, pass,
+             fmt::format("it needs {} bytes of workspace for one {}, and the plan has {}", needed,
+                         packed ? "row" : "key head", workspaceBytes));
+    slice = shrink(args, slice, needed, workspaceBytes);
+  }
 }
 
 const Graph &FusedAttention::graphFor(const Problem &problem) {

@@ -1,42 +1,38 @@
-// Decides which attention goes to cuDNN, and describes it.
+// Describes attention to cuDNN, and runs it there.
 
 #ifndef ZEROCC_KERNELS_CUDA_FUSEDATTENTION_H
 #define ZEROCC_KERNELS_CUDA_FUSEDATTENTION_H
 
+#include "kernels/CudnnLimits.h"
 #include "kernels/cuda/Cudnn.h"
 
 #include <map>
 
 namespace zerocc::kernels::cuda {
 
-/// The part of a problem that one call takes: whole rows, or some key heads of one row with their
-/// query heads. Either way its statistics are dense, as cuDNN's gradient assumes.
-struct AttentionSlice {
-  int64_t rows, kvHeads;
-};
-
+/// A `packed` slice has all heads.
 cudnn::Problem describeAttention(const AttentionArguments &args, cudnn::Pass pass,
-                                 AttentionSlice slice);
+                                 AttentionSlice slice, bool packed = false);
 
-/// The fused attention of one stream. Its statistics are those of the tiled kernels, so either
-/// pass may fall back alone.
+/// The fused attention of one stream. Its statistics are those of our own kernels, so the two
+/// passes need not run on the same.
 class FusedAttention {
 public:
-  struct Prepared {
-    Task task; // empty if there is a refusal
-    std::string refusal;
-  };
-
   FusedAttention(cudaStream_t stream, bool deterministic)
       : stream(stream), deterministic(deterministic) {}
 
-  /// A problem for which cuDNN wants more than `workspace` is cut into slices.
-  Prepared prepare(const AttentionArguments &args, Scratch workspace);
-  Prepared prepare(const AttentionGradArguments &args, Scratch workspace);
+  /// A problem for which cuDNN wants more than `workspace` is cut into slices. One that it refuses
+  /// is an error.
+  Task prepare(const AttentionArguments &args, Scratch workspace);
+  Task prepare(const AttentionGradArguments &args, Scratch workspace);
 
 private:
-  Prepared prepare(const AttentionArguments &args, cudnn::Pass pass,
-                   const cudnn::Operands &operands, Scratch workspace);
+  /// A forward pass has only `args.forward`.
+  Task prepare(const AttentionGradArguments &args, cudnn::Pass pass, Scratch workspace);
+
+  /// The largest slice whose workspace fits, and its graph.
+  std::pair<AttentionSlice, const cudnn::Graph *> fit(const AttentionArguments &args,
+                                                      cudnn::Pass pass, int64_t workspaceBytes);
   const cudnn::Graph &graphFor(const cudnn::Problem &problem);
 
   cudaStream_t stream;

@@ -35,6 +35,10 @@ using Launches = std::vector<KernelLaunch>;
 Launches launchesFor(const AttentionArguments &args);
 Launches launchesFor(const AttentionGradArguments &args);
 
+/// Those two for bf16 and fp16. They leave alone the rows before `*firstRow`, in device memory.
+Launches tensorCoreLaunches(const AttentionArguments &args, const int32_t *firstRow = nullptr);
+Launches tensorCoreLaunches(const AttentionGradArguments &args, const int32_t *firstRow = nullptr);
+
 Launches launchesFor(const ScatterAddArguments &args);
 Launches launchesFor(const LookupGradArguments &args);
 Launches launchesFor(const CompactArguments &args);

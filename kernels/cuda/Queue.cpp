@@ -19,27 +19,16 @@ Task Queue::prepare(const MatmulArguments &args, Scratch workspace) {
   return matmuls->prepare(args, workspace);
 }
 
-Task Queue::prepare(const AttentionArguments &args, Scratch workspace) {
-  return prepareAttention("attention", args, args, workspace);
-}
-
-Task Queue::prepare(const AttentionGradArguments &args, Scratch workspace) {
-  return prepareAttention("attention's gradient", args, args.forward, workspace);
-}
-
-template <typename Arguments>
-Task Queue::prepareAttention(std::string_view name, const Arguments &args,
-                             const AttentionArguments &forward, Scratch workspace) {
-  if (std::string reason = whyNoAttentionKernel(forward); !reason.empty())
+Task Queue::prepare(const AttentionArguments &args) {
+  if (std::string reason = whyNoAttentionKernel(args); !reason.empty())
     fail("{}", reason);
+  return prepareLaunches(launchesFor(args));
+}
 
-  auto [task, refusal] = fusedAttention.prepare(args, workspace);
-  std::string choice =
-      task ? fmt::format("{} runs on cuDNN's fused kernels", name)
-           : fmt::format("{} runs on zerocc's slower tiled kernels, because {}", name, refusal);
-  if (options.announce && announced.insert(choice).second)
-    options.announce(choice);
-  return task ? task : prepareLaunches(launchesFor(args));
+Task Queue::prepare(const AttentionGradArguments &args) {
+  if (std::string reason = whyNoAttentionKernel(args.forward); !reason.empty())
+    fail("{}", reason);
+  return prepareLaunches(launchesFor(args));
 }
 
 Task Queue::prepare(const PartialNormArguments &args) {
@@ -48,7 +37,9 @@ Task Queue::prepare(const PartialNormArguments &args) {
   return prepareLaunches(launchesFor(args, normScratch.get()));
 }
 
-Task Queue::prepareLaunches(Launches launches) {
+Task Queue::prepareLaunches(Launches launches) { return taskOf(std::move(launches), stream); }
+
+Task taskOf(Launches launches, cudaStream_t stream) {
   for (const KernelLaunch &kernel : launches) {
     if (kernel.blocks > INT32_MAX)
       fail("a kernel needs {} blocks, more than a GPU can launch; lower "
@@ -59,7 +50,7 @@ Task Queue::prepareLaunches(Launches launches) {
                                static_cast<int>(kernel.sharedBytes)),
           "load a kernel");
   }
-  return [launches = std::move(launches), stream = stream]() mutable {
+  return [launches = std::move(launches), stream]() mutable {
     for (KernelLaunch &kernel : launches) {
       void *parameter = kernel.parameter.data();
       launch(kernel.entry, kernel.blocks, kernel.threads, &parameter, kernel.sharedBytes, stream);

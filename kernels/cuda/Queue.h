@@ -8,15 +8,12 @@
 #include "kernels/cuda/Matmul.h"
 
 #include <optional>
-#include <set>
 
 namespace zerocc::kernels::cuda {
 
 struct QueueOptions {
   /// Whether every task must give the same bits each time. Only cuDNN's gradient would not.
   bool reproducible = false;
-  /// Is told once which kernels attention runs on, and why.
-  std::function<void(const std::string &)> announce;
 
   /// Null if no matmul is to be timed. It must outlive the queue.
   MatmulChoices *matmulChoices = nullptr;
@@ -26,13 +23,20 @@ struct QueueOptions {
 class Queue {
 public:
   explicit Queue(cudaStream_t stream, QueueOptions options = {})
-      : stream(stream), options(std::move(options)),
-        fusedAttention(stream, this->options.reproducible) {}
+      : stream(stream), options(options), fusedAttention(stream, this->options.reproducible) {}
 
   /// `workspace` is for NVIDIA's libraries, which take a slower way if it is small.
   Task prepare(const MatmulArguments &args, Scratch workspace = {});
-  Task prepare(const AttentionArguments &args, Scratch workspace = {});
-  Task prepare(const AttentionGradArguments &args, Scratch workspace = {});
+
+  /// By our own kernels.
+  Task prepare(const AttentionArguments &args);
+  Task prepare(const AttentionGradArguments &args);
+
+  /// Either pass of attention. It is an error if cuDNN refuses.
+  template <typename Arguments>
+  Task prepareOnCudnn(const Arguments &args, Scratch workspace) {
+    return fusedAttention.prepare(args, workspace);
+  }
 
   Task prepare(const PartialNormArguments &args);
 
@@ -45,17 +49,15 @@ public:
   Task prepareLaunches(Launches launches);
 
 private:
-  template <typename Arguments>
-  Task prepareAttention(std::string_view name, const Arguments &args,
-                        const AttentionArguments &forward, Scratch workspace);
-
   cudaStream_t stream;
   QueueOptions options;
-  std::set<std::string> announced;
   FusedAttention fusedAttention;
   std::optional<Matmuls> matmuls;
   DeviceMemory normScratch;
 };
+
+/// Loads the kernels. The task issues them in order.
+Task taskOf(Launches launches, cudaStream_t stream);
 
 /// Launches a one-dimensional grid. `parameters` points at each of the kernel's.
 void launch(const void *entry, uint32_t blocks, uint32_t threads, void **parameters,

@@ -16,9 +16,11 @@
 #define ZEROCC_DEVICE __device__ __forceinline__
 /// A loop over an array must be unrolled for the array to live in registers.
 #define ZEROCC_UNROLL _Pragma("unroll")
+#define ZEROCC_NO_UNROLL _Pragma("unroll 1")
 #else
 #define ZEROCC_DEVICE inline
 #define ZEROCC_UNROLL
+#define ZEROCC_NO_UNROLL
 #endif
 
 namespace zerocc::kernels::cuda {
@@ -29,7 +31,12 @@ constexpr int kWarpThreads = 32, kBlockThreads = 256, kBlockWarps = kBlockThread
 
 constexpr uint32_t kWholeWarp = 0xffffffffU;
 
-ZEROCC_DEVICE int threadIndex() { return static_cast<int>(threadIdx.x); }
+/// Knowing the bound, nvcc divides it with a shift.
+ZEROCC_DEVICE int threadIndex() {
+  __builtin_assume(threadIdx.x < kBlockThreads);
+  return static_cast<int>(threadIdx.x);
+}
+
 ZEROCC_DEVICE int blockIndex() { return static_cast<int>(blockIdx.x); }
 ZEROCC_DEVICE int blockCount() { return static_cast<int>(gridDim.x); }
 ZEROCC_DEVICE void syncBlock() { __syncthreads(); }
@@ -82,6 +89,107 @@ void entry(void **parameters) {
 }
 
 #endif
+
+//===--- Tensor cores, and the copies that feed them ---===//
+//
+// A warp holds a matrix in pieces of 8 x 8. Of each piece, a lane has two neighbours in row
+// `lane / 4`, from column `2 * (lane % 4)`: two floats, or one word with the first in its low half.
+
+#ifdef __CUDACC__
+
+ZEROCC_DEVICE uint32_t sharedAddress(const void *pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+template <int Bytes>
+ZEROCC_DEVICE void startCopy(void *shared, const void *global, bool exists) {
+  if constexpr (Bytes == 16) // only these can bypass the L1 cache
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddress(shared)),
+                 "l"(__cvta_generic_to_global(global)), "r"(exists ? Bytes : 0)
+                 : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(sharedAddress(shared)),
+                 "l"(__cvta_generic_to_global(global)), "n"(Bytes), "r"(exists ? Bytes : 0)
+                 : "memory");
+}
+
+ZEROCC_DEVICE void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+ZEROCC_DEVICE void loadPieces(uint32_t (&pieces)[4], const void *row, bool transposed) {
+#define ZEROCC_LDMATRIX(modifier)                                                                  \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];"      \
+               : "=r"(pieces[0]), "=r"(pieces[1]), "=r"(pieces[2]), "=r"(pieces[3])                \
+               : "r"(sharedAddress(row))                                                           \
+               : "memory")
+  if (transposed)
+    ZEROCC_LDMATRIX(".trans");
+  else
+    ZEROCC_LDMATRIX("");
+#undef ZEROCC_LDMATRIX
+}
+
+ZEROCC_DEVICE void multiplyAdd(FloatType type, float (&sums)[4], const uint32_t (&left)[4],
+                               uint32_t right0, uint32_t right1) {
+#define ZEROCC_MMA(types)                                                                          \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." types ".f32 "                              \
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                        \
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right0), "r"(right1))
+  if (type == FloatType::BF16)
+    ZEROCC_MMA("bf16.bf16");
+  else
+    ZEROCC_MMA("f16.f16");
+#undef ZEROCC_MMA
+}
+
+ZEROCC_DEVICE uint32_t roundPair(FloatType type, float low, float high) {
+  uint32_t word = 0;
+  if (type == FloatType::BF16)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+
+ZEROCC_DEVICE float fastExp2(float exponent) {
+  float power = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
+#else
+
+void startCopyOf(int bytes, void *shared, const void *global, bool exists);
+
+/// Copies 4 or 16 aligned bytes in the background, or zeros unless the source `exists`.
+template <int Bytes>
+void startCopy(void *shared, const void *global, bool exists) {
+  startCopyOf(Bytes, shared, global, exists);
+}
+
+/// Waits for this thread's copies. Other threads see them after the next barrier.
+void awaitCopies();
+
+/// The warp loads four pieces of 16-bit elements from shared memory. Each lane gives the address of
+/// one aligned `row`: row `lane % 8` of piece `lane / 8`.
+void loadPieces(uint32_t (&pieces)[4], const void *row, bool transposed);
+
+/// The warp computes sums[16 x 8] += left[16 x 16] * right[8 x 16]'. The pieces of each matrix are
+/// numbered downwards first.
+void multiplyAdd(FloatType type, float (&sums)[4], const uint32_t (&left)[4], uint32_t right0,
+                 uint32_t right1);
+
+inline uint32_t roundPair(FloatType type, float low, float high) {
+  auto narrow = type == FloatType::BF16 ? floatToBf16 : floatToF16;
+  return narrow(low) | uint32_t{narrow(high)} << 16;
+}
+
+/// A GPU's is off by up to two units in the last place, and gives zero for a subnormal.
+inline float fastExp2(float exponent) { return exponent < -126 ? 0 : __builtin_exp2f(exponent); }
+
+#endif
+
+//===--- Built on the above ---===//
 
 template <typename Shared>
 ZEROCC_DEVICE Shared &sharedAs() {

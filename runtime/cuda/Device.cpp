@@ -56,8 +56,6 @@ CudaDevice::CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, i
 
   kernels::cuda::QueueOptions options{.reproducible =
                                           plan.training() && plan.training()->reproducible()};
-  if (gpu == 0)
-    options.announce = [](const std::string &choice) { fmt::print(stderr, "note: {}\n", choice); };
   options.matmulChoices = &tunedMatmuls.choices;
   for (plan::StreamKind kind : plan::items(plan.streams()))
     queues.emplace_back(streams.emplace_back(createStream(kind)).get(), options);

@@ -22,12 +22,7 @@ protected:
   template <typename Arguments>
   void run(const Arguments &args, Order order = Order::Ascending) {
     fake::machine.order = order;
-    // The queue would give 16-bit attention to cuDNN, which has its own tests.
-    if constexpr (std::is_same_v<Arguments, AttentionArguments> ||
-                  std::is_same_v<Arguments, AttentionGradArguments>)
-      queue.prepareLaunches(cuda::launchesFor(args))();
-    else
-      queue.prepare(args)();
+    queue.prepare(args)();
   }
 
   /// Makes a streaming kernel loop, as it does on a GPU for millions of elements.

@@ -13,12 +13,52 @@ extern "C" const char *__asan_default_options() { return "detect_leaks=0"; } // 
 namespace zerocc::kernels::cuda {
 namespace {
 
+/// Where a fiber or the scheduler goes on from.
+struct Context {
+  ucontext_t full;
+  std::array<void *, 5> brief;
+  bool isBrief = false;
+};
+
+#ifdef __x86_64__
+
+// swapcontext makes a system call, and a product on tensor cores takes 64 switches.
+[[noreturn, gnu::noinline]] void resume(Context &context) {
+  if (context.isBrief)
+    __builtin_longjmp(context.brief.data(), 1);
+
+  ucontext_t unused;
+  swapcontext(&unused, &context.full); // unlike setcontext, AddressSanitizer sees the new stack
+  __builtin_unreachable();
+}
+
+[[gnu::noinline]] void switchContext(Context &from, Context &to) {
+  from.isBrief = true;
+  if (__builtin_setjmp(from.brief.data()) == 0)
+    resume(to);
+}
+
+#else
+
+void switchContext(Context &from, Context &to) { swapcontext(&from.full, &to.full); }
+
+#endif
+
 enum class Stop { WarpExchange, BlockBarrier, End };
 
+struct PendingCopy {
+  void *to;
+  const void *from; // null for zeros
+  int bytes;
+};
+
 struct Fiber {
-  ucontext_t context;
+  Context context;
   Stop stop;
   uint64_t offer;
+  WarpInstruction instruction;
+  void *operands;
+  std::vector<PendingCopy> copies;
   std::array<std::byte, size_t{64} << 10> stack;
 };
 
@@ -30,7 +70,7 @@ struct Grid {
   std::vector<std::byte> shared;
 
   int block = 0, thread = 0;
-  ucontext_t scheduler = {};
+  Context scheduler = {};
   std::array<uint64_t, kWarpThreads> warpOffers = {}; // from the running warp's last exchange
   bool blockVote = false;                             // from the last barrier
 
@@ -42,11 +82,12 @@ struct Grid {
 std::array<Fiber, kBlockThreads> fibers;
 Grid grid;
 
-void stopAt(Stop stop, uint64_t offer) {
+void stopAt(Stop stop, uint64_t offer, WarpInstruction instruction = nullptr) {
   Fiber &fiber = fibers[grid.thread];
   fiber.stop = stop;
   fiber.offer = offer;
-  swapcontext(&fiber.context, &grid.scheduler);
+  fiber.instruction = instruction;
+  switchContext(fiber.context, grid.scheduler);
 }
 
 void runFiber() {
@@ -58,7 +99,7 @@ void runFiber() {
 
 Stop commonStop(std::span<const Fiber> group) {
   for (const Fiber &fiber : group)
-    if (fiber.stop != group.front().stop)
+    if (fiber.stop != group.front().stop || fiber.instruction != group.front().instruction)
       throw std::logic_error("threads disagree on a barrier or a shuffle");
   return group.front().stop;
 }
@@ -68,14 +109,20 @@ void runWarpToBarrier(int warp) {
   while (true) {
     for (int lane = 0; lane < lanes; ++lane) {
       grid.thread = first + grid.ordered(lane, lanes);
-      swapcontext(&grid.scheduler, &fibers[grid.thread].context);
+      switchContext(grid.scheduler, fibers[grid.thread].context);
     }
     if (commonStop(std::span(fibers).subspan(first, lanes)) != Stop::WarpExchange)
       return;
     if (lanes < kWarpThreads)
       throw std::logic_error("a shuffle needs a whole warp");
-    for (int lane = 0; lane < lanes; ++lane)
+
+    std::array<void *, kWarpThreads> operands = {};
+    for (int lane = 0; lane < lanes; ++lane) {
       grid.warpOffers[lane] = fibers[first + lane].offer;
+      operands[lane] = fibers[first + lane].operands;
+    }
+    if (WarpInstruction instruction = fibers[first].instruction)
+      instruction(operands);
   }
 }
 
@@ -88,6 +135,9 @@ void runBlock() {
       runWarpToBarrier(grid.ordered(warp, warps));
     grid.blockVote = std::ranges::any_of(block, &Fiber::offer);
   } while (commonStop(block) != Stop::End);
+
+  if (std::ranges::any_of(block, [](const Fiber &fiber) { return !fiber.copies.empty(); }))
+    throw std::logic_error("a block ends before its copies do");
 }
 
 } // namespace
@@ -102,9 +152,13 @@ void emulate(const void *entry, int blocks, int threads, void **parameters, size
           std::vector<std::byte>(sharedBytes)};
   for (int thread = 0; thread < threads; ++thread) {
     Fiber &fiber = fibers.at(thread);
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_size = fiber.stack.size()};
-    makecontext(&fiber.context, runFiber, 0);
+    fiber.copies.clear();
+    fiber.context.isBrief = false;
+
+    ucontext_t &start = fiber.context.full;
+    getcontext(&start);
+    start.uc_stack = {.ss_sp = fiber.stack.data(), .ss_size = fiber.stack.size()};
+    makecontext(&start, runFiber, 0);
   }
   for (int block = 0; block < blocks; ++block) {
     grid.block = grid.ordered(block, blocks);
@@ -135,6 +189,30 @@ uint32_t ballot(bool vote) {
   for (int lane = 0; lane < kWarpThreads; ++lane)
     votes |= static_cast<uint32_t>(grid.warpOffers[lane]) << lane;
   return votes;
+}
+
+void executeAsWarp(WarpInstruction instruction, void *operands) {
+  fibers[grid.thread].operands = operands;
+  stopAt(Stop::WarpExchange, 0, instruction);
+}
+
+void startCopyOf(int bytes, void *shared, const void *global, bool exists) {
+  if ((reinterpret_cast<uintptr_t>(shared) | reinterpret_cast<uintptr_t>(global)) % bytes != 0)
+    __builtin_trap(); // as a GPU would
+
+  std::memset(shared, 0xff, bytes);
+  fibers[grid.thread].copies.push_back({shared, exists ? global : nullptr, bytes});
+}
+
+void awaitCopies() {
+  std::vector<PendingCopy> &copies = fibers[grid.thread].copies;
+  for (auto [to, from, bytes] : copies) {
+    if (from)
+      std::memcpy(to, from, bytes);
+    else
+      std::memset(to, 0, bytes);
+  }
+  copies.clear();
 }
 
 } // namespace zerocc::kernels::cuda

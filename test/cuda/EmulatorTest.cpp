@@ -47,6 +47,30 @@ TEST(Emulator, ExposesAMissingBarrier) {
   }
 }
 
+struct Fetch {
+  using Shared = int[kBlockThreads];
+  bool waits;
+  const int *source;
+  int *sum;
+
+  void run() const {
+    int &slot = sharedAs<Shared>()[threadIndex()];
+    startCopy<sizeof(int)>(&slot, source, /*exists=*/threadIndex() % 2 == 0);
+    if (waits)
+      awaitCopies();
+    *sum += slot;
+    awaitCopies();
+  }
+};
+
+TEST(Emulator, ExposesAMissingWaitForACopy) {
+  for (bool waits : {true, false}) {
+    int one = 1, sum = 0;
+    runBlock(Fetch{waits, &one, &sum}, Order::Ascending);
+    EXPECT_EQ(sum == kBlockThreads / 2, waits);
+  }
+}
+
 struct Diverge {
   int barrierThreads, shuffleThreads;
 

@@ -1,7 +1,8 @@
-#include "kernels/cuda/Queue.h"
+#include "kernels/cuda/Calls.h"
 #include "test/cuda/AttentionCheck.h"
 #include "test/cuda/fake/Cudnn.h"
 #include "test/cuda/fake/Machine.h"
+#include "test/kernels/Calls.h"
 
 #include <gmock/gmock.h>
 
@@ -15,6 +16,9 @@ using testing::HasSubstr;
 constexpr int64_t kWorkspaceBytes = 1 << 20;
 constexpr AttentionCase kGrouped = {"grouped", 4, 12, 12, 8, 4, 8};
 
+/// It has 12 slots.
+constexpr AttentionCase kPacked = {"packed", 3, 101, 101, 4, 2, 16, true, 0, 1};
+
 class FusedAttention : public testing::Test {
 protected:
   FusedAttention() {
@@ -24,18 +28,34 @@ protected:
   }
 
   void openQueue(bool reproducible = false) {
-    auto announce = [this](const std::string &line) { said.push_back(line); };
-    queue = std::make_unique<cuda::Queue>(nullptr, cuda::QueueOptions{reproducible, announce});
+    queue = std::make_unique<cuda::Queue>(nullptr, cuda::QueueOptions{reproducible});
   }
 
   void check(const AttentionProblem &problem) {
-    queue->prepare(problem.args.forward, {workspace.data(), kWorkspaceBytes})();
-    queue->prepare(problem.args, {workspace.data(), kWorkspaceBytes})();
+    queue->prepareOnCudnn(problem.args.forward, poisonedWorkspace())();
+    queue->prepareOnCudnn(problem.args, poisonedWorkspace())();
     expectReferenceAttention(problem);
   }
 
+  void expectRefusal(const AttentionProblem &problem, const std::string &reason) {
+    EXPECT_THAT([&] { check(problem); },
+                testing::ThrowsMessage<Error>(
+                    testing::AllOf(HasSubstr(reason), HasSubstr("--attention_kernel tiled"))));
+  }
+
+  /// Returns the tokens that cuDNN was given in each call.
+  std::vector<int64_t> checkPacked(const AttentionProblem &problem) {
+    fake::cudnn.packedTokens.clear();
+    check(problem);
+    return fake::cudnn.packedTokens;
+  }
+
+  Scratch poisonedWorkspace() {
+    std::ranges::fill(workspace, std::byte{0xff});
+    return {workspace.data(), kWorkspaceBytes};
+  }
+
   std::vector<std::byte> workspace = std::vector<std::byte>(kWorkspaceBytes);
-  std::vector<std::string> said;
   std::unique_ptr<cuda::Queue> queue;
 };
 
@@ -52,8 +72,6 @@ TEST_F(FusedAttention, WhatIsDescribedMatchesTheReference) {
       EXPECT_EQ(fake::cudnn.calls, calls += 2);
     }
   }
-  EXPECT_THAT(said, ElementsAre("attention runs on cuDNN's fused kernels",
-                                "attention's gradient runs on cuDNN's fused kernels"));
 }
 
 TEST_F(FusedAttention, EqualShapesShareTheirGraphs) {
@@ -64,33 +82,46 @@ TEST_F(FusedAttention, EqualShapesShareTheirGraphs) {
   EXPECT_EQ(fake::cudnn.built.size(), 2U);
 }
 
-TEST_F(FusedAttention, EitherPassMayFallBackAlone) {
-  for (Pass pass : {Pass::Forward, Pass::Backward}) {
-    fake::cudnn = {.refused = {pass}};
-    openQueue();
-    check(AttentionProblem(kGrouped, FloatType::BF16));
-    EXPECT_EQ(fake::cudnn.calls, 1);
+TEST_F(FusedAttention, EitherPassMayBeTiledAloneWithItsPlannedWorkspace) {
+  for (const AttentionCase &shape : {kGrouped, kPacked}) {
+    for (bool forwardIsTiled : {true, false}) {
+      AttentionProblem problem(shape, FloatType::BF16);
+      if (shape.segmentLength > 0)
+        pack(problem, {{101}, {50, 51}, {1, 100}});
+
+      fake::cudnn = {};
+      for (Call call : {callOf(problem.args.forward), callOf(problem.args)}) {
+        call.options.push_back({"tiled", 1.0 * (forwardIsTiled == (call.kernel == "attention"))});
+        std::vector<std::byte> planned(findCall(call.kernel)->workspaceBytes(call, Target::Cuda));
+        call.workspace = {planned.data(), std::ssize(planned)};
+        cuda::prepare(*queue, call)();
+      }
+      expectReferenceAttention(problem);
+      EXPECT_EQ(fake::cudnn.calls, 1);
+    }
   }
-  EXPECT_THAT(said, ElementsAre(HasSubstr("a fake refusal"), HasSubstr("fused"), HasSubstr("fused"),
-                                HasSubstr("a fake refusal")));
 }
 
-TEST_F(FusedAttention, SaysWhyItIsNotUsed) {
+TEST_F(FusedAttention, ARefusalIsAnErrorThatNamesTheShape) {
+  fake::cudnn.refused = {Pass::Backward};
+  expectRefusal(AttentionProblem(kGrouped, FloatType::BF16),
+                "attention's gradient for 4 rows of 12 queries and 12 keys, with 8 heads of 8 and "
+                "4 key heads: a fake refusal");
+}
+
+TEST_F(FusedAttention, RefusesWhatCudnnWouldComputeWrongly) {
   for (auto [shape, type, reason] :
        {std::tuple(kGrouped, FloatType::F32, "only bf16 and fp16"),
         {{"", 1, 9, 9, 1, 1, 8, true, 0, 0, 0.5F}, FloatType::BF16, "dropout"},
-        {{"", 1, 9, 9, 1, 1, 8, true, 0, 4}, FloatType::BF16, "segment"},
-        {{"", 1, 9, 9, 1, 1, 8, false, 4}, FloatType::BF16, "not causal"}}) {
-    said.clear();
-    check(AttentionProblem(shape, type));
-    EXPECT_THAT(said, ElementsAre(HasSubstr(reason), HasSubstr(reason)));
-  }
+        {{"", 1, 9, 9, 1, 1, 16, false, 0, 4}, FloatType::BF16, "causal packed"},
+        {{"", 1, 9, 9, 1, 1, 8, false, 4}, FloatType::BF16, "causal windows"}})
+    expectRefusal(AttentionProblem(shape, type), reason);
   EXPECT_EQ(fake::cudnn.calls, 0);
 }
 
 TEST_F(FusedAttention, SlicesTheGradientToFitItsWorkspace) {
   // The problem has 4 rows of 4 key heads with 2 query heads each.
-  for (auto [headsThatFit, calls] : {std::pair(32, 1), {31, 2}, {8, 4}, {7, 8}, {2, 16}, {1, 0}}) {
+  for (auto [headsThatFit, calls] : {std::pair(32, 1), {31, 2}, {8, 4}, {7, 8}, {2, 16}}) {
     fake::machine = {};
     fake::cudnn = {.workspacePerHead = kWorkspaceBytes / headsThatFit};
     openQueue();
@@ -98,19 +129,60 @@ TEST_F(FusedAttention, SlicesTheGradientToFitItsWorkspace) {
     EXPECT_EQ(fake::cudnn.calls, 1 + calls) << headsThatFit;
     EXPECT_EQ(fake::machine.gpus[0].freeBytes, fake::Gpu().freeBytes) << "it allocates nothing";
   }
-  EXPECT_THAT(said.back(), HasSubstr("2 MiB of workspace"));
 }
 
-TEST_F(FusedAttention, LeavesAMisalignedSliceToTheTiledKernels) {
+TEST_F(FusedAttention, RefusesAWorkspaceThatHoldsNoSlice) {
   fake::cudnn.workspacePerHead = kWorkspaceBytes;
-  check(AttentionProblem({"odd statistics", 2, 9, 9, 1, 1, 8}, FloatType::BF16));
-  EXPECT_THAT(said.back(), HasSubstr("aligned"));
+  expectRefusal(AttentionProblem(kGrouped, FloatType::BF16),
+                "2097152 bytes of workspace for one key head");
+  expectRefusal(AttentionProblem(kPacked, FloatType::BF16), "for one row");
+}
+
+TEST_F(FusedAttention, RefusesAMisalignedSlice) {
+  fake::cudnn.workspacePerHead = kWorkspaceBytes;
+  expectRefusal(AttentionProblem({"odd statistics", 2, 9, 9, 1, 1, 8}, FloatType::BF16), "aligned");
 }
 
 TEST_F(FusedAttention, AReproducibleRunAsksForTheDeterministicGradient) {
   openQueue(/*reproducible=*/true);
   check(AttentionProblem(kGrouped, FloatType::BF16));
   EXPECT_EQ(fake::cudnn.built.back().pass, Pass::DeterministicBackward);
+}
+
+TEST_F(FusedAttention, GivesCudnnTheRowsWhoseDocumentsFitItsSlots) {
+  std::vector<int> ten = {11, 10, 10, 10, 10, 10, 10, 10, 10, 10}, singles(101, 1);
+  fake::cudnn.workspacePerHead = 1000;
+
+  for (auto [documents, tokens] : {std::pair(Documents{{101}, {101}, {101}}, 303),
+                                   {{{1, 99, 1}, {64, 37}, {30, 70, 1}}, 303},
+                                   {{{101}, ten, {101}}, 303},
+                                   {{{101}, ten, {100, 1}}, 202},
+                                   {{{50, 51}, ten, {101}}, 202},
+                                   {{{101}, singles, {101}}, 101},
+                                   {{singles, {101}, {101}}, 1}}) {
+    SCOPED_TRACE(testing::PrintToString(documents));
+    AttentionProblem problem(kPacked, FloatType::F16);
+    pack(problem, documents);
+    EXPECT_THAT(checkPacked(problem), ElementsAre(tokens, tokens));
+  }
+  EXPECT_EQ(fake::cudnn.built.size(), 2U) << "one graph for each pass takes any documents";
+}
+
+TEST_F(FusedAttention, KeepsFromCudnnARowInWhichASegmentMayReturn) {
+  for (auto [row, tokens] : {std::pair(0, 1), {1, 101}, {2, 202}}) {
+    AttentionProblem problem(kPacked, FloatType::BF16);
+    problem.args.forward.window = 40;
+    pack(problem, {{90, 11}, {90, 11}, {90, 11}});
+    problem.segments[row * 101 + 100] = 0;
+    EXPECT_THAT(checkPacked(problem), ElementsAre(tokens, tokens));
+  }
+}
+
+TEST_F(FusedAttention, SlicesPackedDocumentsByRows) {
+  fake::cudnn.workspacePerHead = kWorkspaceBytes / 6;
+  AttentionProblem problem(kPacked, FloatType::F16);
+  pack(problem, {{1, 100}, {20, 20, 20, 20, 21}, {60, 41}}); // a row alone has 4 slots
+  EXPECT_THAT(checkPacked(problem), ElementsAre(303, 101, 1, 101));
 }
 
 } // namespace

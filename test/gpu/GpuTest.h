@@ -35,14 +35,6 @@ private:
     return queue.prepare(args, {workspace.get(), cuda::kMaxMatmulWorkspaceBytes});
   }
 
-  // The queue would give 16 bits to cuDNN, which rounds more and has its own test.
-  cuda::Task taskFor(const AttentionArguments &args) { return tiled(args, args.type); }
-  cuda::Task taskFor(const AttentionGradArguments &args) { return tiled(args, args.forward.type); }
-  cuda::Task tiled(const auto &args, FloatType type) {
-    return type == FloatType::F32 ? queue.prepare(args)
-                                  : queue.prepareLaunches(cuda::launchesFor(args));
-  }
-
   cuda::Queue queue{nullptr};
   cuda::DeviceMemory workspace = cuda::allocateOnDevice(cuda::kMaxMatmulWorkspaceBytes);
 };

@@ -1,6 +1,7 @@
 // cuBLASLt and cuDNN, at shapes for which they use tensor cores.
 
 #include "kernels/cuda/FusedAttention.h"
+#include "test/cuda/AttentionCheck.h"
 #include "test/gpu/GpuTest.h"
 #include "test/kernels/Calls.h"
 
@@ -65,36 +66,67 @@ void runFused(cuda::FusedAttention &fused, const auto &args, const Call &call) {
   int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cuda);
   cuda::DeviceMemory workspace = cuda::allocateOnDevice(bytes);
 
-  mirrored(args, [&](const auto &copies) {
-    auto [task, refusal] = fused.prepare(copies, {workspace.get(), bytes});
-    if (!task)
-      fail("{}", refusal);
-    return task;
-  })();
+  mirrored(args,
+           [&](const auto &copies) { return fused.prepare(copies, {workspace.get(), bytes}); })();
+}
+
+void checkFused(cuda::FusedAttention &fused, const AttentionProblem &problem) {
+  runFused(fused, problem.args.forward, callOf(problem.args.forward));
+  runFused(fused, problem.args, callOf(problem.args));
+
+  AttentionResults expected = referenceAttention(problem.args.forward, problem.args.dOut);
+  EXPECT_TRUE(isClose(problem.logSumExp, expected.logSumExp, 1e-3));
+  // cuDNN rounds the probabilities and their gradients to 16 bits.
+  for (auto [actual, wanted] : {std::pair(&problem.out, &expected.out),
+                                {&problem.dq, &expected.dq},
+                                {&problem.dk, &expected.dk},
+                                {&problem.dv, &expected.dv}})
+    EXPECT_TRUE(
+        isClose(*actual, *wanted, 4 * roundingError(actual->type) * std::ranges::max(*wanted)));
 }
 
 void checkFused(FloatType type, bool deterministic) {
   cuda::FusedAttention fused(nullptr, deterministic);
   for (const AttentionCase &shape : kFusedCases) {
     SCOPED_TRACE(shape.name);
-    AttentionProblem problem(shape, type);
-    runFused(fused, problem.args.forward, callOf(problem.args.forward));
-    runFused(fused, problem.args, callOf(problem.args));
-
-    AttentionResults expected = referenceAttention(problem.args.forward, problem.args.dOut);
-    EXPECT_TRUE(isClose(problem.logSumExp, expected.logSumExp, 1e-3));
-    // cuDNN rounds the probabilities and their gradients to 16 bits.
-    for (auto [actual, wanted] : {std::pair(&problem.out, &expected.out),
-                                  {&problem.dq, &expected.dq},
-                                  {&problem.dk, &expected.dk},
-                                  {&problem.dv, &expected.dv}})
-      EXPECT_TRUE(isClose(*actual, *wanted, 4 * roundingError(type) * std::ranges::max(*wanted)));
+    checkFused(fused, AttentionProblem(shape, type));
   }
+}
+
+bool hasCudnnsNewerKernels() {
+  cudaDeviceProp gpu = {};
+  cuda::check(cudaGetDeviceProperties(&gpu, 0), "describe the GPU");
+  return cuda::CudnnAttention::hasNewerKernels(10 * gpu.major + gpu.minor);
 }
 
 TEST_F(Libraries, FusedAttentionInBf16) { checkFused(FloatType::BF16, false); }
 TEST_F(Libraries, FusedAttentionInFp16) { checkFused(FloatType::F16, false); }
-TEST_F(Libraries, DeterministicFusedAttention) { checkFused(FloatType::BF16, true); }
+
+TEST_F(Libraries, DeterministicFusedAttention) {
+  if (!hasCudnnsNewerKernels())
+    GTEST_SKIP() << "the compiler chooses our own kernels on this GPU";
+  checkFused(FloatType::BF16, true);
+}
+
+TEST_F(Libraries, FusedAttentionOverPackedDocuments) {
+  if (!hasCudnnsNewerKernels())
+    GTEST_SKIP() << "the compiler chooses our own kernels on this GPU";
+
+  // Each shape has 12 slots. cuDNN takes every row, then two, then none.
+  cuda::FusedAttention fused(nullptr, /*deterministic=*/false);
+  for (auto [shape, type] :
+       {std::pair(AttentionCase{"as Llama", 3, 150, 150, 4, 2, 64, true, 0, 1}, FloatType::BF16),
+        {{"window", 3, 150, 150, 1, 1, 128, true, 40, 1}, FloatType::F16}}) {
+    for (const Documents &documents : {Documents{{1, 130, 19}, {150}, {64, 17, 69}},
+                                       {{70, 80}, {1, 149}, std::vector(15, 10)},
+                                       {std::vector(15, 10), {150}, {75, 75}}}) {
+      SCOPED_TRACE(testing::Message() << shape.name << testing::PrintToString(documents));
+      AttentionProblem problem(shape, type);
+      pack(problem, documents);
+      checkFused(fused, problem);
+    }
+  }
+}
 
 } // namespace
 } // namespace zerocc::kernels::test

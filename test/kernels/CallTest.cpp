@@ -1,6 +1,6 @@
 // The definitions of library calls, and their way to the CPU's kernels.
 
-#include "kernels/CudaLimits.h"
+#include "kernels/calls/Attention.h"
 #include "kernels/cpu/Calls.h"
 #include "test/kernels/CallSuite.h"
 
@@ -137,7 +137,58 @@ TEST(CallDefinition, AsksForAWorkspaceThatGrowsWithTheProblemUpToACap) {
   EXPECT_EQ(workspaceOf(attentionGrad(128, F32), Target::Cuda), kDelta) << "cuDNN is not asked";
   EXPECT_GT(workspaceOf(attentionGrad(128), Target::Cuda), kLeast + 12 * 2 * 128 * 4 * 64);
   EXPECT_LT(workspaceOf(attentionGrad(128), Target::Cuda), 2 * kLeast);
-  EXPECT_EQ(workspaceOf(attentionGrad(1 << 20), Target::Cuda), cuda::kMaxAttentionWorkspaceBytes);
+  EXPECT_EQ(workspaceOf(attentionGrad(1 << 17), Target::Cuda), cuda::kUsualAttentionWorkspaceBytes);
+  EXPECT_EQ(workspaceOf(withOption(attentionGrad(128), "tiled", 1), Target::Cuda), kDelta);
+  EXPECT_EQ(workspaceOf(withOption(attention(128), "tiled", 1), Target::Cuda), 0);
+}
+
+Call packed(const Call &call) { return with(call, {"segments", I32, {2, call["query"].shape[1]}}); }
+
+Call withDropout(const Call &call) {
+  return withOption(with(call, {"keys", I32, {2, 2}}), "dropout", 0.1);
+}
+
+TEST(CallDefinition, PlansTheLeastSliceOfLongRowsBeyondTheCap) {
+  constexpr int64_t kLength = 1 << 20, kHeadBytes = 12 * kLength * 64;
+  Call gradient = attentionGrad(kLength);
+  EXPECT_NEAR(workspaceOf(gradient, Target::Cuda), kHeadBytes * 1.05, kHeadBytes * 0.05);
+  EXPECT_NEAR(workspaceOf(packed(gradient), Target::Cuda), kHeadBytes * 4.1, kHeadBytes * 0.1);
+}
+
+TEST(CallDefinition, PricesDropoutOnTheTiledKernels) {
+  constexpr double kPairs = 8 * 6;
+  auto tiled = [](const Call &call) { return workOf(withOption(call, "tiled", 1)); };
+
+  EXPECT_FALSE(workOf(attention(3)).tiled);
+  EXPECT_TRUE(tiled(attention(3)).tiled);
+  EXPECT_EQ(tiled(attention(3)).overheadFlops, 0);
+  EXPECT_DOUBLE_EQ(tiled(withDropout(attention(3))).overheadFlops, 200 * kPairs);
+  EXPECT_DOUBLE_EQ(tiled(withDropout(attentionGrad(3))).overheadFlops, 400 * kPairs);
+}
+
+TEST(WhyNotCudnn, IsEmptyForOrdinaryJobs) {
+  for (int architecture : {0, 80, 89, 90, 100, 120})
+    for (const Call &call : {attention(2047), attentionGrad(2047), attentionGrad(1 << 20)})
+      EXPECT_EQ(whyNotCudnn(call, architecture, /*reproducible=*/false), "") << architecture;
+
+  for (int architecture : {90, 100}) {
+    EXPECT_EQ(whyNotCudnn(attentionGrad(4096), architecture, /*reproducible=*/true), "");
+    for (const Call &call : {attention(2047), attentionGrad(1 << 20)})
+      EXPECT_EQ(whyNotCudnn(packed(call), architecture, /*reproducible=*/false), "");
+  }
+}
+
+TEST(WhyNotCudnn, GivesAReason) {
+  for (auto [call, architecture, reproducible, reason] :
+       {std::tuple(attention(8, F32), 90, false, "bf16"),
+        {withDropout(attention(8)), 90, false, "dropout"},
+        {packed(attention(8)), 0, false, "only on sm_90"},
+        {packed(attention(8)), 120, false, "only on sm_90"},
+        {packed(attention(8)), 90, true, "not reproducible"},
+        {attentionGrad(8), 80, true, "only on sm_90"},
+        {attentionGrad(1 << 14), 90, true, "stores the scores"},
+        {attentionGrad((1 << 20) + 1), 90, false, "4 divides"}})
+    EXPECT_THAT(whyNotCudnn(call, architecture, reproducible), HasSubstr(reason));
 }
 
 TEST(CallDefinition, KnowsWhatAGpuCannotRun) {

@@ -1,4 +1,4 @@
-// The call `attention` on a GPU: through cuDNN, or else by the kernel of Attention.cu.
+// The call `attention` on a GPU: by our own kernels if it is `tiled`, and else by cuDNN.
 
 #include "kernels/calls/Attention.h"
 #include "kernels/cuda/Calls.h"
@@ -6,7 +6,9 @@
 namespace zerocc::kernels::cuda {
 
 Task prepareAttention(Queue &queue, const Call &call) {
-  return queue.prepare(AttentionCall::arguments(call), call.workspace);
+  AttentionArguments args = AttentionCall::arguments(call);
+  return AttentionCall::isTiled(call) ? queue.prepare(args)
+                                      : queue.prepareOnCudnn(args, call.workspace);
 }
 
 } // namespace zerocc::kernels::cuda

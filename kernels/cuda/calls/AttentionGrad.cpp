@@ -1,4 +1,4 @@
-// The call `attention_grad` on a GPU: through cuDNN, or else by the kernels of AttentionGrad.cu.
+// The call `attention_grad` on a GPU: by our own kernels if it is `tiled`, and else by cuDNN.
 
 #include "kernels/calls/AttentionGrad.h"
 #include "kernels/cuda/Calls.h"
@@ -6,7 +6,9 @@
 namespace zerocc::kernels::cuda {
 
 Task prepareAttentionGrad(Queue &queue, const Call &call) {
-  return queue.prepare(AttentionGradCall::gradArguments(call), call.workspace);
+  AttentionGradArguments args = AttentionGradCall::gradArguments(call);
+  return AttentionCall::isTiled(call) ? queue.prepare(args)
+                                      : queue.prepareOnCudnn(args, call.workspace);
 }
 
 } // namespace zerocc::kernels::cuda

@@ -1,5 +1,5 @@
-// Stands in for kernels/cuda/Cudnn.cpp. It evaluates attention from the dimensions and strides that
-// it is given, with the masks and statistics that cuDNN's frontend defines.
+// Stands in for kernels/cuda/Cudnn.cpp. It evaluates attention from the dimensions, strides and
+// ragged offsets that it is given, with the masks and statistics that cuDNN's frontend defines.
 
 #include "test/cuda/fake/Cudnn.h"
 
@@ -7,6 +7,7 @@
 #include "test/cuda/fake/Trace.h"
 
 #include <cmath>
+#include <cstring>
 
 namespace zerocc::kernels::cuda::cudnn {
 namespace {
@@ -16,11 +17,11 @@ struct Head {
   void *data;
   FloatType type;
   Layout layout;
-  int64_t row, head;
+  int64_t rowStart, head;
 
   int64_t index(int64_t position, int64_t column) const {
     const auto &strides = layout.strides;
-    return row * strides[0] + head * strides[1] + position * strides[2] + column * strides[3];
+    return rowStart + head * strides[1] + position * strides[2] + column * strides[3];
   }
   double at(int64_t position, int64_t column) const {
     return loadFloat(data, type, index(position, column));
@@ -53,16 +54,24 @@ struct Sums {
   std::vector<double> values;
 };
 
-/// The operands of one call, at one of its rows.
+/// The operands of one call, at one of its rows or slots.
 struct Row {
   const Problem &problem;
   const Operands &operands;
   int64_t row;
 
   Head of(Operand operand, int64_t head) const {
+    Layout layout = problem.layoutOf(operand);
+    int64_t start = row * layout.strides[0];
+    if (problem.packedTokens > 0) {
+      Operand starts = startsOf(operand);
+      Operand lengths = starts == KStarts || starts == VStarts ? KeyLengths : QueryLengths;
+      start = static_cast<const int64_t *>(operands[starts])[row];
+      layout.dims[2] = static_cast<const int32_t *>(operands[lengths])[row];
+    }
+
     return {const_cast<void *>(operands[operand]),
-            operand == Statistics ? FloatType::F32 : problem.type, problem.layoutOf(operand), row,
-            head};
+            operand == Statistics ? FloatType::F32 : problem.type, layout, start, head};
   }
 
   /// Calls `visit(query, key, score)` for each pair that the masks keep.
@@ -121,6 +130,26 @@ struct Row {
   }
 };
 
+/// Checks the slots, and returns how many tokens they hold.
+int64_t packedTokensOf(const Problem &problem, const Operands &operands) {
+  int64_t tokens = 0, slots = problem.queries.dims[0];
+  for (int64_t slot = 0; slot <= slots; ++slot) {
+    for (Operand tensor : {Q, K, V, Out, Statistics})
+      if (static_cast<const int64_t *>(operands[startsOf(tensor)])[slot] !=
+          tokens * problem.layoutOf(tensor).strides[2])
+        fail("slot {} does not start where the one before ends", slot);
+
+    int32_t length = slot < slots ? static_cast<const int32_t *>(operands[QueryLengths])[slot] : 0;
+    if (length < 0 || length > problem.queries.dims[2])
+      fail("slot {} has a length of {}", slot, length);
+    tokens += length;
+  }
+
+  if (tokens == 0 || tokens > problem.packedTokens)
+    fail("cuDNN was given {} packed tokens", tokens);
+  return tokens;
+}
+
 } // namespace
 
 Handle open(cudaStream_t stream) {
@@ -130,20 +159,29 @@ Handle open(cudaStream_t stream) {
 Graph build(const Handle &handle, const Problem &problem) {
   fake::cudnn.built.push_back(problem);
   auto [rows, heads, length, size] = problem.queries.dims;
-  if (problem.statistics.strides != std::array<int64_t, 4>{heads * length, length, 1, 1})
+  bool packed = problem.packedTokens > 0;
+  if (problem.statistics.strides !=
+      std::array{heads * length, packed ? 1 : length, packed ? heads : 1, int64_t{1}})
     fail("before 9.26, cuDNN misreads statistics that are not dense");
   if (fake::cudnn.refused.contains(problem.pass) || size % 8 != 0 ||
       (problem.window > 0 && length > problem.keys.dims[2]))
     return {.refusal = "a fake refusal"};
 
-  int64_t bytes = problem.pass == Pass::Forward ? 0 : rows * heads * fake::cudnn.workspacePerHead;
+  int64_t allHeads = (packed ? problem.packedTokens / length : rows) * heads;
+  int64_t bytes = problem.pass == Pass::Forward ? 0 : allHeads * fake::cudnn.workspacePerHead;
   auto issue = [=](const Operands &operands, void *workspace) {
     if (bytes > 0 && !workspace)
       fail("cuDNN was given no workspace");
     ++fake::cudnn.calls;
-    if (!fake::record({{"stream", handle.get()}}, "cudnnBackendExecute"))
-      for (int64_t row = 0; row < problem.queries.dims[0]; ++row)
-        Row{problem, operands, row}.evaluate();
+    if (fake::record({{"stream", handle.get()}}, "cudnnBackendExecute"))
+      return;
+
+    if (bytes > 0)
+      std::memset(workspace, 0xff, bytes);
+    if (packed)
+      fake::cudnn.packedTokens.push_back(packedTokensOf(problem, operands));
+    for (int64_t row = 0; row < problem.queries.dims[0]; ++row)
+      Row{problem, operands, row}.evaluate();
   };
   return {.workspaceBytes = bytes, .issue = issue};
 }

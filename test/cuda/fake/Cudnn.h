@@ -18,6 +18,7 @@ struct Cudnn {
   // Read by tests.
   std::vector<kernels::cuda::cudnn::Problem> built;
   int calls = 0;
+  std::vector<int64_t> packedTokens; // in the slots of each packed call
 };
 
 inline Cudnn cudnn;

@@ -1,0 +1,147 @@
+// The addressing, masks and dropout that all of our attention kernels share.
+
+#ifndef ZEROCC_KERNELS_CUDA_ATTENTIONROW_H
+#define ZEROCC_KERNELS_CUDA_ATTENTIONROW_H
+
+#include "kernels/Random.h"
+#include "kernels/cuda/Simt.h"
+
+#include <cmath>
+
+namespace zerocc::kernels::cuda {
+
+/// Where one head of one batch row lies in a [batch, length, heads, size] tensor.
+struct HeadLayout {
+  int64_t first, stride;
+  int length, size;
+
+  ZEROCC_DEVICE int64_t element(int position, int column) const {
+    return first + position * stride + column;
+  }
+  /// How many elements exist from there on.
+  ZEROCC_DEVICE int available(int position, int column) const {
+    return position < length ? size - column : 0;
+  }
+};
+
+struct PositionRange {
+  int begin, end;
+};
+
+/// Random.h's `uniform(...) >= rate` for one batch row, with what its elements share done once.
+class DropoutMask {
+public:
+  ZEROCC_DEVICE DropoutMask(const AttentionArguments &args, int batch) {
+    if (args.dropout <= 0)
+      return;
+
+    const uint32_t *rowKey = args.rowKeys + 2 * int64_t{batch};
+    offset = rowKey[0];
+    stream = mixBits(rowKey[1] + args.salt * kSaltStep);
+    threshold = static_cast<uint32_t>(ceilf(args.dropout * 0x1p24F)) << 8;
+  }
+
+  ZEROCC_DEVICE bool keeps(uint32_t element) const {
+    return mixBits(mixBits(element + offset) ^ stream) >= threshold;
+  }
+
+private:
+  uint32_t offset = 0, stream = 0, threshold = 0;
+};
+
+/// One batch row.
+class AttentionRow {
+public:
+  ZEROCC_DEVICE AttentionRow(const AttentionArguments &args, int batch)
+      : args(args), mask(args, batch), batch(batch), queries(static_cast<int>(args.queryLength)),
+        keys(static_cast<int>(args.keyLength)), nearest(args.causal ? 0 : -keys),
+        farthest(args.window > 0 && args.window < queries ? static_cast<int>(args.window) - 1
+                                                          : queries) {}
+
+  //===--- Addressing ---===//
+
+  ZEROCC_DEVICE int headsPerKvHead() const { return static_cast<int>(args.heads / args.kvHeads); }
+  ZEROCC_DEVICE HeadLayout queryHead(int head) const { return layout(queries, args.heads, head); }
+  ZEROCC_DEVICE HeadLayout kvHead(int head) const { return layout(keys, args.kvHeads, head); }
+
+  /// A query's index in `logSumExp` and `delta`.
+  ZEROCC_DEVICE int64_t statistic(int head, int query) const {
+    return (batch * args.heads + head) * queries + query;
+  }
+
+  //===--- Masks ---===//
+
+  /// The keys that any of `count` queries may see, and the converse.
+  ZEROCC_DEVICE PositionRange keysOf(int firstQuery, int count) const {
+    return clipped(firstQuery - farthest, firstQuery + count - nearest, keys);
+  }
+  ZEROCC_DEVICE PositionRange queriesOf(int firstKey, int count) const {
+    return clipped(firstKey + nearest, firstKey + count + farthest, queries);
+  }
+
+  /// Whether both exist, and neither the causal mask nor the window parts them.
+  ZEROCC_DEVICE bool reaches(int query, int key) const {
+    bool exist = query < queries && key < keys;
+    bool inBand = query - key >= nearest && query - key <= farthest;
+    return exist && inBand;
+  }
+
+  ZEROCC_DEVICE bool hasSegments() const { return args.segments != nullptr; }
+  ZEROCC_DEVICE const int32_t *segmentAt(int position) const {
+    return args.segments + int64_t{batch} * queries + (position < queries ? position : queries - 1);
+  }
+
+  ZEROCC_DEVICE bool sees(int query, int key) const {
+    return reaches(query, key) && (!hasSegments() || *segmentAt(query) == *segmentAt(key));
+  }
+
+  //===--- Dropout ---===//
+
+  ZEROCC_DEVICE bool hasDropout() const { return args.dropout > 0; }
+  ZEROCC_DEVICE float keptFactor() const { return 1 / (1 - args.dropout); }
+
+  ZEROCC_DEVICE bool keeps(int head, int query, int key) const {
+    return mask.keeps((static_cast<uint32_t>(head) * queries + query) * keys + key);
+  }
+
+  /// What dropout multiplies a probability by.
+  ZEROCC_DEVICE float dropoutFactor(int head, int query, int key) const {
+    return !hasDropout() || keeps(head, query, key) ? keptFactor() : 0;
+  }
+
+private:
+  ZEROCC_DEVICE HeadLayout layout(int length, int64_t heads, int head) const {
+    return {(batch * heads * length + head) * args.headSize, heads * args.headSize, length,
+            static_cast<int>(args.headSize)};
+  }
+
+  ZEROCC_DEVICE static PositionRange clipped(int begin, int end, int length) {
+    return {begin > 0 ? begin : 0, end < length ? end : length};
+  }
+
+  const AttentionArguments &args;
+  DropoutMask mask;
+  int batch, queries, keys;
+  int nearest, farthest; // the bounds of query - key
+};
+
+/// A tile of positions of one head, whose results only one block writes.
+struct OwnedTile {
+  int batch, head, first;
+};
+
+inline int64_t tileCount(int64_t batch, int64_t heads, int64_t length, int positions) {
+  return batch * heads * ceilDiv(length, positions);
+}
+
+/// Under a causal mask the last queries and the first keys have most to do, and should go first.
+ZEROCC_DEVICE OwnedTile ownedTile(int64_t heads, int64_t length, int positions, bool lastFirst,
+                                  int index = blockIndex()) {
+  int tiles = static_cast<int>(ceilDiv(length, positions)), tile = index % tiles;
+  int head = index / tiles, headCount = static_cast<int>(heads);
+  return {head / headCount, head % headCount, (lastFirst ? tiles - 1 - tile : tile) * positions};
+}
+
+} // namespace zerocc::kernels::cuda
+
+#endif // ZEROCC_KERNELS_CUDA_ATTENTIONROW_H
