@@ -37,15 +37,24 @@ public:
 
     const uint32_t *rowKey = args.rowKeys + 2 * int64_t{batch};
     offset = rowKey[0];
-    stream = mixBits(rowKey[1] + args.salt * kSaltStep);
+    stream = fold(mixBits(rowKey[1] + args.salt * kSaltStep));
     threshold = static_cast<uint32_t>(ceilf(args.dropout * 0x1p24F)) << 8;
   }
 
+  /// `mixBits` is fold, multiply, fold. Folding is linear and its own inverse, so the two folds
+  /// between one mix and the next cancel, and only `stream` needs one.
   ZEROCC_DEVICE bool keeps(uint32_t element) const {
-    return mixBits(mixBits(element + offset) ^ stream) >= threshold;
+    return fold(multiply(multiply(fold(element + offset)) ^ stream)) >= threshold;
   }
 
 private:
+  ZEROCC_DEVICE static uint32_t fold(uint32_t bits) { return bits ^ (bits >> 16); }
+
+  ZEROCC_DEVICE static uint32_t multiply(uint32_t bits) {
+    bits *= kMixFirst;
+    return (bits ^ (bits >> 13)) * kMixSecond;
+  }
+
   uint32_t offset = 0, stream = 0, threshold = 0;
 };
 

@@ -63,7 +63,7 @@ public:
   /// arrive with the first tile, and afterwards shared memory is free.
   template <typename StartLoad, typename Use>
   ZEROCC_DEVICE void run(int members, StartLoad startLoad, Use use) const {
-    SweepStep next = {range.begin, 0, 0}, arrived = {range.end, 0, 0};
+    SweepStep next = {members > 0 ? range.begin : range.end, 0, 0}, arrived = {range.end, 0, 0};
     do {
       if (next.first < range.end) {
         startLoad(next);
