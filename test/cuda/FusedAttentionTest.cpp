@@ -169,6 +169,7 @@ TEST_F(FusedAttention, GivesCudnnTheRowsWhoseDocumentsFitItsSlots) {
 }
 
 TEST_F(FusedAttention, KeepsFromCudnnARowInWhichASegmentMayReturn) {
+  fake::machine.order = cuda::Order::Descending;
   for (auto [row, tokens] : {std::pair(0, 1), {1, 101}, {2, 202}}) {
     AttentionProblem problem(kPacked, FloatType::BF16);
     problem.args.forward.window = 40;

@@ -1,6 +1,6 @@
 // cuBLASLt and cuDNN, at shapes for which they use tensor cores.
 
-#include "kernels/cuda/FusedAttention.h"
+#include "kernels/calls/Attention.h"
 #include "test/cuda/AttentionCheck.h"
 #include "test/gpu/GpuTest.h"
 #include "test/kernels/Calls.h"
@@ -61,18 +61,39 @@ TEST_F(Libraries, AProjectionAddsItsBias) {
   }
 }
 
-/// cuDNN must make do with the workspace that the compiler plans for `call`.
-void runFused(cuda::FusedAttention &fused, const auto &args, const Call &call) {
-  int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cuda);
-  cuda::DeviceMemory workspace = cuda::allocateOnDevice(bytes);
-
-  mirrored(args,
-           [&](const auto &copies) { return fused.prepare(copies, {workspace.get(), bytes}); })();
+int architectureOfGpu() {
+  cudaDeviceProp gpu = {};
+  cuda::check(cudaGetDeviceProperties(&gpu, 0), "describe the GPU");
+  return 10 * gpu.major + gpu.minor;
 }
 
-void checkFused(cuda::FusedAttention &fused, const AttentionProblem &problem) {
-  runFused(fused, problem.args.forward, callOf(problem.args.forward));
-  runFused(fused, problem.args, callOf(problem.args));
+/// Runs attention as a plan for this GPU would. On sm_90 and sm_100 all of these cases get cuDNN,
+/// which must make do with the workspace that the compiler plans.
+class PlannedAttention {
+public:
+  explicit PlannedAttention(bool reproducible)
+      : reproducible(reproducible), queue(nullptr, {.reproducible = reproducible}) {}
+
+  void run(const auto &args) {
+    Call call = callOf(args);
+    bool tiled = !whyNotCudnn(call, architectureOfGpu(), reproducible).empty();
+    EXPECT_FALSE(tiled && cuda::CudnnAttention::hasNewerKernels(architectureOfGpu()));
+
+    int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cuda);
+    cuda::DeviceMemory workspace = cuda::allocateOnDevice(bytes);
+    mirrored(args, [&](const auto &copies) {
+      return tiled ? queue.prepare(copies) : queue.prepareOnCudnn(copies, {workspace.get(), bytes});
+    })();
+  }
+
+private:
+  bool reproducible;
+  cuda::Queue queue;
+};
+
+void checkFused(PlannedAttention &fused, const AttentionProblem &problem) {
+  fused.run(problem.args.forward);
+  fused.run(problem.args);
 
   AttentionResults expected = referenceAttention(problem.args.forward, problem.args.dOut);
   EXPECT_TRUE(isClose(problem.logSumExp, expected.logSumExp, 1e-3));
@@ -86,34 +107,20 @@ void checkFused(cuda::FusedAttention &fused, const AttentionProblem &problem) {
 }
 
 void checkFused(FloatType type, bool deterministic) {
-  cuda::FusedAttention fused(nullptr, deterministic);
+  PlannedAttention fused(deterministic);
   for (const AttentionCase &shape : kFusedCases) {
     SCOPED_TRACE(shape.name);
     checkFused(fused, AttentionProblem(shape, type));
   }
 }
 
-bool hasCudnnsNewerKernels() {
-  cudaDeviceProp gpu = {};
-  cuda::check(cudaGetDeviceProperties(&gpu, 0), "describe the GPU");
-  return cuda::CudnnAttention::hasNewerKernels(10 * gpu.major + gpu.minor);
-}
-
 TEST_F(Libraries, FusedAttentionInBf16) { checkFused(FloatType::BF16, false); }
 TEST_F(Libraries, FusedAttentionInFp16) { checkFused(FloatType::F16, false); }
-
-TEST_F(Libraries, DeterministicFusedAttention) {
-  if (!hasCudnnsNewerKernels())
-    GTEST_SKIP() << "the compiler chooses our own kernels on this GPU";
-  checkFused(FloatType::BF16, true);
-}
+TEST_F(Libraries, DeterministicFusedAttention) { checkFused(FloatType::BF16, true); }
 
 TEST_F(Libraries, FusedAttentionOverPackedDocuments) {
-  if (!hasCudnnsNewerKernels())
-    GTEST_SKIP() << "the compiler chooses our own kernels on this GPU";
-
   // Each shape has 12 slots. cuDNN takes every row, then two, then none.
-  cuda::FusedAttention fused(nullptr, /*deterministic=*/false);
+  PlannedAttention fused(/*reproducible=*/false);
   for (auto [shape, type] :
        {std::pair(AttentionCase{"as Llama", 3, 150, 150, 4, 2, 64, true, 0, 1}, FloatType::BF16),
         {{"window", 3, 150, 150, 1, 1, 128, true, 40, 1}, FloatType::F16}}) {
