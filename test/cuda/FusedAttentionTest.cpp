@@ -153,13 +153,13 @@ TEST_F(FusedAttention, GivesCudnnTheRowsWhoseDocumentsFitItsSlots) {
   std::vector<int> ten = {11, 10, 10, 10, 10, 10, 10, 10, 10, 10}, singles(101, 1);
   fake::cudnn.workspacePerHead = 1000;
 
-  for (auto [documents, tokens] : {std::pair(Documents{{101}, {101}, {101}}, 303),
-                                   {{{1, 99, 1}, {64, 37}, {30, 70, 1}}, 303},
-                                   {{{101}, ten, {101}}, 303},
-                                   {{{101}, ten, {100, 1}}, 202},
-                                   {{{50, 51}, ten, {101}}, 202},
-                                   {{{101}, singles, {101}}, 101},
-                                   {{singles, {101}, {101}}, 1}}) {
+  for (const auto &[documents, tokens] : {std::pair(Documents{{101}, {101}, {101}}, 303),
+                                          {{{1, 99, 1}, {64, 37}, {30, 70, 1}}, 303},
+                                          {{{101}, ten, {101}}, 303},
+                                          {{{101}, ten, {100, 1}}, 202},
+                                          {{{50, 51}, ten, {101}}, 202},
+                                          {{{101}, singles, {101}}, 101},
+                                          {{singles, {101}, {101}}, 1}}) {
     SCOPED_TRACE(testing::PrintToString(documents));
     AttentionProblem problem(kPacked, FloatType::F16);
     pack(problem, documents);

@@ -179,7 +179,7 @@ TEST(WhyNotCudnn, IsEmptyForOrdinaryJobs) {
 }
 
 TEST(WhyNotCudnn, GivesAReason) {
-  for (auto [call, architecture, reproducible, reason] :
+  for (const auto &[call, architecture, reproducible, reason] :
        {std::tuple(attention(8, F32), 90, false, "bf16"),
         {withDropout(attention(8)), 90, false, "dropout"},
         {packed(attention(8)), 0, false, "only on sm_90"},
