@@ -30,7 +30,7 @@ Extent Accesses::extentOf(Value value) const {
   }
 
   Operation *buffer = value.getDefiningOp();
-  if (auto get = dyn_cast<GetOp>(buffer))
+  if (auto get = dyn_cast_if_present<GetOp>(buffer))
     buffer = symbols.lookup(get.getGlobalAttr().getAttr());
   return {buffer, begin, begin + bytes};
 }

@@ -16,13 +16,6 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
 
-namespace zerocc::kernels {
-inline Refusal whyNotCudnnTemp(const Call &call, int, bool) {
-  auto *r = cuda::whyNotFused(AttentionCall::arguments(call), call.find("segments"));
-  return r ? r : "";
-}
-} // namespace zerocc::kernels
-
 namespace {
 
 struct ChooseAttention : ConfiguredPass<zerocc::impl::GraphChooseAttentionBase<ChooseAttention>> {
@@ -36,8 +29,8 @@ struct ChooseAttention : ConfiguredPass<zerocc::impl::GraphChooseAttentionBase<C
     kernels::Call described = CallParts{call.getKernelName(), call.getNamedInputs(),
                                         call.getNamedOutputs(), call.getOptions()}
                                   .describe();
-    return kernels::whyNotCudnnTemp(described, static_cast<int>(options.architecture),
-                                    options.reproducible);
+    return kernels::whyNotCudnn(described, static_cast<int>(options.architecture),
+                                options.reproducible);
   }
 
   template <typename OpTy>

@@ -25,6 +25,7 @@ GradientMix mixOf(const Problem &problem, const Bucket &bucket, const BucketPoli
 
   int64_t shares = bucket.inPlaceElements * GradientMix::kShares / bucket.elements;
   return {.inPlaceShares = std::max<int64_t>(1, shares),
+          .lookupShares = bucket.lookupElements * GradientMix::kShares / bucket.elements,
           .restIsPadding = bucket.otherElements == 0};
 }
 
@@ -51,7 +52,7 @@ BucketCosts BucketPricer::costsOf(const Bucket &bucket, const BucketPolicy &poli
       policy.sharded | policy.deferred << 1 | policy.secondary << 2 | policy.hostUpdate << 3;
   auto [found, isNew] =
       traces.try_emplace(pack(bucket.kind, policy.residency, policy.state, policy.weights, flags,
-                              mix.inPlaceShares, mix.restIsPadding));
+                              mix.inPlaceShares, mix.lookupShares, mix.restIsPadding));
 
   if (isNew) {
     Probe probe = buildProbe(problem, bucket.kind, policy, mix);

@@ -44,7 +44,16 @@ struct GatherTrace {
 
 /// The points of a micro-batch at which a gradient's buffers come and go.
 /// It is `Whole` while compute adds it to the total, and `Sent` once another stream has taken over.
-enum class Moment { MicroBatchStart, FirstWritten, Whole, Sent, Awaited, MicroBatchEnd };
+/// `RestWritten` is the first write of a tensor that cannot be accumulated in place.
+enum class Moment {
+  MicroBatchStart,
+  FirstWritten,
+  RestWritten,
+  Whole,
+  Sent,
+  Awaited,
+  MicroBatchEnd
+};
 
 /// What becomes of one micro-batch's gradient once it is whole.
 struct ReductionTrace {

@@ -71,8 +71,11 @@ void findGradients(const std::vector<int> &bucketOf, BucketUses &uses) {
 
   // Going backwards, the first gradient that is met of a bucket is the one that completes it.
   for (int position = timeline.size() - 1; position >= 0; --position) {
-    for (int tensor : timeline.at(position).writesGradients)
+    for (int tensor : timeline.at(position).writesGradients) {
       uses.gradientStart[bucketOf[tensor]] = position;
+      if (!timeline.program.accumulatedInPlace.contains(tensor))
+        uses.restStart[bucketOf[tensor]] = position;
+    }
 
     for (int tensor : timeline.at(position).gradients) {
       int bucket = bucketOf[tensor];
@@ -80,6 +83,7 @@ void findGradients(const std::vector<int> &bucketOf, BucketUses &uses) {
         continue;
       uses.gradientEnd[bucket] = position;
       uses.gradientStart[bucket] = std::min(uses.gradientStart[bucket], position);
+      uses.restStart[bucket] = std::min(uses.restStart[bucket], position);
       uses.reductionOrder.push_back(bucket);
     }
   }
@@ -91,7 +95,8 @@ void findGradients(const std::vector<int> &bucketOf, BucketUses &uses) {
 BucketUses::BucketUses(const Problem &problem, const Timeline &timeline,
                        const std::vector<Bucket> &buckets)
     : timeline(timeline), buckets(buckets), longestReuse(buckets.size()),
-      gradientStart(buckets.size(), timeline.size()), gradientEnd(buckets.size(), -1) {
+      gradientStart(buckets.size(), timeline.size()), gradientEnd(buckets.size(), -1),
+      restStart(gradientStart) {
   for (const Bucket &bucket : buckets)
     typicalElements += bucket.elements / std::ssize(buckets);
 

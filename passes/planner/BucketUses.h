@@ -38,6 +38,8 @@ struct BucketUses {
 
   /// For each bucket, the positions that first write and that complete its gradient.
   std::vector<int> gradientStart, gradientEnd;
+  /// As `gradientStart`, but without the tensors that can be accumulated in place.
+  std::vector<int> restStart;
   /// The trainable buckets, in order of `gradientEnd`.
   std::vector<int> reductionOrder;
 };

@@ -32,6 +32,8 @@ struct Bucket {
   int64_t elements = 0;
   /// Those of tensors that the chosen program accumulates in place, and of the other tensors.
   int64_t inPlaceElements = 0, otherElements = 0;
+  /// Those among the former of tensors that are only looked up.
+  int64_t lookupElements = 0;
   TensorKind kind = TensorKind::Elementwise;
   /// What its stage does with it when there is no memory to spare.
   BucketPolicy leanest;

@@ -81,10 +81,11 @@ private:
     return launch(zero::ViewOp::create(b, block, whole, uint64_t{0}).getResult(), result);
   }
 
-  /// A matmul writes the part that can accumulate in place, and a kernel the rest.
+  /// A lookup and a matmul write the parts that can accumulate in place, and a kernel the rest.
   double writeAndReduceGradient(GradientMix mix) {
     int64_t elements = bucket.getType().getElements();
     int64_t inPlaceElements = elements / GradientMix::kShares * mix.inPlaceShares;
+    int64_t lookupElements = elements / GradientMix::kShares * mix.lookupShares;
 
     constexpr int64_t kWidth = kernels::kBlockElements;
     auto matrix = [&](int64_t rows, int64_t columns) {
@@ -93,15 +94,25 @@ private:
 
     SmallVector<Value> parts;
     SmallVector<int64_t> offsets;
-    if (inPlaceElements > 0) {
+    if (lookupElements > 0) {
       locate(kUseLocation);
-      Value column = launch({}, matrix(inPlaceElements / kWidth, 1));
+      Value index = launch({}, RankedTensorType::get({1}, b.getI32Type()));
+      Value row = launch({}, matrix(1, kWidth));
+
+      locate(kGradientLocation);
+      parts.push_back(graph::LookupGradOp::create(b, matrix(lookupElements / kWidth, kWidth), index,
+                                                  row, /*addend=*/Value()));
+      offsets.push_back(0);
+    }
+    if (int64_t multiplied = inPlaceElements - lookupElements; multiplied > 0) {
+      locate(kUseLocation);
+      Value column = launch({}, matrix(multiplied / kWidth, 1));
       Value row = launch({}, matrix(1, kWidth));
 
       locate(kGradientLocation);
       graph::TensorBuilder tensors(b.getLoc(), b.getInsertionBlock(), b.getInsertionPoint());
       parts.push_back(tensors.matmul(column, row, {}));
-      offsets.push_back(0);
+      offsets.push_back(lookupElements);
     }
     if (int64_t rest = elements - inPlaceElements; rest > 0 && !mix.restIsPadding) {
       locate(kGradientLocation);

@@ -91,6 +91,8 @@ private:
       return 0;
     case Moment::FirstWritten:
       return during(uses.gradientStart[reduction.bucket]);
+    case Moment::RestWritten:
+      return during(uses.restStart[reduction.bucket]);
     case Moment::Whole:
       return whileAdding(reduction.ready);
     case Moment::Sent:

@@ -15,6 +15,8 @@ struct GradientMix {
   static constexpr int64_t kShares = 64;
   /// The shares that a call writes which can accumulate in place.
   int64_t inPlaceShares = 0;
+  /// Those among them that are a lookup's, which then touches only a few rows.
+  int64_t lookupShares = 0;
   /// Whether the rest is padding, or else written by a kernel.
   bool restIsPadding = false;
 };

@@ -56,6 +56,8 @@ struct Program {
   std::vector<Activation> activations;
   /// The tensors whose gradient one library call computes, and could add to a total as it goes.
   std::set<int> accumulatedInPlace;
+  /// Those among them that are only looked up.
+  std::set<int> lookedUp;
   /// What sets it apart from the other ways.
   std::string description;
 };

@@ -129,6 +129,7 @@ private:
         ++gathers;
       break;
     case Purpose::Gradient:
+      hasGradientCall |= isa<CallOp>(op);
       chargeForAccumulating(op);
       break;
     case Purpose::Reduce:
@@ -223,9 +224,10 @@ private:
       add(isUsed ? trace.gathered : trace.secondary, buffer);
   }
 
-  static Moment firstMoment(Touch first) {
+  Moment firstMoment(Touch first) const {
     if (first.part.purpose == Purpose::Gradient)
-      return Moment::FirstWritten;
+      return hasGradientCall && isa<LaunchOp>(first.command) ? Moment::RestWritten
+                                                             : Moment::FirstWritten;
     return streamOf(first.command) == Stream::Compute ? Moment::Whole : Moment::Sent;
   }
 
@@ -284,7 +286,7 @@ private:
 
   /// How far the reading of `@step` has come.
   size_t gathers = 0, microBatch = 0, updateHalf = 0;
-  bool inUpdate = false;
+  bool inUpdate = false, hasGradientCall = false;
 
   llvm::MapVector<Operation *, Touches> touchesOf;
   /// Each command of the trace, with its place in its list.

@@ -128,9 +128,12 @@ const std::vector<Bucket> &SearchSpace::bucketsOf(const Settings &settings) {
   found->second = makeBuckets(problem, settings.stage, sizes[size]);
   for (Bucket &bucket : found->second) {
     for (int tensor : bucket.tensors) {
-      bool isInPlace = problem.train[variant].accumulatedInPlace.contains(tensor);
-      (isInPlace ? bucket.inPlaceElements : bucket.otherElements) +=
-          problem.tensors[tensor].elements;
+      const Program &program = problem.train[variant];
+      int64_t elements = problem.tensors[tensor].elements;
+
+      bool isInPlace = program.accumulatedInPlace.contains(tensor);
+      (isInPlace ? bucket.inPlaceElements : bucket.otherElements) += elements;
+      bucket.lookupElements += program.lookedUp.contains(tensor) ? elements : 0;
     }
   }
   return found->second;

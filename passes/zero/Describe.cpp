@@ -17,19 +17,19 @@ using namespace zerocc;
 
 static int64_t aligned(int64_t bytes) { return llvm::alignTo(bytes, kernels::kBufferAlignment); }
 
-/// Whether `gradient` is all that one call computes, or several that each add to the one before, so
-/// that `sched-accumulate` can redirect them.
-static bool accumulatesInPlace(Value gradient) {
+/// If `gradient` is all that one call computes, or several that each add to the one before, then
+/// `sched-accumulate` can redirect them. Returns the first of them, or else null.
+static Operation *firstAccumulatingCall(Value gradient) {
   while (gradient.hasOneUse() && gradient.getDefiningOp<graph::ReshapeOp>())
     gradient = gradient.getDefiningOp()->getOperand(0);
 
-  for (Value term = gradient; term;) {
-    auto call = term.getDefiningOp<graph::LibraryCall>();
+  graph::LibraryCall call;
+  for (Value term = gradient; term; term = call.getInPlaceInput()) {
+    call = term.getDefiningOp<graph::LibraryCall>();
     if (!call || !term.hasOneUse() || !call.getDefinition().signature.accumulates)
-      return false;
-    term = call.getInPlaceInput();
+      return nullptr;
   }
-  return true;
+  return call;
 }
 
 namespace {
@@ -144,8 +144,11 @@ private:
       source.sites.back().last = gradient;
     }
 
-    if (accumulatesInPlace(gradient.getValue()))
+    if (Operation *first = firstAccumulatingCall(gradient.getValue())) {
       program.accumulatedInPlace.insert(tensor);
+      if (isa<graph::LookupGradOp>(first))
+        program.lookedUp.insert(tensor);
+    }
 
     Activations parts = activationsOf.lookup(gradient.getValue());
     forbidRepeats(parts);

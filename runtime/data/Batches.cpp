@@ -37,7 +37,7 @@ Batches::Batches(const Dataset &data, const plan::Training &training, int batchR
     : data(data), training(training), model(model), batchRanks(batchRanks),
       batchRows(training.micro_batch() * training.accumulation() * batchRanks),
       wholeRows(dropLast ? rowsToKeepTogether(training, batchRanks) : 1), seed(seed),
-      shuffle(shuffle), rows(batchRows) {
+      shuffle(shuffle), rows(batchRows), targets(batchRows / training.micro_batch()) {
   if (dropLast && data.size() < wholeRows)
     fail("'--dataloader_drop_last' would drop all {} rows of the training or evaluation data, "
          "since it keeps only whole batches of {}; add rows, or lower the batch size",
@@ -114,7 +114,7 @@ void Batches::select(int64_t selected) {
   for (int64_t at = 0; at < realRows; ++at)
     rows[at] = rowAt({epoch, start + at});
 
-  targets.assign(batchRows / training.micro_batch(), 0);
+  std::ranges::fill(targets, 0);
   for (int64_t at = 0; at < realRows && !data.tensors(); ++at)
     targets[at / training.micro_batch()] += countTargets(rows[at]);
 }

@@ -80,6 +80,9 @@ void addAttention(NewCall &made, const v2::Attention &old) {
   made.option("window", static_cast<double>(old.window()));
   made.option("dropout", old.dropout());
   made.option("salt", old.salt());
+
+  // These plans have no room for cuDNN's workspace.
+  made.option("tiled", 1);
 }
 
 CallT callFor(const v2::Attention &old) {

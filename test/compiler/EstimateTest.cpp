@@ -9,7 +9,7 @@
 #include "runtime/formats/Traffic.h"
 #include "test/passes/Draw.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 namespace zerocc {
@@ -93,6 +93,18 @@ Options drawOptions(Draw &draw) {
   return options;
 }
 
+std::string describe(const std::string &config, const Options &options) {
+  return fmt::format(
+      "{} on {} {} ranks at stage {}: {} x {} tokens, {} sent as {} and added as {}, "
+      "optimizer {}, offload {} and {}, LoRA {}, reproducible {}, limit {}",
+      config, options.worldSize, EnumNameTarget(options.target), *options.stage,
+      options.accumulation, options.rowLength, EnumNameDType(options.type),
+      EnumNameDType(options.wireType), EnumNameDType(options.accumulationType),
+      fmt::underlying(options.optimizer), fmt::underlying(options.extensions.optimizer),
+      fmt::underlying(options.extensions.parameters), options.lora.has_value(),
+      options.reproducible, options.memoryLimit != kUnlimited);
+}
+
 struct Outcome {
   zero::PlanAttr expected;
   plan::PlanT plan;
@@ -155,6 +167,7 @@ TEST_P(Estimate, MatchesTheEmittedSchedule) {
   Draw draw(GetParam());
   std::string config = drawConfig(draw);
   Options options = drawOptions(draw);
+  SCOPED_TRACE(describe(config, options));
   MLIRContext context(MLIRContext::Threading::DISABLED);
   auto [expected, plan] = compileOnce(context, config, options);
 

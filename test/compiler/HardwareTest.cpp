@@ -66,10 +66,10 @@ TEST(Hardware, MemoryLimits) {
 }
 
 TEST(Hardware, EveryBuiltInFigureHasASource) {
-  ASSERT_EQ(builtInHardware().size(), 3);
+  ASSERT_EQ(builtInHardware().size(), 6);
   for (const Hardware &hardware : builtInHardware()) {
     json::object file = readJsonObject(kBuiltInFolder / (hardware.name + ".json"));
-    for (auto [name, member] : kRateFields) {
+    for (auto [name, member, optional] : kRateFields) {
       EXPECT_EQ(resolve({.hardware = hardware.name}).rates.*member,
                 file["rates"].at(name).to_number<double>());
       EXPECT_TRUE(file["sources"].as_object().contains(name)) << hardware.name << " " << name;

@@ -13,11 +13,10 @@ target_link_libraries(ZeroccCudaStandIns PUBLIC ZeroccKernelsCudaHost ZeroccRunt
 target_link_options(ZeroccCudaStandIns INTERFACE -fsanitize=address)
 
 zerocc_unit_test(zerocc-cuda-tests
-  SOURCES AttentionTest.cpp CallTest.cpp CommunicatorTest.cpp DeviceTest.cpp EmulatorTest.cpp
-          FusedAttentionTest.cpp MatmulTest.cpp QuantizeTest.cpp StepTest.cpp SumsTest.cpp
+  SOURCES AffinityTest.cpp AttentionTest.cpp CallTest.cpp CommunicatorTest.cpp DeviceTest.cpp
+          EmulatorTest.cpp FusedAttentionTest.cpp LookupsTest.cpp MatmulTest.cpp QuantizeTest.cpp
+          StepTest.cpp SumsTest.cpp TuningTest.cpp
   LIBRARIES ZeroccCudaStandIns)
-
-target_sources(zerocc-cuda-tests PRIVATE AffinityTest.cpp LookupsTest.cpp TuningTest.cpp)
 
 # For test/runs/test_cuda_contract.py.
 add_executable(zerocc-cuda-recorder Recorder.cpp)

@@ -40,7 +40,7 @@ protected:
   /// A whole run of two equal matmuls. Returns how many were run to time them.
   size_t train(int64_t m = 1) {
     machine.matmulAlgorithms.clear();
-    MatmulProblem problem(shapeOf(m));
+    MatmulProblem &problem = problems.try_emplace(m, shapeOf(m)).first->second;
     cuda::CudaDevice device(*plan, 0, /*timeoutSeconds=*/1);
 
     Task first = device.prepare(0, kernels::test::callOf(problem.args));
@@ -55,6 +55,8 @@ protected:
     return timed;
   }
 
+  /// As in an arena, an operand is aligned alike in every run.
+  std::map<int64_t, MatmulProblem> problems;
   SmallPlan plan{1};
   std::filesystem::path cache = testing::TempDir() + "tuning-" + std::to_string(getpid());
   std::filesystem::path file = cache / "matmuls-v1/Fake.json";

@@ -18,10 +18,10 @@ endfunction()
 
 zerocc_gpu_program(zerocc-gpu-rates SOURCES Rates.cpp)
 zerocc_gpu_program(zerocc-gpu-tests
-  SOURCES ../cuda/AttentionTest.cpp ../cuda/MatmulTest.cpp ../cuda/QuantizeTest.cpp
-          ../cuda/StepTest.cpp ../cuda/SumsTest.cpp LibrariesTest.cpp Mirror.cpp
+  SOURCES ../cuda/AttentionTest.cpp ../cuda/LookupsTest.cpp ../cuda/MatmulTest.cpp
+          ../cuda/QuantizeTest.cpp ../cuda/StepTest.cpp ../cuda/SumsTest.cpp LibrariesTest.cpp
+          Mirror.cpp TuningTest.cpp
   LIBRARIES GTest::gtest_main GTest::gmock)
-target_sources(zerocc-gpu-tests-objects PRIVATE ../cuda/LookupsTest.cpp TuningTest.cpp)
 
 add_library(ZeroccStoredKernels STATIC StoredKernels.cpp)
 target_link_libraries(ZeroccStoredKernels PUBLIC ZeroccBase)

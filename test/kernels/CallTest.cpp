@@ -118,8 +118,11 @@ TEST(CallDefinition, RefusesByName) {
 
 TEST(CallDefinition, CountsItsWork) {
   using testing::FieldsAre;
-  EXPECT_THAT(workOf(matmul(2, 3, 4)), FieldsAre(WorkKind::Matmul, 48, 16 + 24 + 24, true));
-  EXPECT_THAT(workOf(scatterAdd()), FieldsAre(WorkKind::Streaming, 0, 24 * (2 + 8), false));
+  auto counts = [](const Work &work) {
+    return std::tuple(work.kind, work.flops, work.bytes, work.half);
+  };
+  EXPECT_THAT(counts(workOf(matmul(2, 3, 4))), FieldsAre(WorkKind::Matmul, 48, 16 + 24 + 24, true));
+  EXPECT_THAT(counts(workOf(scatterAdd())), FieldsAre(WorkKind::Streaming, 0, 24 * (2 + 8), false));
 
   // The three queries of each of 8 heads see 1, 2 and 3 keys, or with the window 1, 2 and 2.
   EXPECT_DOUBLE_EQ(workOf(attention(3)).flops, 8 * 6 * 4 * 64);

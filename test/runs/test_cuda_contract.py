@@ -201,11 +201,11 @@ def test_each_row_length_has_graphs_of_its_own():
 
 
 @pytest.mark.long
-def test_neat_packing_keeps_attention_off_cudnn(job):
-    """Only our own kernels take segments."""
-    runs = [record(job, compile_plan(job, zero(3) | BF16, 2, neat_packing=neat)) for neat in (None, True)]
-    check(runs[1].ranks)
-    assert [bool(named(run.ranks[0], "cudnnBackendExecute")) for run in runs] == [True, False]
+@pytest.mark.parametrize(("kernel", "on_cudnn"), [("auto", True), ("tiled", False)])
+def test_packed_documents_run_on_the_kernel_that_was_planned(job, kernel, on_cudnn):
+    run = record(job, compile_plan(job, zero(3) | BF16, 2, neat_packing=True, attention_kernel=kernel))
+    check(run.ranks, rules.steps_only_enqueue)
+    assert bool(named(run.ranks[0], "cudnnBackendExecute")) == on_cudnn
 
 
 def test_memory_is_reported_and_ranges_name_the_plans_ops(replayed):

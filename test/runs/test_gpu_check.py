@@ -141,14 +141,14 @@ esac
 for size in 2097152 $CAPTURED; do
   [ -z "$NCCL_DEBUG" ] || echo "gpu1:70:71 [0] NCCL INFO register comm 0x1 buffer 0x2 size $size"
 done
-[ -z "$LD_PRELOAD" ] || echo "note: attention runs on $KERNELS"
+[ -z "$LD_PRELOAD" ] || [ -n "$BUILTINS" ] || { echo "error: cuDNN refuses attention"; exit 1; }
 LD_PRELOAD= "${0%/*}/on-cpu" "$@"
 for word; do case "$word" in --output_dir=*) output="${word#*=}";; esac; done
 sed -i "1s/{/{\\"device_bytes_used\\": $USED, \\"reserve_bytes\\": 2147483648, /" "$output/run.json"
 """
 HEALTHY_NODE = dict(LATENCY="1e-5", CAUSE="(its last warning: a); --gpus-per-node", CAPTURED="2097152",
-                    KERNELS="cuDNN's fused kernels", USED=str(2**30))
-FAULTY_NODE = dict(LATENCY="0.1", CAUSE="", CAPTURED="4194304", KERNELS="tiles", USED=str(2**32))
+                    BUILTINS="found", USED=str(2**30))
+FAULTY_NODE = dict(LATENCY="0.1", CAUSE="", CAPTURED="4194304", BUILTINS="", USED=str(2**32))
 
 
 @pytest.mark.parametrize(("gpus", "behaviour", "verdicts"), [

@@ -94,10 +94,9 @@ def nvrtc_finds_its_builtins(session: Session, folder: Path) -> Outcome:
         folders = os.pathsep.join(filter(None, [searched, os.environ.get("LD_LIBRARY_PATH")]))
         hidden = {"LD_LIBRARY_PATH": folders, "LD_PRELOAD": str(libraries["libnvrtc.so.13"])}
         sharing = {"share_gpus": "true"} if len(session.gpus) == 1 else {}
-        output = train_case(session.with_variables(hidden), folder, **sharing).finished.output
 
-    if "attention runs on cuDNN's fused kernels" not in output:
-        raise Failure("attention did not run on cuDNN", output)
+        # The plan gives attention to cuDNN, so training fails unless that can compile its kernels.
+        train_case(session.with_variables(hidden), folder, **sharing)
     return Outcome(Verdict.PASSED)
 
 

@@ -35,7 +35,7 @@ func.func @model(%x: tensor<4x4xf32>, %t: tensor<4xi32>) -> (tensor<1xf32>, tens
 // CHECK: graph.phase backward
 // CHECK: %[[DH:.+]] = graph.matmul
 // CHECK-NEXT: %[[HEAD:.+]] = graph.matmul
-// CHECK-NEXT: %[[BOTH:.+]] = graph.scatter_add %[[HEAD]], %{{.+}}, %[[DH]]
+// CHECK-NEXT: %[[BOTH:.+]] = graph.lookup_grad %{{.+}}, %[[DH]] plus %[[HEAD]]
 // CHECK-NEXT: graph.gradient @w, %[[BOTH]]
 // CHECK-NEXT: return
 graph.parameter @w : tensor<4x4xf32> normal 0.02

@@ -2,7 +2,7 @@
 // RUN: zerocc-opt %s --split-input-file --graph-compact-loss --graph-autodiff --graph-decompose --graph-fuse \
 // RUN:   | FileCheck %s --check-prefix=FUSED
 // RUN: zerocc-opt %s --split-input-file --graph-compact-loss --graph-autodiff --graph-decompose \
-// RUN:   --graph-autocast=precision=bf16 --graph-fuse | FileCheck %s --check-prefix=HALF
+// RUN:   --graph-autocast="type=bf16 gradient-type=bf16" --graph-fuse | FileCheck %s --check-prefix=HALF
 
 !x = tensor<128x4xf32>
 !w = tensor<8x4xf32>
