@@ -121,6 +121,12 @@ public:
   /// Whether the target has a kernel that takes the call. The refusal stands alone.
   Refusal checkTarget(const Call &call, Target target) const;
 
+  /// For a call that a GPU can run on a vendor's kernel or on zerocc's own: why the vendor's would
+  /// refuse it, as a short clause. `architecture` is 90 for sm_90, or 0 for any GPU from sm_80 on.
+  virtual Refusal whyNotVendorKernel(const Call &call, int architecture, bool reproducible) const {
+    return {};
+  }
+
   virtual Work work(const Call &call) const = 0;
 
   /// The workspace without which the call cannot run.

@@ -51,6 +51,12 @@ public:
     return {arguments(call), /*packed=*/call.find("segments") != nullptr, isGradient(call)};
   }
 
+  /// The option `tiled` makes no difference.
+  Refusal whyNotVendorKernel(const Call &call, int architecture, bool reproducible) const override {
+    const char *reason = onCudnn(call).whyNotOn(architecture, reproducible);
+    return reason ? reason : "";
+  }
+
   /// Two products, each with a multiplication and an addition for every key that a query sees.
   Work work(const Call &call) const override {
     AttentionArguments args = arguments(call);
@@ -152,14 +158,6 @@ private:
     return cuda::whyNoAttentionKernel(arguments(call));
   }
 };
-
-/// Why cuDNN cannot run a call of `attention` or `attention_grad`, as a short clause; empty if it
-/// can. `architecture` is 90 for sm_90, or 0 for what every GPU from sm_80 on takes. The option
-/// `tiled` makes no difference.
-inline Refusal whyNotCudnn(const Call &call, int architecture, bool reproducible) {
-  const char *reason = AttentionCall::onCudnn(call).whyNotOn(architecture, reproducible);
-  return reason ? reason : "";
-}
 
 } // namespace zerocc::kernels
 

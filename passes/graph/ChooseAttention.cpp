@@ -2,7 +2,6 @@
 // starts.
 
 #include "dialects/graph/LibraryCall.h"
-#include "kernels/calls/Attention.h"
 #include "passes/Costs.h"
 #include "passes/OptionTable.h"
 #include "passes/Passes.h"
@@ -29,8 +28,8 @@ struct ChooseAttention : ConfiguredPass<zerocc::impl::GraphChooseAttentionBase<C
     kernels::Call described = CallParts{call.getKernelName(), call.getNamedInputs(),
                                         call.getNamedOutputs(), call.getOptions()}
                                   .describe();
-    return kernels::whyNotCudnn(described, static_cast<int>(options.architecture),
-                                options.reproducible);
+    return call.getDefinition().whyNotVendorKernel(
+        described, static_cast<int>(options.architecture), options.reproducible);
   }
 
   template <typename OpTy>

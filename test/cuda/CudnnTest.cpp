@@ -77,8 +77,9 @@ bool expectNoSurprise(int architecture, const AttentionArguments &args, Pass pas
     call.operands.push_back({"segments", ElementType::I32, {args.batch, args.queryLength}});
 
   bool reproducible = pass == Pass::DeterministicBackward;
-  bool chosen = whyNotCudnn(call, architecture, reproducible).empty();
-  EXPECT_TRUE(chosen || !whyNotCudnn(call, /*architecture=*/0, reproducible).empty());
+  bool chosen = AttentionCall().whyNotVendorKernel(call, architecture, reproducible).empty();
+  EXPECT_TRUE(chosen ||
+              !AttentionCall().whyNotVendorKernel(call, /*architecture=*/0, reproducible).empty());
   if (chosen) {
     Problem problem = describeAttention(args, pass, {args.batch, args.kvHeads}, packed);
     EXPECT_EQ(refusalOn(architecture, problem), "")

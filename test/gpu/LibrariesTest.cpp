@@ -76,7 +76,8 @@ public:
 
   void run(const auto &args) {
     Call call = callOf(args);
-    bool tiled = !whyNotCudnn(call, architectureOfGpu(), reproducible).empty();
+    bool tiled =
+        !AttentionCall().whyNotVendorKernel(call, architectureOfGpu(), reproducible).empty();
     EXPECT_FALSE(tiled && cuda::CudnnAttention::hasNewerKernels(architectureOfGpu()));
 
     int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cuda);

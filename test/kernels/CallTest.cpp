@@ -172,12 +172,17 @@ TEST(CallDefinition, PricesDropoutOnTheTiledKernels) {
 TEST(WhyNotCudnn, IsEmptyForOrdinaryJobs) {
   for (int architecture : {0, 80, 89, 90, 100, 120})
     for (const Call &call : {attention(2047), attentionGrad(2047), attentionGrad(1 << 20)})
-      EXPECT_EQ(whyNotCudnn(call, architecture, /*reproducible=*/false), "") << architecture;
+      EXPECT_EQ(AttentionCall().whyNotVendorKernel(call, architecture, /*reproducible=*/false), "")
+          << architecture;
 
   for (int architecture : {90, 100}) {
-    EXPECT_EQ(whyNotCudnn(attentionGrad(4096), architecture, /*reproducible=*/true), "");
+    EXPECT_EQ(AttentionCall().whyNotVendorKernel(attentionGrad(4096), architecture,
+                                                 /*reproducible=*/true),
+              "");
     for (const Call &call : {attention(2047), attentionGrad(1 << 20)})
-      EXPECT_EQ(whyNotCudnn(packed(call), architecture, /*reproducible=*/false), "");
+      EXPECT_EQ(
+          AttentionCall().whyNotVendorKernel(packed(call), architecture, /*reproducible=*/false),
+          "");
   }
 }
 
@@ -191,7 +196,8 @@ TEST(WhyNotCudnn, GivesAReason) {
         {attentionGrad(8), 80, true, "only on sm_90"},
         {attentionGrad(1 << 14), 90, true, "stores the scores"},
         {attentionGrad((1 << 20) + 1), 90, false, "4 divides"}})
-    EXPECT_THAT(whyNotCudnn(call, architecture, reproducible), HasSubstr(reason));
+    EXPECT_THAT(AttentionCall().whyNotVendorKernel(call, architecture, reproducible),
+                HasSubstr(reason));
 }
 
 TEST(CallDefinition, KnowsWhatAGpuCannotRun) {

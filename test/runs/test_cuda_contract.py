@@ -135,7 +135,8 @@ def test_each_share_of_labels_has_a_graph_without_the_empty_chunks():
         row.update(input_ids=[1] * 1024, labels=[-100] * (1024 - labelled) + [1] * labelled)
 
     run = record(job, compile_plan(job, zero(3) | BF16, 2, reproducible=True), max_steps=4, shuffle="false")
-    check(run.ranks)
+    check(run.ranks, rules.steps_only_enqueue)
+    rules.steps_only_enqueue(run.ranks, captures=2)
     for calls in map(executed, run.ranks):
         few, many, few_again, many_again = (named(calls[step], "cublasLtMatmul") for step in steps(calls))
         assert len(few_again) == len(few) == len(many) - 3 * 3 == len(many_again) - 3 * 3

@@ -71,11 +71,13 @@ def test_muon_gives_each_matrix_one_owner_and_balances_them():
     flags = job.compile_flags(zero(3), world, 3) | dict(plan_only=True, print_ir=True)
     printed = succeed(command("zerocc", "compile", job.model, "-o", scratch() / "plan", **flags)).stderr
     module = next(text for text in printed.split("IR Dump") if "zero.orthogonalize" in text)
-    matrices = re.findall(r"zero\.orthogonalize.*?(\d+)x(\d+)xf32>\D+(\d+)>", module)
-    assert len(matrices) == 6 * 7
+    found = re.findall(r"zero\.orthogonalize.*?<(?:(\d+)x)?(\d+)x(\d+)xf32>\D+(\d+)>", module)
+    batches = [[int(number or 1) for number in batch] for batch in found]
+    assert sum(count for count, *_ in batches) == 6 * 7
+
     work = [0] * world
-    for rows, columns, owner in (map(int, matrix) for matrix in matrices):
-        work[owner] += min(rows, columns) * (2 * rows * columns + min(rows, columns) ** 2)
+    for count, rows, columns, owner in batches:
+        work[owner] += count * min(rows, columns) * (2 * rows * columns + min(rows, columns) ** 2)
     assert max(work) < 1.1 * sum(work) / world
 
 
