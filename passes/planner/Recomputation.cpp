@@ -18,12 +18,13 @@ enum class Tier {
 class ForwardPass {
 public:
   explicit ForwardPass(const Program &program)
-      : program(program), saved(program.activations.size()) {
+      : program(program), saved(program.activations.size()), isRead(saved) {
     length = std::ranges::count(program.ops, false, &Op::backward);
     lastUse.resize(length);
 
     for (int op = 0; op < std::ssize(program.ops); ++op)
       for (int input : program.ops[op].inputs) {
+        isRead[input] = true;
         if (op >= length)
           saved[input] = true;
         else
@@ -37,8 +38,9 @@ public:
     MemoryProfile profile(length);
     int64_t savedBytes = 0;
     for (int op = 0; op < length; ++op) {
-      profile.hold(op, lastUse[op] - 1, bytesOf(op, /*savedOnly=*/false));
-      savedBytes += bytesOf(op, /*savedOnly=*/true);
+      // An op that is kept keeps all its results, but not its workspace, which nothing reads.
+      profile.hold(op, lastUse[op] - 1, bytesOf(op, isRead));
+      savedBytes += bytesOf(op, saved);
     }
 
     // A checkpoint after an op costs the bytes that cross from there to later forward ops.
@@ -52,7 +54,7 @@ public:
     std::vector<int> checkpoints;
     int64_t savedSinceCheckpoint = 0;
     for (int op = 0; op < length; ++op) {
-      savedSinceCheckpoint += bytesOf(op, /*savedOnly=*/true);
+      savedSinceCheckpoint += bytesOf(op, saved);
       if (op + 1 == length ||
           (crossing[op] <= cheapBytes && savedSinceCheckpoint >= idealSpacing * 2 / 3)) {
         checkpoints.push_back(op);
@@ -79,16 +81,16 @@ public:
   int length;
 
 private:
-  int64_t bytesOf(int op, bool savedOnly) const {
+  int64_t bytesOf(int op, const std::vector<bool> &counted) const {
     int64_t bytes = 0;
     for (int output : program.ops[op].outputs)
-      bytes += !savedOnly || saved[output] ? program.activations[output].bytes : 0;
+      bytes += counted[output] ? program.activations[output].bytes : 0;
     return bytes;
   }
 
   const Program &program;
-  /// For each activation, whether the backward pass uses it.
-  std::vector<bool> saved;
+  /// For each activation, whether the backward pass uses it, and whether any op does.
+  std::vector<bool> saved, isRead;
   /// For each forward op, the last forward op that uses one of its results.
   std::vector<int> lastUse;
 };
