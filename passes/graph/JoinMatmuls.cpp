@@ -1,6 +1,7 @@
 // `graph-join-matmuls`: rewrites each group of neighbouring linear layers as one.
 
 #include "dialects/graph/TensorBuilder.h"
+#include "passes/Costs.h"
 #include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
@@ -32,6 +33,12 @@ static int64_t mostStackElements(const StepOptions &options, bool frozen) {
       most = std::min(most, *bounds.prefetch);
   }
   return most;
+}
+
+/// Joined adapters multiply by the zeros off their diagonal. Up to this inner width a GPU is still
+/// waiting for memory meanwhile, and a CPU loses a few percent at most.
+static int64_t mostJoinedRank(kernels::Target target) {
+  return target == kernels::Target::Cuda ? 384 : 48;
 }
 
 /// For reports: "mlp.gate_proj" and "mlp.up_proj" make "mlp.gate_proj+up_proj".
@@ -219,8 +226,10 @@ struct JoinMatmuls : ConfiguredPass<zerocc::impl::GraphJoinMatmulsBase<JoinMatmu
       return signalPassFailure();
 
     SymbolTable symbols(getOperation());
-    LinearFinder finder(model, symbols, mostStackElements(options, /*frozen=*/false),
-                        mostStackElements(options, /*frozen=*/true));
+    LinearFinder finder(model, symbols,
+                        {.trained = mostStackElements(options, /*frozen=*/false),
+                         .frozen = mostStackElements(options, /*frozen=*/true),
+                         .rank = mostJoinedRank(targetOf(getOperation()))});
     for (SmallVector<Linear> &layers : finder.findNeighbours())
       Joiner(layers, finder, symbols).run();
     eraseDeadOps(model.front());

@@ -6,10 +6,6 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
 
-/// Joined adapters multiply by the zeros off their diagonal. Up to this inner width, a GPU is still
-/// waiting for memory meanwhile.
-constexpr int64_t kMostJoinedRank = 384;
-
 template <typename OpTy>
 static OpTy onlyUser(Value value) {
   return value.hasOneUse() ? dyn_cast<OpTy>(*value.user_begin()) : nullptr;
@@ -38,9 +34,8 @@ static void matchBias(Linear &linear) {
   }
 }
 
-LinearFinder::LinearFinder(func::FuncOp model, const SymbolTable &symbols, int64_t mostTrained,
-                           int64_t mostFrozen)
-    : body(model.front()), symbols(symbols), mostTrained(mostTrained), mostFrozen(mostFrozen) {
+LinearFinder::LinearFinder(func::FuncOp model, const SymbolTable &symbols, JoinLimits limits)
+    : body(model.front()), symbols(symbols), limits(limits) {
   learnt.insert_range(body.getTerminator()->getOperands().take_front(1));
 
   for (Operation &op : llvm::reverse(body)) {
@@ -73,9 +68,14 @@ std::optional<Linear> LinearFinder::match(Operation *op) const {
 }
 
 bool LinearFinder::canFollow(ArrayRef<Linear> earlier, Linear next) const {
-  int64_t elements = next.weight.getType().getNumElements();
-  int64_t rank = next.adapter ? shapeOf(next.adapter.getLhs()).back() : 0;
+  int64_t elements = 0, rank = 0, unadaptedWidth = 0;
+  auto count = [&](Linear layer) {
+    elements += layer.weight.getType().getNumElements();
+    rank += layer.adapter ? shapeOf(layer.adapter.getLhs()).back() : 0;
+    unadaptedWidth += layer.adapter ? 0 : shapeOf(layer.product).back();
+  };
 
+  count(next);
   for (Linear other : earlier) {
     bool isAlike = other.product.getLhs() == next.product.getLhs() &&
                    other.product.getAlpha() == next.product.getAlpha() &&
@@ -87,12 +87,14 @@ bool LinearFinder::canFollow(ArrayRef<Linear> earlier, Linear next) const {
     if (!isAlike || !scalesAlike ||
         other.weight.getType().getNumElements() % kernels::kBlockElements != 0)
       return false;
-
-    elements += other.weight.getType().getNumElements();
-    rank += other.adapter ? shapeOf(other.adapter.getLhs()).back() : 0;
+    count(other);
   }
-  return elements <= (next.weight.getFrozen() ? mostFrozen : mostTrained) &&
-         rank <= kMostJoinedRank;
+
+  // The joined adapter passes over every column, and joining saves only passes over the input.
+  if (rank > 0 && unadaptedWidth > shapeOf(next.product.getLhs()).back())
+    return false;
+  return elements <= (next.weight.getFrozen() ? limits.frozen : limits.trained) &&
+         rank <= limits.rank;
 }
 
 SmallVector<Linear> LinearFinder::collectFrom(Linear first) const {

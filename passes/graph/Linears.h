@@ -22,11 +22,16 @@ struct Linear {
   }
 };
 
+struct JoinLimits {
+  /// The elements of a stack that is trained, and of one that is frozen.
+  int64_t trained, frozen;
+  /// The sum of the adapters' ranks.
+  int64_t rank;
+};
+
 class LinearFinder {
 public:
-  /// A stack may have up to so many elements, if it is trained and if it is frozen.
-  LinearFinder(mlir::func::FuncOp model, const mlir::SymbolTable &symbols, int64_t mostTrained,
-               int64_t mostFrozen);
+  LinearFinder(mlir::func::FuncOp model, const mlir::SymbolTable &symbols, JoinLimits limits);
 
   /// Groups of two or more layers that can be stacked, with no other heavy work between them that
   /// depends on one of them. The layers of a group all have a bias or none, and their adapters one
@@ -43,7 +48,7 @@ private:
 
   mlir::Block &body;
   const mlir::SymbolTable &symbols;
-  int64_t mostTrained, mostFrozen;
+  JoinLimits limits;
   llvm::DenseMap<mlir::Attribute, int> readCounts;
   /// The values through which a gradient flows.
   llvm::DenseSet<mlir::Value> learnt;

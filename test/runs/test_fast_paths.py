@@ -51,6 +51,26 @@ def test_a_layer_takes_four_matmuls_a_pass_and_at_most_six_more_for_each_under_l
     assert in_a_layer(zero(3, reduce_bucket_size=5000))["Matmul"] == 18, "only the keys and values fit"
 
 
+def test_adapters_are_not_joined_where_their_zeros_would_cost_more():
+    job = Job("qwen2", num_hidden_layers=1)
+
+    def matmuls(**flags):
+        return count_ops(job, zero(3, **ROOMY), finetuning_type="lora", **flags)["Matmul"]
+
+    assert matmuls(lora_rank=64, **H100) == matmuls(lora_rank=8, **H100)
+    assert matmuls(lora_rank=64) > matmuls(lora_rank=8)
+
+    # The gate keeps its own product, forward and backward, if only its neighbour is adapted.
+    assert matmuls(lora_target="o_proj,up_proj") == matmuls(lora_target="o_proj,gate_proj,up_proj") + 2
+
+
+def test_a_residual_in_a_matmul_is_still_a_checkpoint_beside_a_large_workspace():
+    job = Job(recipe=Recipe(rows_per_step=16, length=1024), num_hidden_layers=12, hidden_size=512, intermediate_size=2048)
+    kept, recomputed = (job.plan(zero(3), 8, 2, gradient_checkpointing=mode, **H100)["device_bytes"]
+                        for mode in ("false", "true"))
+    assert recomputed < 0.6 * kept
+
+
 def test_a_stack_has_the_same_bits_in_buckets_that_are_too_small_for_it():
     job = Job("qwen2")
     layouts = [(zero(3, reduce_bucket_size=1000), 3), (zero(0, **ROOMY), 1)]
