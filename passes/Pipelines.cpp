@@ -72,6 +72,8 @@ void zerocc::addCommandPasses(OpPassManager &passes, const StepOptions &options)
   passes.addPass(createSchedLower());
   if (!options.reproducible && options.accumulation > 1)
     passes.addPass(createSchedAccumulate());
+  if (options.extensions.optimizer != Offload::None)
+    passes.addPass(createSchedSliceUpdates());
   passes.addPass(createSchedStreams());
 }
 

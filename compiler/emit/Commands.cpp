@@ -195,6 +195,8 @@ plan::UpdateT CommandEmitter::convert(UpdateOp op) {
   update.gradient_type = dtypeOf(op.getGradient());
   update.copy_type = dtypeOf(op.getCopy());
   update.shards = groupOf(op);
+  update.before = op.getBefore();
+  update.after = op.getAfter();
   return update;
 }
 

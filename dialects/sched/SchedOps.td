@@ -24,6 +24,7 @@ defvar MaybeInOut = Arg<Optional<Sched_Buffer>, "", [MemRead, MemWrite]>;
 defvar Ins = Arg<Variadic<Sched_Buffer>, "", [MemRead]>;
 defvar Outs = Arg<Variadic<Sched_Buffer>, "", [MemWrite]>;
 defvar Count = ConfinedAttr<I64Attr, [IntPositive]>;
+defvar Margin = DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">;
 defvar Group = (ins DefaultValuedAttr<Count, "1">:$group_stride,
                     DefaultValuedAttr<Count, "1">:$group_size);
 
@@ -231,10 +232,14 @@ def Sched_DecideOp : Sched_Command<"decide"> {
 
 def Sched_UpdateOp : Sched_Command<"update", [AttrSizedOperandSegments]> {
   let summary = "`zero.update`, in place; the group's ranks hold the shards";
+  let description = [{
+    The buffers may be a slice of the shard, which has so many elements `before` and `after` them.
+  }];
   let arguments = !con((ins Zero_Algorithm:$algorithm, In:$gradient, In:$hyperparameters,
                             In:$decision, MaybeInOut:$master,
                             Arg<Variadic<Sched_Buffer>, "", [MemRead, MemWrite]>:$moments,
-                            MaybeOut:$copy, MaybeIn:$undecayed), Group);
+                            MaybeOut:$copy, MaybeIn:$undecayed), Group,
+                       (ins Margin:$before, Margin:$after));
   let assemblyFormat = "$algorithm operands attr-dict `:` type(operands)";
 }
 

@@ -51,6 +51,32 @@ def SchedAccumulate : SchedPass<"sched-accumulate"> {
   }];
 }
 
+def SchedSliceUpdates : SchedPass<"sched-slice-updates"> {
+  let summary = "Cuts each offloaded update and its copies into slices, which overlap";
+  let description = [{
+    Otherwise nothing is copied out until a whole bucket has come in, and an embedding is a fifth of
+    some models. The four slices are whole blocks of the same buffers, so memory and bits stay the same.
+
+    ```mlir
+    sched.copy %master, %staged
+    sched.update sgd %gradient, %hyperparameters, %decision, %staged
+    sched.copy %staged, %master
+    ```
+
+    becomes, with `%x0` to `%x3` for the views of `%x`,
+
+    ```mlir
+    sched.copy %master0, %staged0
+    sched.update sgd %gradient0, %hyperparameters, %decision, %staged0 {after = 768}
+    ...
+    sched.copy %master3, %staged3
+    sched.update sgd %gradient3, %hyperparameters, %decision, %staged3 {before = 768}
+    sched.copy %staged0, %master0
+    ...
+    ```
+  }];
+}
+
 def SchedStreams : SchedPass<"sched-streams"> {
   let summary = "Assigns streams and orders them with events";
   let description = [{

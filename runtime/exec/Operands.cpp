@@ -143,6 +143,8 @@ kernels::DecideStepArguments Operands::of(const plan::DecideStep &decide) const 
 kernels::UpdateArguments Operands::of(const plan::Update &update) const {
   constexpr uint64_t kRangeBytes = 2 * sizeof(int64_t);
   int shard = plan::indexInGroup(plan::groupOrAlone(update.shards()), rank);
+  int64_t shardElements = update.before() + update.elements() + update.after();
+
   return {.algorithm = kernelAlgorithm(update.algorithm()),
           .gradient = at(update.gradient()),
           .master = at<float>(update.master()),
@@ -154,7 +156,7 @@ kernels::UpdateArguments Operands::of(const plan::Update &update) const {
               static_cast<int64_t>(plan::byteCount(update.undecayed()) / kRangeBytes),
           .hyperparameters = at<kernels::Hyperparameters>(update.hyperparameters()),
           .decision = at<kernels::StepDecision>(update.decision()),
-          .firstElement = shard * update.elements(),
+          .firstElement = shard * shardElements + update.before(),
           .elements = update.elements(),
           .gradientType = floatType(update.gradient_type()),
           .copyType = floatType(update.copy_type())};

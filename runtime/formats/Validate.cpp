@@ -369,6 +369,11 @@ private:
     Algorithm algorithm = update.algorithm();
     require(algorithm <= Algorithm::MAX, "the algorithm is unknown");
     group(update.shards());
+    constexpr int64_t kMostShardElements = int64_t{1} << 44;
+    for (int64_t margin : {update.before(), update.after()})
+      require(margin >= 0 && margin <= kMostShardElements && margin % kernels::kBlockElements == 0,
+              "its slice does not lie at whole blocks of its shard");
+
     int64_t floats = product({update.elements(), 4});
     bool twoMoments = algorithm == Algorithm::AdamW || algorithm == Algorithm::Adam;
     bool mayLackMoments = algorithm == Algorithm::Sgd || algorithm == Algorithm::MuonApply;
