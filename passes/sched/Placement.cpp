@@ -143,6 +143,29 @@ Peak findPeak(const std::vector<Lifetime> &buffers) {
   return peak;
 }
 
+/// Lets the buffers that end above the peak go first, and so take the room that they lacked. That
+/// may push out others, which then go first in their turn.
+void improve(const std::vector<Lifetime> &buffers, std::vector<size_t> order, int64_t peakBytes,
+             Placement &best) {
+  constexpr int kMostRounds = 12;
+  int64_t goodEnough = peakBytes + peakBytes / 100;
+
+  Placement latest = best;
+  for (int round = 0; round < kMostRounds && best.bytes > goodEnough; ++round) {
+    std::vector<size_t> promoted, rest;
+    for (size_t index : order) {
+      bool sticksOut = latest.offsets[index] + buffers[index].bytes > goodEnough;
+      (sticksOut ? promoted : rest).push_back(index);
+    }
+    order = std::move(promoted);
+    order.insert(order.end(), rest.begin(), rest.end());
+
+    latest = placeInOrder(buffers, order);
+    if (latest.bytes < best.bytes)
+      best = latest;
+  }
+}
+
 } // namespace
 
 Placement place(const std::vector<Lifetime> &buffers) {
@@ -162,16 +185,21 @@ Placement place(const std::vector<Lifetime> &buffers) {
   };
 
   Placement best{.bytes = std::numeric_limits<int64_t>::max()};
+  std::vector<size_t> bestOrder;
   for (const auto &priority : priorities) {
     std::vector<size_t> order(buffers.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-priority(buffers[i]), i); });
 
-    if (Placement tried = placeInOrder(buffers, order); tried.bytes < best.bytes)
+    if (Placement tried = placeInOrder(buffers, order); tried.bytes < best.bytes) {
       best = std::move(tried);
+      bestOrder = std::move(order);
+    }
     if (best.bytes <= goodEnough)
       break;
   }
+
+  improve(buffers, std::move(bestOrder), peak.bytes, best);
 
   best.peakBytes = peak.bytes;
   best.peakTime = peak.time;
