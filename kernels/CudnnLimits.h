@@ -23,13 +23,15 @@ inline int64_t roundedUp(int64_t size, int64_t multiple) {
   return (size + multiple - 1) / multiple * multiple;
 }
 
-/// An empty slot still costs cuDNN some blocks that do nothing.
-constexpr int64_t kMaxDocumentSlots = 1024;
+/// An empty slot still costs cuDNN some blocks that do nothing. Rows of shorter documents go to the
+/// tiled kernels, and have little attention to compute.
+constexpr int64_t kTokensPerDocumentSlot = 512, kMaxDocumentSlots = 1024;
 
 /// What describes `rows` rows of packed documents to cuDNN, at the start of the workspace.
 struct PackedWorkspace {
   PackedWorkspace(const AttentionArguments &args, int64_t rows)
-      : slots(std::min(std::max(rows * args.queryLength / 64, 4 * rows), kMaxDocumentSlots)) {
+      : slots(std::min(std::max(rows * args.queryLength / kTokensPerDocumentSlot, 4 * rows),
+                       kMaxDocumentSlots)) {
     auto take = [this](int64_t words) {
       return std::exchange(bytes, bytes + roundedUp(4 * words, kBufferAlignment));
     };

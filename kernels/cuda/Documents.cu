@@ -42,10 +42,12 @@ struct FindDocuments {
       document += thread < threadIndex() ? shared.surveys[thread].documents : 0;
       firstDescent = lesser(firstDescent, shared.surveys[thread].firstDescent);
     }
-    forEachStart([&](int64_t token, bool) {
-      if (document <= args.slots)
-        shared.starts[document++] = token;
-    });
+    if (own.documents > 0) {
+      forEachStart([&](int64_t token, bool) {
+        if (document <= args.slots)
+          shared.starts[document++] = token;
+      });
+    }
     syncBlock();
 
     // The last start is that of the first document with no slot.
@@ -58,11 +60,14 @@ struct FindDocuments {
     int64_t tokens = args.rows * args.length, share = ceilDiv(tokens, kBlockThreads);
     int64_t first = threadIndex() * share, end = lesser(first + share, tokens);
     int64_t position = first % args.length;
+    int32_t before = position > 0 && first < end ? args.segments[first - 1] : 0;
 
     for (int64_t token = first; token < end; ++token) {
-      int32_t id = args.segments[token], before = args.segments[position > 0 ? token - 1 : token];
+      int32_t id = args.segments[token];
       if (position == 0 || id != before)
-        visit(token, id < before);
+        visit(token, position > 0 && id < before);
+
+      before = id;
       position = position + 1 < args.length ? position + 1 : 0;
     }
   }

@@ -188,7 +188,7 @@ struct Matmuls::Library {
     return ranked;
   }
 
-  /// Infinite for an algorithm that will not run. The first run only loads its code.
+  /// Of one run, or infinite for an algorithm that will not run. The first run only loads its code.
   float milliseconds(const Problem &p, const Algorithm &algorithm) const {
     constexpr int kTimedRuns = 4;
     if (issue(p, algorithm) != CUBLAS_STATUS_SUCCESS)
@@ -202,21 +202,25 @@ struct Matmuls::Library {
 
     float elapsed = 0;
     check(cudaEventElapsedTime(&elapsed, start.get(), end.get()), "time a matmul");
-    return elapsed;
+    return elapsed / kTimedRuns;
   }
 
   /// An algorithm must win by more than the noise to replace one that is ranked higher.
   int64_t findFastest(const Problem &p, const std::vector<Algorithm> &ranked) const {
-    constexpr float kClearWin = 0.98F;
-    int64_t fastest = 0;
-    float least = std::numeric_limits<float>::infinity();
+    constexpr float kClearWin = 0.98F, kLaunchMilliseconds = 0.02F;
+    constexpr int kRounds = 3;
 
-    for (int64_t index = 0; index < std::ssize(ranked); ++index) {
-      if (float time = milliseconds(p, ranked[index]); time < kClearWin * least) {
-        least = time;
+    // They take turns, so that a clock that is still rising favours none.
+    std::vector<float> times(ranked.size(), std::numeric_limits<float>::infinity());
+    for (int round = 0; round < kRounds; ++round)
+      for (size_t index = 0; index < ranked.size(); ++index)
+        times[index] = std::min(times[index], milliseconds(p, ranked[index]));
+
+    // A shorter time is that of the host's call, which a graph does not make.
+    int64_t fastest = 0;
+    for (int64_t index = 1; index < std::ssize(ranked); ++index)
+      if (times[fastest] > kLaunchMilliseconds && times[index] < kClearWin * times[fastest])
         fastest = index;
-      }
-    }
     return fastest;
   }
 

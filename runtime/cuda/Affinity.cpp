@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
-#include <sched.h>
-#include <thread>
 
 namespace zerocc::runtime::cuda {
 
@@ -37,14 +35,18 @@ static cpu_set_t readCores(const std::filesystem::path &file) {
   return cores;
 }
 
-int moveNear(const std::filesystem::path &pciFolder) {
-  cpu_set_t allowed, near = readCores(pciFolder / "local_cpulist");
+NearDevice::NearDevice(const std::filesystem::path &pciFolder) {
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-    return static_cast<int>(std::thread::hardware_concurrency());
+    return;
 
+  cpu_set_t near = readCores(pciFolder / "local_cpulist");
   CPU_AND(&near, &near, &allowed);
-  bool moved = CPU_COUNT(&near) > 0 && sched_setaffinity(0, sizeof near, &near) == 0;
-  return CPU_COUNT(moved ? &near : &allowed);
+  hasMoved = CPU_COUNT(&near) > 0 && sched_setaffinity(0, sizeof near, &near) == 0;
+}
+
+NearDevice::~NearDevice() {
+  if (hasMoved)
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 } // namespace zerocc::runtime::cuda

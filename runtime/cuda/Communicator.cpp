@@ -32,6 +32,19 @@ ncclDataType_t sumType(plan::DType type) {
   }
 }
 
+/// On registered buffers, the efficient policy has the switch do a node's gathers and scatters with
+/// a few blocks, and leaves the other multiprocessors to compute. But the switch moves n / (n - 1)
+/// times a ring's bytes, and NCCL then takes it whatever that costs, so small groups go without.
+ncclConfig_t configFor(plan::Group group, const NcclOptions &options) {
+  constexpr uint32_t kLeastRanksForSwitch = 8;
+  bool isEfficient = options.registers && group.size() >= kLeastRanksForSwitch;
+
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  if (isEfficient)
+    config.CTAPolicy = NCCL_CTA_POLICY_EFFICIENCY;
+  return config;
+}
+
 } // namespace
 
 NcclCommunicator::NcclCommunicator(CudaDevice &device, int worldSize, int rank,
@@ -44,12 +57,7 @@ NcclCommunicator::NcclCommunicator(CudaDevice &device, int worldSize, int rank,
     check(ncclGetUniqueId(&id), "start");
   channel.broadcast(std::as_writable_bytes(std::span(id.internal)), 0);
 
-  // On registered buffers, this lets the switch do a node's gathers and scatters with a few blocks,
-  // and leaves the other multiprocessors to compute. Groups inherit it.
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  if (this->options.registers)
-    config.CTAPolicy = NCCL_CTA_POLICY_EFFICIENCY;
-
+  ncclConfig_t config = configFor(world, this->options);
   ncclComm_t handle = nullptr;
   device.watched([&] {
     check(ncclCommInitRankConfig(&handle, worldSize, id, rank, &config),
@@ -93,10 +101,12 @@ ncclComm_t NcclCommunicator::handleOf(plan::Group group) {
   for (const GroupCommunicator &known : groups)
     if (known.group.stride() == group.stride() && known.group.size() == group.size())
       return known.handle.get();
+
+  ncclConfig_t config = configFor(group, options);
   ncclComm_t handle = nullptr;
   device.watched([&] {
     check(ncclCommSplit(groups.front().handle.get(), /*color=*/plan::groupMember(group, rank(), 0),
-                        /*key=*/plan::indexInGroup(group, rank()), &handle, nullptr),
+                        /*key=*/plan::indexInGroup(group, rank()), &handle, &config),
           "form a group of ranks");
   })();
   addGroup(group, handle);

@@ -46,8 +46,7 @@ cudaStream_t createStream(plan::StreamKind kind) {
 
 CudaDevice::CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, int hostThreads,
                        bool usesGraphs)
-    : plan(plan), gpu(gpu), timeoutSeconds(timeoutSeconds),
-      hostThreads(std::min(hostThreads, moveNear(pciFolderOf(gpu)))),
+    : plan(plan), gpu(gpu), timeoutSeconds(timeoutSeconds), hostThreads(hostThreads),
       tunedMatmuls(describeGpu(gpu).name), usesGraphs(usesGraphs) {
   check(cudaSetDevice(gpu), fmt::format("open GPU {}", gpu));
   freeAtStart = measureMemory().free;
@@ -101,6 +100,7 @@ std::byte *CudaDevice::allocateForCollectives(size_t bytes) {
 }
 
 std::byte *CudaDevice::allocatePinned(size_t bytes) {
+  NearDevice near(pciFolderOf(gpu));
   void *memory = nullptr;
   check(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault),
         fmt::format("pin {} bytes of host memory", bytes));

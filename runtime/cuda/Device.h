@@ -34,7 +34,7 @@ public:
 /// Makes `gpu` the current one of the thread that constructs it, which must be the one to drive it.
 class CudaDevice final : public Device {
 public:
-  /// `hostThreads` share each update on the host, or fewer if fewer cores are near the GPU.
+  /// `hostThreads` share each update on the host.
   CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, int hostThreads = 1,
              bool usesGraphs = true);
 

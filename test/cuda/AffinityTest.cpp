@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include <future>
 #include <sched.h>
 #include <unistd.h>
 
@@ -21,18 +20,20 @@ std::vector<int> ownCores() {
   return cores;
 }
 
-/// The cores of a new thread once it has moved near a made-up device.
+/// The cores of this thread while it is near a made-up device.
 std::vector<int> coresNear(std::optional<std::string> list) {
   std::filesystem::path folder = testing::TempDir() + "device-" + std::to_string(getpid());
   std::filesystem::create_directories(folder);
   if (list)
     writeFile(folder / "local_cpulist", *list);
 
-  std::vector<int> cores = std::async(std::launch::async, [&] {
-                             int count = moveNear(folder);
-                             EXPECT_EQ(count, ownCores().size());
-                             return ownCores();
-                           }).get();
+  std::vector<int> before = ownCores(), cores;
+  {
+    NearDevice near(folder);
+    cores = ownCores();
+  }
+  EXPECT_EQ(ownCores(), before);
+
   std::filesystem::remove_all(folder);
   return cores;
 }

@@ -68,6 +68,12 @@ TEST_F(Tuning, TakesTheClearlyFastestAlgorithmThatRuns) {
   EXPECT_THAT(machine.matmulAlgorithms, ElementsAre(2, 2));
 }
 
+TEST_F(Tuning, TrustsTheHeuristicForAProductAsQuickAsALaunch) {
+  machine.matmulMilliseconds = {0.01F, 0.005F};
+  train();
+  EXPECT_THAT(machine.matmulAlgorithms, ElementsAre(0, 0));
+}
+
 TEST_F(Tuning, LaterRunsTimeOnlyNewProblems) {
   train(1);
   machine.matmulMilliseconds = {1, 2, 3, 4, 5};

@@ -25,17 +25,22 @@ void launchOnGpu(cudaLibrary_t library, const StoredKernel &kernel, Buffers &buf
       [&] { cuda::launch(entry, kernel.blocks, kernel.threads, parameters.data(), 0, nullptr); });
 }
 
-void checkStored(const char *file) {
-  StoredKernels stored = StoredKernels::read(file);
+/// As a binary chooses it: the GPU's cubin, or else the PTX.
+const std::string &codeForGpu(const StoredKernels &stored) {
   cudaDeviceProp gpu = {};
   cuda::check(cudaGetDeviceProperties(&gpu, 0), "describe the GPU");
   auto cubin = std::ranges::find(stored.cubins, static_cast<uint32_t>(10 * gpu.major),
                                  &StoredKernels::Cubin::architecture);
-  ASSERT_TRUE(cubin != stored.cubins.end()) << "there is no code for " << gpu.name;
+  return cubin != stored.cubins.end() ? cubin->image : stored.ptx;
+}
+
+void checkStored(const char *file, bool fromPtx = false) {
+  StoredKernels stored = StoredKernels::read(file);
+  const std::string &code = fromPtx ? stored.ptx : codeForGpu(stored);
   cudaLibrary_t library = nullptr;
-  cuda::check(
-      cudaLibraryLoadData(&library, cubin->image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-      "load the kernels");
+  cuda::check(cudaLibraryLoadData(&library, code.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+              "load the kernels");
+
   for (const StoredKernel &kernel : stored.kernels) {
     SCOPED_TRACE(kernel.name);
     auto run = [&](Buffers &buffers) { launchOnGpu(library, kernel, buffers); };
@@ -45,6 +50,9 @@ void checkStored(const char *file) {
 }
 
 TEST(GeneratedKernels, OfModelsMatchFloat64) { checkStored("model.kernels"); }
+TEST(GeneratedKernels, ThatTheDriverCompilesMatchFloat64) {
+  checkStored("model.kernels", /*fromPtx=*/true);
+}
 TEST(GeneratedKernels, WithRandomBodiesMatchFloat64) { checkStored("random.kernels"); }
 
 } // namespace

@@ -5,7 +5,10 @@
 #include "test/gpu/GpuTest.h"
 #include "test/kernels/Calls.h"
 
+#include <gmock/gmock.h>
+
 #include <algorithm>
+#include <limits>
 
 namespace zerocc::kernels::test {
 namespace {
@@ -81,11 +84,17 @@ public:
     EXPECT_FALSE(tiled && cuda::CudnnAttention::hasNewerKernels(architectureOfGpu()));
 
     int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cuda);
+    bytes = std::min(bytes, mostWorkspaceBytes);
+
+    // An arena holds anything.
     cuda::DeviceMemory workspace = cuda::allocateOnDevice(bytes);
+    cuda::check(cudaMemsetAsync(workspace.get(), 0xff, bytes, nullptr), "fill the workspace");
     mirrored(args, [&](const auto &copies) {
       return tiled ? queue.prepare(copies) : queue.prepareOnCudnn(copies, {workspace.get(), bytes});
     })();
   }
+
+  int64_t mostWorkspaceBytes = std::numeric_limits<int64_t>::max();
 
 private:
   bool reproducible;
@@ -118,6 +127,40 @@ void checkFused(FloatType type, bool deterministic) {
 TEST_F(Libraries, FusedAttentionInBf16) { checkFused(FloatType::BF16, false); }
 TEST_F(Libraries, FusedAttentionInFp16) { checkFused(FloatType::F16, false); }
 TEST_F(Libraries, DeterministicFusedAttention) { checkFused(FloatType::BF16, true); }
+
+TEST_F(Libraries, FusedAttentionWithTheWidestHeads) {
+  if (architectureOfGpu() / 10 != 9)
+    GTEST_SKIP() << "only on sm_90 does cuDNN get these";
+  PlannedAttention fused(/*reproducible=*/false);
+  checkFused(fused, AttentionProblem({"as Gemma", 1, 96, 96, 2, 1, 256}, FloatType::BF16));
+}
+
+TEST_F(Libraries, FusedAttentionInEverSmallerSlices) {
+  for (int64_t segmentLength : {0, 40}) {
+    PlannedAttention fused(/*reproducible=*/false);
+    int sizes = 0;
+    try {
+      for (int64_t bytes = int64_t{8} << 20; bytes >= 1024; bytes /= 2, ++sizes) {
+        SCOPED_TRACE(testing::Message() << bytes << " bytes, segments of " << segmentLength);
+        AttentionProblem problem({"slices", 2, 64, 64, 4, 2, 64, true, 0, segmentLength},
+                                 FloatType::BF16);
+        fused.mostWorkspaceBytes = bytes;
+        checkFused(fused, problem);
+      }
+    } catch (const Error &error) {
+      EXPECT_THAT(error.what(), testing::HasSubstr("bytes of workspace"));
+    }
+    EXPECT_GT(sizes, 0);
+  }
+}
+
+// With Qwen's heads, a document's statistics are aligned only to 8 bytes.
+TEST_F(Libraries, FusedAttentionWithMostSlotsEmpty) {
+  AttentionProblem problem({"as Qwen", 8, 24, 24, 14, 2, 64, true, 0, 1}, FloatType::BF16);
+  pack(problem, {{1, 23}, {24}, {24}, {7, 17}, {24}, {24}, {24}, {24}});
+  PlannedAttention fused(/*reproducible=*/false);
+  checkFused(fused, problem);
+}
 
 TEST_F(Libraries, FusedAttentionOverPackedDocuments) {
   // Each shape has 12 slots. cuDNN takes every row, then two, then none.

@@ -2,6 +2,7 @@
 
 #include "passes/codegen/Cubins.h"
 #include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
 #include "test/codegen/GpuEmulator.h"
 #include "test/gpu/StoredKernels.h"
 
@@ -44,9 +45,10 @@ void checkByEmulation(const codegen::KernelSet &set, const StoredKernels &stored
     fail("a kernel that writes nothing passes");
 }
 
-void store(const codegen::KernelSet &set, const std::filesystem::path &path) {
-  codegen::GpuCode code = codegen::compileForGpu(set.module(), codegen::CudaToolkit::find());
-  StoredKernels stored;
+void store(const codegen::KernelSet &set, int64_t architecture, const std::filesystem::path &path) {
+  codegen::GpuCode code =
+      codegen::compileForGpu(set.module(), codegen::CudaToolkit::find(), architecture);
+  StoredKernels stored{.ptx = code.ptx};
   for (const codegen::GpuCode::Cubin &cubin : code.cubins)
     stored.cubins.push_back({cubin.architecture, cubin.image});
   for (auto [test, launch] : llvm::zip_equal(set.cases(), code.launches)) {
@@ -63,11 +65,12 @@ void store(const codegen::KernelSet &set, const std::filesystem::path &path) {
 
 int main(int argc, char **argv) try {
   using namespace zerocc;
-  if (argc != 2)
-    fail("usage: zerocc-store-kernels FOLDER");
+  if (argc != 3)
+    fail("usage: zerocc-store-kernels FOLDER HARDWARE_FILE");
   std::filesystem::path folder = argv[1];
-  kernels::test::store(codegen::modelKernels(), folder / "model.kernels");
-  kernels::test::store(codegen::randomKernels(), folder / "random.kernels");
+  auto architecture = readJsonObject(argv[2]).at("architecture").to_number<int64_t>();
+  kernels::test::store(codegen::modelKernels(), architecture, folder / "model.kernels");
+  kernels::test::store(codegen::randomKernels(), architecture, folder / "random.kernels");
   return 0;
 } catch (const std::exception &error) {
   std::fprintf(stderr, "error: %s\n", error.what());

@@ -9,7 +9,7 @@
 namespace zerocc::kernels::test {
 namespace {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 
 /// Reads or writes, so that the format is spelt out once.
 class Archive {
@@ -22,7 +22,7 @@ public:
     transfer(version);
     if (version != kVersion)
       fail("{}: has version {}, not {}; make the bundle again", path.string(), version, kVersion);
-    transfer(stored.cubins, stored.kernels);
+    transfer(stored.cubins, stored.ptx, stored.kernels);
   }
 
 private:

@@ -44,6 +44,7 @@ struct StoredKernels {
   void write(const std::filesystem::path &path);
 
   std::vector<Cubin> cubins;
+  std::string ptx;
   std::vector<StoredKernel> kernels;
 };
 

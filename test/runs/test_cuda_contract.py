@@ -122,10 +122,16 @@ def test_imported_operators_compile_for_a_gpu_and_keep_every_rule(family):
     check(cuda_trace.read(folder))
 
 
-def test_a_rank_finds_its_numa_node_before_it_pins_and_nccl_spares_multiprocessors(replayed):
+def test_a_rank_finds_its_numa_node_before_it_pins(replayed):
     for calls in replayed.ranks:
         assert named(calls, "cudaDeviceGetPCIBusId", "cudaHostAlloc")[0]["call"] == "cudaDeviceGetPCIBusId"
+
+
+def test_only_large_groups_leave_their_collectives_to_the_switch(job):
+    run = record(job, compile_plan(job, zero(3, zero_hpz_partition_size=2) | BF16, 8))
+    for calls in run.ranks:
         assert named(calls, "ncclCommInitRankConfig")[0]["efficient"]
+        assert {call["efficient"] for call in named(calls, "ncclCommSplit")} == {False}
 
 
 def test_each_share_of_labels_has_a_graph_without_the_empty_chunks():

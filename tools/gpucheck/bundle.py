@@ -25,6 +25,8 @@ from gpucheck.training import train
 HERE = Path(__file__).resolve().parent
 TOOLS = Path(os.environ.get("ZEROCC_BIN", HERE.parents[1] / "build/bin")).resolve()
 MOST_BYTES = 48 * 2**20
+HARDWARE = {file.stem: file for file in (HERE.parents[1] / "compiler/config/hardware").glob("*.json")}
+USUAL_HARDWARE = "h100-sxm"
 COMPARED_STEPS, TIMED_STEPS = 5, 15
 # What a Linux machine with PyTorch for CUDA 13 has.
 AVAILABLE = re.compile(
@@ -45,7 +47,7 @@ def write_rows(path: Path, rows: list[Row]) -> None:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def compile_case(case: Case, folder: Path, target: str, output: Path) -> None:
+def compile_case(case: Case, folder: Path, target: str, output: Path, hardware: str = USUAL_HARDWARE) -> None:
     layout = {
         "deepspeed": "deepspeed.json",
         "target": target,
@@ -56,7 +58,7 @@ def compile_case(case: Case, folder: Path, target: str, output: Path) -> None:
         "gradient_accumulation_steps": case.accumulation,
     }
     if target == "cuda":
-        layout["hardware"] = "h100-sxm"
+        layout["hardware"] = hardware
     model = "config.json" if case.export is None else "model.pt2"
     call([TOOLS / "zerocc", "compile", model, "-o", output, *flags(layout | case.options)], folder)
 
@@ -79,13 +81,13 @@ def reference_for(case: Case, folder: Path, options: Json, tolerance: tuple[floa
     return {"expected": expected, "tolerances": tolerances}
 
 
-def add_case(case: Case, folder: Path, target: str) -> None:
+def add_case(case: Case, folder: Path, target: str, hardware: str = USUAL_HARDWARE) -> None:
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(case.model))
     if case.export is not None:
         export_case(case, folder, case.export)
     (folder / "deepspeed.json").write_text(json.dumps(case.config))
-    compile_case(case, folder, target, folder / "train")
+    compile_case(case, folder, target, folder / "train", hardware)
     plan = json.loads(call([TOOLS / "zerocc-dump", "train", "--json"], folder).output)
     options: Json = {"data": f"{case.name}/rows.jsonl", "train_from_scratch": "true", "max_grad_norm": 1.0}
     described = {
@@ -127,7 +129,7 @@ def check_libraries(stage: Path) -> None:
                 raise Failure(f"{program.relative_to(stage)} needs {library}, which a GPU machine may lack")
 
 
-def fill(stage: Path, parts: list[str], target: str) -> None:
+def fill(stage: Path, parts: list[str], target: str, hardware: str) -> None:
     suffix = "" if target == "cuda" else "-emulated"
     for part in parts:
         (stage / part).mkdir()
@@ -136,13 +138,13 @@ def fill(stage: Path, parts: list[str], target: str) -> None:
             shutil.copy(built(f"zerocc-gpu-{name}{suffix}"), stage / part / name)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         jobs = [
-            pool.submit(add_case, case, stage / part / case.name, target)
+            pool.submit(add_case, case, stage / part / case.name, target, hardware)
             for part in parts
             for case in cases_of(part, toy=target == "cpu")
         ]
         try:
             if "kernels" in parts and target == "cuda":
-                call([built("zerocc-store-kernels"), "kernels"], stage)
+                call([built("zerocc-store-kernels"), "kernels", HARDWARE[hardware]], stage)
             for job in jobs:
                 job.result()
         finally:
@@ -178,7 +180,7 @@ def pack(stage: Path, bundle: Path, parts: list[str], target: str) -> int:
     return size
 
 
-def make(destination: Path, parts: list[str], target: str) -> int:
+def make(destination: Path, parts: list[str], target: str, hardware: str = USUAL_HARDWARE) -> int:
     if destination.exists() and any(destination.iterdir()):
         raise Failure(f"{destination}: is not empty; name a new folder, or delete this one")
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -186,7 +188,7 @@ def make(destination: Path, parts: list[str], target: str) -> int:
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".gpu-check-") as scratch:
         stage, bundle = Path(scratch, "stage"), Path(scratch, "bundle")
         stage.mkdir()
-        fill(stage, parts, target)
+        fill(stage, parts, target, hardware)
         size = pack(stage, bundle, parts, target)
         bundle.rename(destination)
     return size
@@ -198,11 +200,14 @@ def main() -> None:
     parser.add_argument(
         "--target", choices=["cuda", "cpu"], default="cuda", help="cpu makes a small rehearsal"
     )
+    parser.add_argument(
+        "--hardware", choices=sorted(HARDWARE), default=USUAL_HARDWARE, help="the GPU that will run it"
+    )
     parser.add_argument("parts", nargs="*", type=part_name, metavar="PART", help=PART_HELP)
     args, started = parser.parse_args(), time.monotonic()
     parts = named_parts(args.parts or list(PARTS))
     try:
-        size = make(args.bundle.resolve(), parts, args.target)
+        size = make(args.bundle.resolve(), parts, args.target, args.hardware)
     except (Failure, OSError) as error:
         sys.exit(f"{getattr(error, 'output', '')}error: {error}")
     print(f"{args.bundle}: {size / 2**20:.1f} MiB, made in {time.monotonic() - started:.0f} s")

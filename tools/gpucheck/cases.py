@@ -89,6 +89,8 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             options |= dict(neat_packing="true")
         case "reproducible":
             options |= dict(reproducible="true")
+        case "lengths":
+            options |= dict(row_lengths="48,56")
         case "tiled":
             options |= dict(attention_kernel="tiled")
         case "hpz":
@@ -166,6 +168,7 @@ def cases_of(part: str, toy: bool) -> list[Case]:
             ]
             cases += [
                 small("llama", 3, "bf16", feature="tiled"),
+                small("llama", 3, "bf16", feature="lengths"),
                 mostly_prompt("qwen2", 2, "fp32"),  # whose head is not tied
             ]
             paths = [

@@ -118,10 +118,14 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id,
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *comm,
-                           ncclConfig_t *) {
+                           ncclConfig_t *config) {
   if (!zerocc::fake::traceFolder.empty()) { // the ranks are processes, and do not meet
     *comm = new ncclComm{};
-    record({{"handle", *comm}, {"comm", parent}, {"color", color}, {"key", key}});
+    record({{"handle", *comm},
+            {"comm", parent},
+            {"color", color},
+            {"key", key},
+            {"efficient", config->CTAPolicy == NCCL_CTA_POLICY_EFFICIENCY}});
     return ncclSuccess;
   }
   struct Choice {
