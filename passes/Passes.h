@@ -22,6 +22,7 @@ std::unique_ptr<mlir::Pass> createGraphChooseAttention(const StepOptions &option
 std::unique_ptr<mlir::Pass> createGraphFuseLoss(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphJoinMatmuls(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphLora(const StepOptions &options);
+std::unique_ptr<mlir::Pass> createGraphPadVocabulary(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createSchedVerify(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createZeroFuseUpdate(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createZeroPartition(const StepOptions &options);

@@ -20,6 +20,7 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
     passes.addPass(createGraphLora(options));
 
   passes.addPass(createGraphFuseLoss(options));
+  passes.addPass(createGraphPadVocabulary(options));
   passes.addPass(createGraphCompactLoss());
   passes.addPass(createGraphJoinMatmuls(options));
   passes.addPass(createGraphFuseResiduals());

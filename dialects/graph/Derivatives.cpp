@@ -103,6 +103,12 @@ void CrossEntropyOp::differentiate(Backward &b) {
 }
 
 void LinearCrossEntropyOp::differentiate(Backward &b) {
+  // Only for these is the gradient sure to be added in place, which a skipped call leaves as it is.
+  auto addsInPlace = [](Value matrix) {
+    return matrix && (matrix.getDefiningOp<ReadOp>() || matrix.hasOneUse());
+  };
+  bool weightInPlace = addsInPlace(getWeight()), upInPlace = addsInPlace(getUp());
+
   SmallVector<Value> hiddenParts, downParts;
   Value sum = expandInChunks(b, *this, [&](const LossChunk &chunk, RowLosses &losses) {
     // If the chunk is skipped, these parts hold anything, but only for rows that nothing looks up.
@@ -110,16 +116,14 @@ void LinearCrossEntropyOp::differentiate(Backward &b) {
     if (b.needs(getHidden()))
       hiddenParts.push_back(losses.mayBeSkipped(b.matmul(g, getWeight(), {})));
 
-    // Only a parameter's gradient is sure to be added in place, which a skipped call leaves as it
-    // is.
-    auto contributeProduct = [&](Value matrix, Value rows) {
+    auto contributeProduct = [&](Value matrix, Value rows, bool inPlace) {
       b.contribute(matrix, [&] {
-        if (matrix.getDefiningOp<ReadOp>())
+        if (inPlace)
           return losses.mayBeSkipped(b.matmul(g, rows, {.transposeLhs = true}));
         return b.matmul(losses.zeroIfSkipped(g), rows, {.transposeLhs = true});
       });
     };
-    contributeProduct(getWeight(), chunk.hidden);
+    contributeProduct(getWeight(), chunk.hidden, weightInPlace);
     if (getBias())
       b.contribute(getBias(), [&] {
         return b.sumTo(losses.zeroIfSkipped(b.allowDowncast(g)), shapeOf(getBias()));
@@ -128,7 +132,7 @@ void LinearCrossEntropyOp::differentiate(Backward &b) {
     if (getDown() && b.needs(getDown()))
       downParts.push_back(losses.mayBeSkipped(b.matmul(g, getUp(), {})));
     if (getUp())
-      contributeProduct(getUp(), chunk.down);
+      contributeProduct(getUp(), chunk.down, upInPlace);
   });
 
   if (getDown())

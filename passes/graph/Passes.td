@@ -140,6 +140,27 @@ def GraphFuseLoss : GraphPass<"graph-fuse-loss"> {
   }];
 }
 
+def GraphPadVocabulary : GraphPass<"graph-pad-vocabulary"> {
+  let summary = "Widens a head whose logits would not be aligned for tensor cores";
+  let description = [{
+    A GPU's fast 16-bit kernels need rows of whole 16 bytes, which GPT-2's 50,257 logits are not. The
+    head then reads a copy of its weight with rows of zeros up to a multiple of 64, and a bias gives
+    those logits no probability. The parameter keeps its shape. It leaves alone CPU ranks, float32, a
+    soft cap, which would undo the bias, and a micro-batch of under 256 tokens.
+
+    ```mlir
+    // Before
+    %sum = graph.linear_cross_entropy %x, %w, %targets chunk 256 : !x, tensor<61x8xf32>, !t
+
+    // After
+    %wide = graph.concat %w, %zeros axis 0 : (tensor<61x8xf32>, tensor<3x8xf32>) -> tensor<64x8xf32>
+    %sum = graph.linear_cross_entropy %x, %wide, %targets bias %bias : tensor<64xf32> chunk 256 ...
+    ```
+
+    [Options](options.md): `type`.
+  }];
+}
+
 def GraphCompactLoss : GraphPass<"graph-compact-loss"> {
   let summary = "Gives the head the labelled tokens first, so that chunks with none can be skipped";
   let description = [{

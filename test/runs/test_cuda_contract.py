@@ -353,7 +353,11 @@ def download_to_one_slot(calls):
         (rules.registration_is_symmetric, drop("ncclCommRegister"), "unevenly"),
         (rules.registration_is_symmetric, change("ncclAllGather", to=lambda c: c["to"] + 256), "unevenly"),
         (rules.registrations_cover_whole_mappings, change_at_start("ncclCommRegister", bytes=512), "part of"),
-        (rules.transfer_buffers_fit_the_reserve, change_at_start("ncclCommInitRankConfig", channels=64), "overrun"),
+        (
+            rules.transfer_buffers_fit_the_reserve,
+            change_at_start("ncclCommInitRankConfig", channels=64),
+            "overrun",
+        ),
         (rules.captures_are_legal, insert("cudaMalloc", after="cudaStreamBeginCapture"), "not allowed"),
         (
             rules.captures_are_legal,

@@ -5,7 +5,21 @@ from collections import Counter
 
 import pytest
 import reference
-from harness import BFLOAT16, PRECISIONS, Job, command, dump, each, long, scratch, succeed, zero
+from harness import (
+    BFLOAT16,
+    PRECISIONS,
+    ROOT,
+    Job,
+    Run,
+    command,
+    dump,
+    each,
+    launch,
+    long,
+    scratch,
+    succeed,
+    zero,
+)
 from optimizers import SECTIONS
 from reference import IGNORED, Recipe
 
@@ -65,7 +79,8 @@ def test_adapters_are_not_joined_where_their_zeros_would_cost_more():
 
 
 def test_a_residual_in_a_matmul_is_still_a_checkpoint_beside_a_large_workspace():
-    job = Job(recipe=Recipe(rows_per_step=16, length=1024), num_hidden_layers=12, hidden_size=512, intermediate_size=2048)
+    recipe = Recipe(rows_per_step=16, length=1024)
+    job = Job(recipe=recipe, num_hidden_layers=12, hidden_size=512, intermediate_size=2048)
     kept, recomputed = (job.plan(zero(3), 8, 2, gradient_checkpointing=mode, **H100)["device_bytes"]
                         for mode in ("false", "true"))
     assert recomputed < 0.6 * kept
@@ -109,6 +124,41 @@ def test_skipping_holds_in_bf16_in_evaluation_and_for_the_planners_chunks():
 
     expected = reference.mean_loss(job.load(run), job.rows).item()
     assert run.column("eval_loss", "eval.jsonl") == pytest.approx([expected], rel=5e-3)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", long("fp16")])
+def test_a_head_that_is_padded_for_a_gpu_learns_the_same(precision):
+    """CPU ranks are not given this pass, so it is run for them beforehand."""
+    text = (ROOT / "examples/mlp.mlir").read_text()
+    for old, new in {"4x32xi": "4x256xi", "128x": "1024x", "64x": "61x", "= 64": "= 61"}.items():
+        text = text.replace(old, new)
+
+    on_a_gpu = 'zero.hardware = {target = "cuda"}'
+    line = command("zerocc-opt", "--graph-fuse-loss", "--graph-pad-vocabulary=type=bf16")
+    padded = succeed(line, input=text.replace("= 61}", f"= 61, {on_a_gpu}}}")).stdout
+    assert "tensor<64x32xf32>" in padded
+
+    tokens = [[(row + 3 * place) % 61 for place in range(256)] for row in range(24)]
+    rows = [{"input_ids": ids, "labels": [IGNORED] * prompt + ids[prompt:]}
+            for ids, prompt in zip(tokens, [240] * 8 + [1] * 8 + [150] * 8, strict=True)]
+
+    def train(model: str) -> Run:
+        file = scratch() / "model.mlir"
+        file.write_text(model.replace(f", {on_a_gpu}", ""))
+        return launch("zerocc", "train", file, data=reference.save_rows(scratch() / "rows.jsonl", rows),
+                      deepspeed=zero(3) | PRECISIONS[precision], target="cpu", threads=1, max_steps=3,
+                      gradient_accumulation_steps=2, shuffle="false", reproducible=True, scramble=1,
+                      train_from_scratch=True, learning_rate=1e-2)
+
+    plain, wide = each(train, [text, padded])
+    for key in ("loss", "grad_norm"):
+        assert wide.column(key) == pytest.approx(plain.column(key), rel=1e-5 if precision == "fp32" else 5e-3)
+
+
+def test_a_gpu_multiplies_by_an_odd_vocabulary_in_aligned_rows():
+    plan = Job("gpt2").compile(zero(3), 1, 12, plan_only=True, row_lengths="off", **H100)
+    shapes = " ".join(json.dumps(op) for op in ops_of(plan) if op["name"].startswith("Matmul"))
+    assert "n=256 " in shapes and "=251 " not in shapes
 
 
 # Muon
