@@ -123,8 +123,7 @@ Task Executor::prepareTrip(const plan::Section &section, bool captures, Profile 
     if (op->rank() >= 0 && op->rank() != communicator.rank())
       continue;
     Task task = device.named(nameOf(plan, *op), prepareOp(*op, trip));
-    // A profile is of the step that was predicted, which skips nothing.
-    if (op->needs_labels() > 0 && !profile)
+    if (op->needs_labels() > 0)
       task = [labels = labels, needed = op->needs_labels(), task = std::move(task)] {
         if (*labels > needed)
           task();
@@ -139,9 +138,8 @@ Task Executor::prepareTrip(const plan::Section &section, bool captures, Profile 
   Task body = inOrder(std::move(trip.body));
   if (!trip.isCaptured)
     return body;
-
-  Task captured = profile ? communicator.capture(device, body) : captureEachWay(section, body);
-  return inOrder({inOrder(std::move(trip.before)), captured, inOrder(std::move(trip.after))});
+  return inOrder({inOrder(std::move(trip.before)), captureEachWay(section, body),
+                  inOrder(std::move(trip.after))});
 }
 
 /// A capture replays the ops that it first ran, so each set of them gets its own.

@@ -29,13 +29,13 @@ Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int r
   }
 }
 
-void Feeder::issue(const Program &program, const Batches &batches) {
+void Feeder::issue(const Program &program, const Batches &batches, bool maySkip) {
   const Slot &slot = slots[issued++ % slots.size()];
   for (auto [input, pinned] : slot.inputs)
     batches.write(input->kind(), batchIndex, pinned, program.rowLength(), input->column());
   for (const Task &task : slot.before)
     task();
-  program.issue(batches.mostLabels());
+  program.issue(maySkip ? batches.mostLabels() : Program::kAllLabels);
   for (const Task &task : slot.after)
     task();
 }

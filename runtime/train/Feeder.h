@@ -23,8 +23,9 @@ public:
   Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int rank);
 
   /// Issues `program` on the selected batch, whose rows it must hold, without waiting. At most one
-  /// other may be pending.
-  void issue(const Program &program, const Batches &batches);
+  /// other may be pending. Unless it `maySkip` them, ops that need more labels than there are run
+  /// too.
+  void issue(const Program &program, const Batches &batches, bool maySkip = true);
 
   /// The oldest result, if taking it is needed to free a slot or costs no wait; with `drain`, if
   /// there is one at all.

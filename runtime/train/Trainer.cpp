@@ -129,7 +129,8 @@ private:
     batches.select(issued++);
     const Program &program = shortestFor(stepPrograms, batches.longestRow());
     plan::Traffic before = communicator.traffic();
-    feeder.issue(program, batches);
+    // A profile is of the step that was predicted. All ranks must capture the same graphs.
+    feeder.issue(program, batches, /*maySkip=*/job.flags.profile.empty());
     tally.add(program.rowLength(), before, communicator.traffic());
   }
 

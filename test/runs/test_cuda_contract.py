@@ -140,13 +140,18 @@ def test_each_share_of_labels_has_a_graph_without_the_empty_chunks():
         labelled = 1000 if index // 2 % 2 else 100
         row.update(input_ids=[1] * 1024, labels=[-100] * (1024 - labelled) + [1] * labelled)
 
-    run = record(job, compile_plan(job, zero(3) | BF16, 2, reproducible=True), max_steps=4, shuffle="false")
+    plan = compile_plan(job, zero(3) | BF16, 2, reproducible=True)
+    run = record(job, plan, max_steps=4, shuffle="false")
     check(run.ranks, rules.steps_only_enqueue)
     rules.steps_only_enqueue(run.ranks, captures=2)
     for calls in map(executed, run.ranks):
         few, many, few_again, many_again = (named(calls[step], "cublasLtMatmul") for step in steps(calls))
         assert len(few_again) == len(few) == len(many) - 3 * 3 == len(many_again) - 3 * 3
         assert all(call.get("replayed") for call in few_again + many_again)
+
+    profiled = record(job, plan, max_steps=4, shuffle="false", profile=scratch() / "trace.json")
+    for calls in map(executed, profiled.ranks):
+        assert {len(named(calls[step], "cublasLtMatmul")) for step in steps(calls)} == {len(many)}
 
 
 def test_channels_shrink_with_the_peers_unless_the_user_chose_them(job, monkeypatch):
