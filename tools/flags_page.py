@@ -19,7 +19,8 @@ OPENING = """\
 - Below 1, `--warmup_steps`, `--logging_steps`, `--eval_steps` and `--save_steps` are fractions of the run.
 - A flag that disagrees with a value in the [DeepSpeed config](config.md) is an error.
 - `zerocc train` takes the flags of `zerocc compile` except `-o` and `--plan_only`, those of a training
-  binary, and [LLaMA-Factory's](config.md#llama-factorys-flags).
+  binary, and [LLaMA-Factory's](config.md#llama-factorys-flags). So does `zerocc preview`.
+- `zerocc compile` takes a YAML file of a job too, and keeps only what is fixed when compiling.
 - A training binary also takes [`--calibrate [FILE]`](../guide/planning.md#describe-the-machine).
 """
 EVERY_TOOL_HAS = {"--help", "--version"}
@@ -35,6 +36,7 @@ class Table(NamedTuple):
 TABLES = [
     Table("`zerocc compile`", "zerocc compile"),
     Table("A training binary", "zerocc train", group="Free at each run"),
+    Table("`zerocc preview`", "zerocc preview"),
     Table("`zerocc merge`", "zerocc merge"),
     Table("`zerocc convert`", "zerocc convert"),
     Table("`zerocc calibrate`", "zerocc calibrate"),

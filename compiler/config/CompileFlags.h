@@ -11,6 +11,15 @@ struct LoraFlags {
   std::optional<std::string> finetuningType, targets, adapter, tokens;
   std::optional<int64_t> rank;
   std::optional<double> alpha, dropout;
+  std::optional<bool> stabilized;
+};
+
+/// What `--finetuning_type freeze` trains.
+struct FreezeFlags {
+  /// The last so many layers, or if it is negative the first.
+  int64_t layers = 2;
+  /// Lists of modules: within those layers, and outside all layers.
+  std::string modules = "all", extraModules;
 };
 
 /// The flags that are fixed when compiling, as given. An optional is empty when its flag was not.
@@ -21,6 +30,7 @@ struct CompileFlags {
   std::optional<int64_t> worldSize, ranksPerNode, rowLength, microBatch, accumulation;
   std::optional<bool> bf16, fp16;
   LoraFlags lora;
+  FreezeFlags freeze;
   std::string rowLengths = "auto", attentionKernel = "auto";
 
   /// A flag on which the config has no say sets its option directly.

@@ -99,8 +99,9 @@ std::string suggestion(std::string_view word, const std::vector<const Key *> &ne
     if (key.owners.empty() && isSpelling(word, key))
       homes.push_back(sectionOf(key.path));
   if (homes.size() != 1)
-    return fmt::format("write the nearest, '{}'", nearest(word, names));
-  return homes[0].empty() ? "move it to the top level" : fmt::format("move it into '{}'", homes[0]);
+    return adviceOnUnknown(word, names);
+  return homes[0].empty() ? "remove it, or move it to the top level"
+                          : fmt::format("remove it, or move it into '{}'", homes[0]);
 }
 
 bool isHarmless(const Field &field, const Key &key) {
@@ -189,11 +190,10 @@ void DeepSpeedConfig::collect(const Field &section, const Key &sectionKey,
     auto found = llvm::find_if(known, [&](const Key *key) { return isSpelling(word, *key); });
     if (found == known.end()) {
       if (sectionKey.use == Key::StrictSection)
-        problems.push_back(fmt::format("{} is not a known key; remove it, or {}", field.place(),
-                                       suggestion(word, known)));
+        problems.push_back(
+            fmt::format("{} is not a known key; {}", field.place(), suggestion(word, known)));
       else if (sectionKey.use == Key::LenientSection && !word.starts_with('_'))
-        warn("{} is not a known key and has no effect; remove it, or {}", field.place(),
-             suggestion(word, known));
+        warn("{} is not a known key and has no effect; {}", field.place(), suggestion(word, known));
       continue;
     }
     const Key &key = **found;

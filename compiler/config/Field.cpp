@@ -120,10 +120,14 @@ std::string Field::statement() const {
   return fmt::format("{} is {}", place(), text);
 }
 
-std::string_view nearest(std::string_view word, const std::vector<std::string_view> &known) {
+std::string adviceOnUnknown(std::string_view word, const std::vector<std::string_view> &known) {
   llvm::StringRef start = word.substr(0, 100);
-  return std::ranges::min(known, {},
-                          [&](std::string_view name) { return start.edit_distance(name); });
+  auto edits = [&](std::string_view name) { return start.edit_distance_insensitive(name); };
+  std::string_view nearest = std::ranges::min(known, {}, edits);
+
+  bool isNear =
+      edits(nearest) <= std::max<size_t>(1, (std::max(start.size(), nearest.size()) + 1) / 3);
+  return isNear ? fmt::format("remove it, or write the nearest, '{}'", nearest) : "remove it";
 }
 
 } // namespace zerocc

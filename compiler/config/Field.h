@@ -60,8 +60,9 @@ private:
   std::string file, keyPath;
 };
 
-/// The one of `known` that takes the fewest edits to become `word`.
-std::string_view nearest(std::string_view word, const std::vector<std::string_view> &known);
+/// What to do with a `word` that is none of `known`. It names one only if `word` may be a slip for
+/// it.
+std::string adviceOnUnknown(std::string_view word, const std::vector<std::string_view> &known);
 
 } // namespace zerocc
 

@@ -67,7 +67,7 @@ std::span<const ForeignFlags> foreignFlags() {
     {Unsupported, {"quantization_bit"}, "training a quantised model"},
     {Unsupported, {"pure_bf16"}, "keeping 16-bit masters"},
     {Unsupported, {"fp8"}, "FP8"},
-    {Unsupported, {"use_dora", "use_rslora", "pissa_init", "loraplus_lr_ratio", "additional_target", "create_new_adapter"},
+    {Unsupported, {"use_dora", "pissa_init", "loraplus_lr_ratio", "additional_target", "create_new_adapter"},
      "this variant of LoRA"},
     {Unsupported, {"optim"}, "an optimizer other than AdamW outside a DeepSpeed config",
      {"adamw_torch", "adamw_torch_fused", "adamw_hf", "adamw_apex_fused"}},

@@ -20,8 +20,7 @@ constexpr int64_t kOldestArchitecture = 80;
 void refuseUnknownKeys(const Field &object, const std::vector<std::string_view> &known) {
   for (const std::string &key : object.keys())
     if (std::ranges::find(known, key) == known.end())
-      fail("{} is not a known key; remove it, or write the nearest, '{}'", object[key].place(),
-           nearest(key, known));
+      fail("{} is not a known key; {}", object[key].place(), adviceOnUnknown(key, known));
 }
 
 int64_t readSize(const Field &field) {

@@ -77,7 +77,7 @@ public:
     if (has("dataset") || has("stage"))
       followLlamaFactory();
     requireOneOf("stage", {"pt", "sft"});
-    requireOneOf("finetuning_type", {"full", "lora"});
+    requireOneOf("finetuning_type", {"full", "freeze", "lora"});
     rename();
     translateStrategy("logging_strategy", "logging_steps", "1");
     for (const char *name : {"evaluation_strategy", "eval_strategy"})
@@ -227,15 +227,18 @@ private:
       setDefault("eval_strategy", "no");
     if (!isOn("overwrite_output_dir"))
       setDefault("resume_from_checkpoint", "latest");
-    if (valueOf("finetuning_type", "") == "full")
+    if (valueOf("finetuning_type", "") != "lora")
       std::erase_if(arguments, [&](const auto &entry) {
-        return entry.first.starts_with("lora_") && own.contains(entry.first);
+        const std::string &name = entry.first;
+        return (name.starts_with("lora_") || name == "use_rslora") && own.contains(name);
       });
   }
 
   void requireOneOf(const std::string &name, const std::vector<std::string_view> &values) {
     if (has(name) && !llvm::is_contained(values, valueOf(name, "")))
-      refuse(arguments.at(name), fmt::format("only {} are supported", fmt::join(values, " and ")));
+      refuse(arguments.at(name),
+             fmt::format("only {} and {} are supported", fmt::join(llvm::drop_end(values), ", "),
+                         values.back()));
   }
 
   void rename() {
@@ -303,9 +306,8 @@ private:
       return;
     const ForeignFlags *flags = findForeign(argument.name);
     if (flags == nullptr)
-      problems.push_back(
-          fmt::format("{} is not a known flag; remove it, or write the nearest, '{}'",
-                      argument.place, nearest(argument.name, names)));
+      problems.push_back(fmt::format("{} is not a known flag; {}", argument.place,
+                                     adviceOnUnknown(argument.name, names)));
     else if (flags->use == ForeignFlags::Unheeded && !isUsual(*flags, argument.value))
       warn("{} has no effect; {}", argument.place, flags->meaning);
     else if (flags->use == ForeignFlags::Unsupported && !isUsual(*flags, argument.value))

@@ -1,4 +1,4 @@
-// Lets `zerocc train` take LLaMA-Factory's command lines and YAML files.
+// Lets `zerocc` take LLaMA-Factory's command lines and YAML files.
 
 #ifndef ZEROCC_COMPILER_CONFIG_LLAMAFACTORY_H
 #define ZEROCC_COMPILER_CONFIG_LLAMAFACTORY_H

@@ -233,12 +233,13 @@ std::optional<TokenMatrices> findTokenMatrices(ModuleOp model) {
 
 static bool wantsLora(const LoraFlags &flags) {
   std::string type = flags.finetuningType.value_or(flags.adapter ? "lora" : "full");
-  if (type != "full" && type != "lora")
-    fail("'--finetuning_type' is '{}'; make it full or lora", type);
-  if (type == "full" && (flags.adapter || flags.rank || flags.alpha || flags.dropout ||
-                         flags.targets || flags.tokens))
-    fail("--adapter_name_or_path, --trainable_token_indices and the --lora flags need "
-         "'--finetuning_type' lora; give that, or leave them out");
+  if (type != "full" && type != "freeze" && type != "lora")
+    fail("'--finetuning_type' is '{}'; make it full, freeze or lora", type);
+  if (type != "lora" && (flags.adapter || flags.rank || flags.alpha || flags.dropout ||
+                         flags.targets || flags.tokens || flags.stabilized == true))
+    fail(
+        "--adapter_name_or_path, --trainable_token_indices, --use_rslora and the --lora flags need "
+        "'--finetuning_type' lora; give that, or leave them out");
   return type == "lora";
 }
 
@@ -255,7 +256,7 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   constexpr double kMostAlpha = 1e9, kMostDropout = 0.9999;
   Claim<int64_t> rank;
   Claim<double> alpha, dropout;
-  bool stabilized = false;
+  Claim<bool> rootScaled;
   Names targets = targetsOfFlag(flags.targets.value_or("all"), modules);
   Lora lora;
   Field tokensOfAdapter;
@@ -266,7 +267,8 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
     rank.from(r.place(), r ? r.integer(1, kMostRank) : kUsual);
     alpha.from(a.place(), a ? a.number(0, kMostAlpha) : kUsual);
     dropout.from(p.place(), p ? p.number(0, kMostDropout) : 0);
-    stabilized = config["use_rslora"] && config["use_rslora"].boolean();
+    rootScaled.from(config["use_rslora"].place(),
+                    config["use_rslora"] && config["use_rslora"].boolean());
     Names own = targetsOfAdapter(config["target_modules"], modules);
     if (flags.targets && own != targets)
       config["target_modules"].reject("'--lora_target' names other layers, so leave it out");
@@ -276,6 +278,10 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   LoraOptions &options = lora.options;
   options.rank = rank.from("'--lora_rank'", flags.rank, 1, kMostRank).value.value_or(kUsual);
   alpha.from("'--lora_alpha'", flags.alpha, 0, kMostAlpha);
+  // A job that continues an adapter often spells out the default, which is no claim on the adapter.
+  if (flags.stabilized == true)
+    rootScaled.from("'--use_rslora'", true);
+  bool stabilized = rootScaled.value.value_or(false);
   double numerator = alpha.value.value_or(2 * options.rank);
   options.scale = numerator / (stabilized ? std::sqrt(options.rank) : options.rank);
   options.dropout =

@@ -36,7 +36,8 @@ struct Lora {
   std::string adapterPath;
 };
 
-/// Returns nothing for full fine-tuning. `baseModel` is recorded in the adapter's config.
+/// Returns nothing for the other kinds of fine-tuning. `baseModel` is recorded in the adapter's
+/// config.
 std::optional<Lora> resolveLora(const LoraFlags &flags, mlir::ModuleOp model,
                                 const std::string &baseModel);
 

@@ -78,11 +78,17 @@ void checkTeachable(const plan::Plan &plan, const InitialWeights &weights,
       for (int64_t token : plan::items(rows->rows()))
         std::erase(untrained.learnt, token);
 
-  if (!untrained.learnt.empty())
-    fail("{}: has the model write {}, which it never learnt and LoRA alone cannot teach; compile "
-         "with --trainable_token_indices {}, as zerocc train does by itself",
-         tokens.name, tokens.specialTokens.at(untrained.learnt.front()),
-         fmt::join(untrained.used, ","));
+  if (untrained.learnt.empty())
+    return;
+
+  const std::string &token = tokens.specialTokens.at(untrained.learnt.front());
+  if (plan::text(plan.model()->adapter_config()).empty())
+    fail("{}: has the model write {}, which it never learnt and a frozen head cannot be taught; "
+         "train the head too, as with --freeze_extra_modules embed_tokens,lm_head",
+         tokens.name, token);
+  fail("{}: has the model write {}, which it never learnt and LoRA alone cannot teach; compile "
+       "with --trainable_token_indices {}, as zerocc train does by itself",
+       tokens.name, token, fmt::join(untrained.used, ","));
 }
 
 int64_t countSteps(const Job &job) {

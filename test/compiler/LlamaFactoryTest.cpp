@@ -136,7 +136,7 @@ TEST_F(LlamaFactory, PathsMayStartAtTheHomeFolder) {
 }
 
 TEST_F(LlamaFactory, AllThatWeLackIsNamedAtOnce) {
-  expectRefused(job + "stage: dpo\nfinetuning_type: freeze\nuse_dora: true\nquantization_bit: 4\n"
+  expectRefused(job + "stage: dpo\nfinetuning_type: oft\nuse_dora: true\nquantization_bit: 4\n"
                       "lerning_rate: 1\nbf16: maybe\n",
                 {"job.yaml:4: 'stage' is dpo", ":5: 'finetuning_type'", ":6: 'use_dora'",
                  ":7: 'quantization_bit'", "nearest, 'learning_rate'", ":9: 'bf16' is 'maybe'"});

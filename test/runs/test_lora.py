@@ -84,3 +84,17 @@ def test_what_cannot_be_adapted_is_refused(llama):
     for tokens in ("251", "one"):
         assert_refused(llama.line(zero(3), 2, finetuning_type="lora", trainable_token_indices=tokens),
                        "--trainable_token_indices", tokens)
+
+
+def test_a_new_adapter_with_rslora_trains_as_pefts_does():
+    """The first step's rate is 0, so a run of one step saves the adapter as it started."""
+    job, flags = Job("qwen2"), dict(finetuning_type="lora", lora_rank=4, use_rslora=True)
+    start, run = job.train(zero(3), 2, max_steps=1, **flags), job.train(zero(3), 2, **flags)
+
+    job.adapter = start.folder
+    assert json.loads((run.folder / "adapter_config.json").read_text())["use_rslora"] is True
+    job.assert_matches(run)
+
+
+def test_rslora_is_not_laid_over_an_adapter_that_was_trained_without():
+    assert_refused(Job(lora={}).line(zero(3), 2, use_rslora=True), "--use_rslora", "adapter_config.json")

@@ -1,5 +1,5 @@
 add_library(ZeroccDriver STATIC Cache.cpp Calibrate.cpp CommandLine.cpp Compile.cpp Convert.cpp
-                                Hosts.cpp Merge.cpp Remedies.cpp TokensToTrain.cpp)
+                                Hosts.cpp Merge.cpp Preview.cpp Remedies.cpp TokensToTrain.cpp)
 target_link_libraries(ZeroccDriver PUBLIC ZeroccImport ZeroccLink ZeroccPipeline ZeroccRuntime)
 zerocc_use_mlir(ZeroccDriver)
 

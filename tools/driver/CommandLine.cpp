@@ -12,6 +12,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <fmt/format.h>
 
 namespace zerocc {
 namespace {
@@ -21,7 +22,13 @@ constexpr const char *kModelFlag = "--model_name_or_path";
 
 constexpr const char *kCompileExamples = R"(Examples:
   zerocc compile ./Llama-3.2-1B --deepspeed ds_config.json --world_size 8 --bf16 -o train
-  zerocc compile config.json --target cuda --world_size 64 --bf16 --plan_only -o plan)";
+  zerocc compile config.json --target cuda --world_size 64 --bf16 --plan_only -o plan
+  zerocc compile llama3_lora_sft.yaml --hardware h100-sxm --world_size 8 --plan_only -o plan)";
+constexpr const char *kPreviewExamples = R"(Examples:
+  zerocc preview ./Qwen2.5-0.5B --data chats.jsonl
+  zerocc preview llama3_lora_sft.yaml --rows 20
+
+It takes all that `zerocc train` takes, and needs no weights.)";
 constexpr const char *kTrainExamples = R"(Examples:
   zerocc train ./distilgpt2 --data corpus.txt --world_size 2 --cutoff_len 128 --output_dir out
   zerocc train ./Qwen2.5-0.5B --data rows.jsonl --bf16 --finetuning_type lora --lora_rank 16
@@ -87,14 +94,23 @@ void addCompileFlags(CLI::App &app, CommandLine &line) {
   boolean("--fixed_policy", flags.options.fixedPolicy, "Plan as FSDP2 does, for comparison");
 
   LoraFlags &lora = flags.lora;
-  option("--finetuning_type", lora.finetuningType, "(default full)", "full|lora");
+  option("--finetuning_type", lora.finetuningType, "(default full)", "full|freeze|lora");
   option("--lora_rank", lora.rank, "(default 8)", "N");
   option("--lora_alpha", lora.alpha, "(default: twice the rank)", "X");
   option("--lora_dropout", lora.dropout, "(default 0)", "X");
+  boolean("--use_rslora", lora.stabilized, "Scale adapters by alpha over the rank's square root");
   option("--lora_target", lora.targets, "Such as q_proj,v_proj (default all)", "LIST");
   option("--trainable_token_indices", lora.tokens,
          "Tokens whose embedding and head are trained too (default: those that need it)", "LIST");
   option("--adapter_name_or_path", lora.adapter, "A PEFT adapter to continue", "DIR");
+
+  FreezeFlags &freeze = flags.freeze;
+  option("--freeze_trainable_layers", freeze.layers,
+         "Under freeze, train the last N layers, or below 0 the first (default 2)", "N");
+  option("--freeze_trainable_modules", freeze.modules,
+         "Within those layers, such as mlp (default all)", "LIST");
+  option("--freeze_extra_modules", freeze.extraModules,
+         "Outside the layers, such as embed_tokens,lm_head", "LIST");
 
   app.add_flag("--print_ir", line.printIr, "Write the IR to standard error after each pass");
 }
@@ -133,19 +149,55 @@ std::vector<std::string> shapingWords(const CLI::App &app) {
   return words;
 }
 
-/// The words of `train` may be LLaMA-Factory's, and are translated first.
-bool parse(CLI::App &app, const CLI::App &train, std::vector<std::string> words) {
-  if (words.size() > 1 && train.check_name(words[1])) {
-    OwnFlags own{{"version", FlagKind::Boolean}};
-    for (const CLI::Option *option : train.get_options())
-      for (const std::string &name : option->get_lnames())
-        own[name] = option->get_expected_max() == 0 ? FlagKind::Boolean
-                    : runtime::takesNumber(*option) ? FlagKind::Number
-                                                    : FlagKind::Text;
-    std::vector<std::string> translated = translateTrainWords(std::span(words).subspan(2), own);
-    words.resize(2);
-    words.insert(words.end(), translated.begin(), translated.end());
+OwnFlags flagsOf(const CLI::App &command) {
+  OwnFlags own{{"version", FlagKind::Boolean}};
+  for (const CLI::Option *option : command.get_options())
+    for (const std::string &name : option->get_lnames())
+      own[name] = option->get_expected_max() == 0 ? FlagKind::Boolean
+                  : runtime::takesNumber(*option) ? FlagKind::Number
+                                                  : FlagKind::Text;
+  return own;
+}
+
+/// The words of `zerocc compile` with a job file, without the flags that are a run's.
+std::vector<std::string> translateForCompiling(std::span<const std::string> given,
+                                               const CLI::App &compile, const CLI::App &train) {
+  OwnFlags own = flagsOf(compile), all = flagsOf(train);
+  all.insert(own.begin(), own.end());
+
+  std::vector<std::string> words(given.begin(), given.end());
+  std::ranges::replace(words, std::string("-o"), std::string("--output"));
+
+  std::vector<std::string> kept, left;
+  for (const std::string &word : translateTrainWords(words, all)) {
+    std::string name = word.starts_with("--") ? word.substr(2, word.find('=') - 2) : "";
+    if (all.contains(name) && !own.contains(name))
+      left.push_back("--" + name);
+    else
+      kept.push_back(word);
   }
+
+  if (!left.empty() && std::ranges::count(kept, "--plan_only=true") == 0)
+    warn("a binary does not keep the job's {}; give those when you run it, or use zerocc train",
+         fmt::join(left, ", "));
+  return kept;
+}
+
+/// The words of a job may be LLaMA-Factory's, and are translated first.
+bool parse(CLI::App &app, const CLI::App &compile, const CLI::App &train, const CLI::App &preview,
+           std::vector<std::string> words) {
+  if (words.size() > 1) {
+    std::vector<std::string> rest(words.begin() + 2, words.end());
+    for (const CLI::App *command : {&train, &preview})
+      if (command->check_name(words[1]))
+        rest = translateTrainWords(rest, flagsOf(*command));
+    if (compile.check_name(words[1]) && std::ranges::any_of(rest, isJobFile))
+      rest = translateForCompiling(rest, compile, train);
+
+    words.resize(2);
+    words.insert(words.end(), rest.begin(), rest.end());
+  }
+
   std::vector<const char *> argv(words.size());
   std::ranges::transform(words, argv.begin(), [](const std::string &word) { return word.c_str(); });
   return runtime::parseFlags(app, static_cast<int>(argv.size()), argv.data());
@@ -175,6 +227,16 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   addCompileFlags(*train, line);
   runtime::addRunFlags(*train, line.run);
 
+  CLI::App *preview = command("preview", "Show rows as the model sees them", kPreviewExamples);
+  addCompileFlags(*preview, line);
+  runtime::addRunFlags(*preview, line.run);
+  for (CLI::Option *option : preview->get_options())
+    if (option->nonpositional() && option != preview->get_help_ptr())
+      option->group(""); // `zerocc train --help` lists them
+  preview->add_option("--rows", line.previewRows, "How many to show (default 5)")
+      ->check(CLI::Range(1, 100'000));
+  preview->add_flag("--json", line.printsJson, "Print their input_ids and labels instead");
+
   CLI::App *merge = command("merge", "Merge a LoRA adapter into its model", kMergeExamples);
   merge->add_option(kModelFlag, line.run.modelPath, "Another way to give MODEL");
   merge->add_option("--adapter_name_or_path", line.compile.lora.adapter, "The adapter's folder")
@@ -183,24 +245,25 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
 
   CLI::App *convert = addConvert(app, line), *calibrate = addCalibrate(app, line);
 
-  if (!parse(app, *train, {argv, argv + argc}))
+  if (!parse(app, *compile, *train, *preview, {argv, argv + argc}))
     return std::nullopt;
   if (app.get_subcommands().empty())
-    fail("give a command: compile, train, merge, convert or calibrate; see --help");
+    fail("give a command: compile, train, preview, merge, convert or calibrate; see --help");
   if (*convert || *calibrate) {
     line.command = *convert ? CommandLine::Command::Convert : CommandLine::Command::Calibrate;
     return line;
   }
-  line.command = *compile ? CommandLine::Command::Compile
-                 : *train ? CommandLine::Command::Train
-                          : CommandLine::Command::Merge;
+  line.command = *compile   ? CommandLine::Command::Compile
+                 : *train   ? CommandLine::Command::Train
+                 : *preview ? CommandLine::Command::Preview
+                            : CommandLine::Command::Merge;
   line.shapingWords = shapingWords(*app.get_subcommands().front());
 
   // Beside MODEL, the flag names other weights to start a run from. Alone, it is MODEL.
   if (line.model.empty()) {
     line.model = std::exchange(line.run.modelPath, "");
     train->get_option(kModelFlag)->clear();
-  } else if (!*train && !line.run.modelPath.empty() &&
+  } else if (!*train && !*preview && !line.run.modelPath.empty() &&
              (*compile || !runtime::isArchive(line.model))) {
     fail("MODEL and '{}' are both given; leave one out", kModelFlag);
   }

@@ -10,12 +10,15 @@ namespace zerocc {
 
 /// What the `zerocc` tool was asked to do.
 struct CommandLine {
-  enum class Command { Compile, Train, Merge, Convert, Calibrate };
+  enum class Command { Compile, Train, Preview, Merge, Convert, Calibrate };
   Command command = Command::Compile;
   std::string model, output;
   /// The YAML file that some of the flags came from, or empty.
   std::string jobFile;
   bool planOnly = false, printIr = false;
+  /// For `zerocc preview`.
+  int64_t previewRows = 5;
+  bool printsJson = false;
   CompileFlags compile;
   runtime::RunFlags run;
   /// The given flags as words: those that shape the binary, but for any that name a file, and

@@ -12,6 +12,8 @@ void compile(const CommandLine &line);
 /// Replaces this process with the training binary.
 [[noreturn]] void train(const CommandLine &line);
 
+void preview(const CommandLine &line);
+
 void merge(const CommandLine &line);
 
 void convert(const CommandLine &line);

@@ -1,6 +1,7 @@
-// Carries out `zerocc compile` and `zerocc train`.
+// Carries out `zerocc compile`, `zerocc train` and `zerocc preview`.
 
 #include "compiler/Pipeline.h"
+#include "compiler/import/Freeze.h"
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"
 #include "compiler/link/Link.h"
@@ -14,6 +15,7 @@
 #include "tools/driver/Cache.h"
 #include "tools/driver/Commands.h"
 #include "tools/driver/Hosts.h"
+#include "tools/driver/Preview.h"
 #include "tools/driver/Remedies.h"
 #include "tools/driver/TokensToTrain.h"
 
@@ -76,7 +78,7 @@ public:
     options = resolveOptions(flags, config, model.limits, machine);
     options.exported = model.exported != nullptr;
     checkHyperparameters(options, line.run);
-    module = model.build(options.microBatch, options.rowLength);
+    module = build(options.microBatch, options.rowLength);
     shorter = chooseShorterRows(flags.rowLengths, options, model.isConfig);
     if (line.planOnly && !shorter.named)
       shorter = {};
@@ -142,7 +144,25 @@ public:
       writeExecutable(*module, plan, line.compile.cpu, output, options.architecture);
   }
 
+  /// As much of a plan as reading the data takes.
+  plan::PlanT planOfData() const {
+    plan::PlanT plan;
+    plan.model = std::make_unique<plan::ModelT>(description);
+    plan.training = std::make_unique<plan::TrainingT>();
+    plan.training->row_length = options.rowLength;
+    plan.training->neat_packing = options.neatPacking;
+    plan.tools_path = fs::read_symlink("/proc/self/exe").parent_path();
+    return plan;
+  }
+
 private:
+  mlir::OwningOpRef<mlir::ModuleOp> build(int64_t microBatch, int64_t rowLength) const {
+    mlir::OwningOpRef<mlir::ModuleOp> built = model.build(microBatch, rowLength);
+    if (line.compile.lora.finetuningType == "freeze")
+      freezeAllBut(line.compile.freeze, *built);
+    return built;
+  }
+
   void adapt(const LoraFlags &flags) {
     std::optional<Lora> lora = resolveLora(flags, *module, model.folder);
     if (!lora)
@@ -175,13 +195,13 @@ private:
         return false; // they do not fill whole nodes
       }
     }
-    return fitsInMemory(*model.build(changed.microBatch, changed.rowLength), changed);
+    return fitsInMemory(*build(changed.microBatch, changed.rowLength), changed);
   }
 
   plan::PlanT planOrRefuse() {
     try {
       return buildPlan(*module, options, line.printIr, shorter,
-                       [&](int64_t length) { return model.build(options.microBatch, length); });
+                       [&](int64_t length) { return build(options.microBatch, length); });
     } catch (const DoesNotFit &refusal) {
       std::string remedies;
       for (const std::string &remedy :
@@ -236,6 +256,11 @@ void compile(const CommandLine &line) {
   Job job(line, detectMachine(line.compile));
   job.inputs().checkOutput("-o", line.output);
   job.write(line.output);
+}
+
+void preview(const CommandLine &line) {
+  runtime::checkDataFlags(line.run);
+  printFirstRows(Job(line, detectMachine(line.compile)).planOfData(), line);
 }
 
 void train(const CommandLine &line) {

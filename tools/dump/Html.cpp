@@ -8,6 +8,8 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <filesystem>
+#include <regex>
 
 namespace zerocc::report {
 namespace {
@@ -16,7 +18,7 @@ namespace {
 constexpr char kPage[] =
 #include "tools/dump/Page.inc"
     ;
-constexpr std::string_view kDataMark = "PLAN_DATA";
+constexpr std::string_view kDataMark = "PLAN_DATA", kTitleMark = "PLAN_TITLE";
 
 json::array listFigures(const std::vector<Figure> &figures) {
   json::array list;
@@ -61,6 +63,30 @@ std::string forScriptElement(std::string_view jsonText) {
   return text;
 }
 
+std::string forElement(std::string_view text) {
+  std::string escaped;
+  for (const char &letter : text)
+    escaped += letter == '<' ? "&lt;" : letter == '&' ? "&amp;" : std::string_view(&letter, 1);
+  return escaped;
+}
+
+/// Its hub name, the name of its folder or archive, or else its family. It may have none.
+std::string nameOf(const plan::Model &model) {
+  std::string path(plan::text(model.archive()).empty() ? plan::text(model.path())
+                                                       : plan::text(model.archive()));
+  if (std::smatch hub;
+      std::regex_search(path, hub, std::regex("/models--([^/]+)/snapshots/[^/]+$")))
+    return std::regex_replace(hub.str(1), std::regex("--"), "/");
+  if (!path.empty())
+    return std::filesystem::path(path).filename();
+
+  std::string_view text = plan::text(model.config());
+  json::value config = text.empty() ? json::value() : parseJson(text, "the model's config");
+  const json::value *family =
+      config.is_object() ? config.get_object().if_contains("model_type") : nullptr;
+  return family && family->is_string() ? family->get_string().c_str() : "";
+}
+
 } // namespace
 
 std::string formatHtml(const plan::Plan &plan, const Timeline *measured) {
@@ -92,8 +118,15 @@ std::string formatHtml(const plan::Plan &plan, const Timeline *measured) {
                     {"timelines", std::move(timelines)}};
   std::string data =
       fmt::format(R"({{"dump":{},"view":{}}})", formatJson(plan, measured), json::serialize(view));
+  std::string name = plan.model() ? nameOf(*plan.model()) : "";
+  std::string title = name.empty() ? "zerocc plan" : forElement(name) + ": zerocc plan";
+
+  // From the last mark to the first, so that no search meets what was put in.
   std::string page = kPage;
-  return page.replace(page.find(kDataMark), kDataMark.size(), forScriptElement(data));
+  size_t inHead = page.find(kTitleMark), inBody = page.rfind(kTitleMark);
+  page.replace(page.find(kDataMark), kDataMark.size(), forScriptElement(data));
+  page.replace(inBody, kTitleMark.size(), title);
+  return page.replace(inHead, kTitleMark.size(), title);
 }
 
 } // namespace zerocc::report

@@ -148,6 +148,24 @@ def tokenize(words: Words = None) -> None:
     run(parser, words, command)
 
 
+def decode(words: Words = None) -> None:
+    parser = make_parser(
+        "zerocc-decode",
+        "Shows as text the rows that `zerocc preview --json` prints. `zerocc preview` runs it.",
+        "zerocc-decode rows.json --total 1000 --tokenizer ./Qwen2.5-0.5B",
+    )
+    parser.add_argument("rows", type=path, help="a JSON list of rows")
+    parser.add_argument("--total", type=positive, required=True, help="the rows that the data has")
+    parser.add_argument("--tokenizer", type=path, help="a folder with tokenizer.json (default: show numbers)")
+
+    def command(given: argparse.Namespace) -> str:
+        from zerocc_tools import previewing
+
+        return previewing.show(given.rows, given.total, given.tokenizer)
+
+    run(parser, words, command)
+
+
 def fetch(words: Words = None) -> None:
     parser = make_parser(
         "zerocc-fetch",

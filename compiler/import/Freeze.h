@@ -1,0 +1,17 @@
+// Which parameters `--finetuning_type freeze` leaves to be trained.
+
+#ifndef ZEROCC_COMPILER_IMPORT_FREEZE_H
+#define ZEROCC_COMPILER_IMPORT_FREEZE_H
+
+#include "compiler/config/CompileFlags.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace zerocc {
+
+/// Marks as frozen every parameter that the flags do not choose.
+void freezeAllBut(const FreezeFlags &flags, mlir::ModuleOp model);
+
+} // namespace zerocc
+
+#endif // ZEROCC_COMPILER_IMPORT_FREEZE_H

@@ -1,0 +1,85 @@
+// Reads a job's rows as a run does, and has the Python tools turn them back into text.
+
+#include "tools/driver/Preview.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
+#include "runtime/base/Json.h"
+#include "runtime/data/DataLoader.h"
+#include "runtime/data/Hub.h"
+#include "runtime/data/PythonTool.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+
+namespace fs = std::filesystem;
+
+namespace zerocc {
+namespace {
+
+json::object describeRow(const runtime::Dataset &data, int64_t index) {
+  json::array ids, labels, lengths;
+  for (runtime::Dataset::Piece piece : data.pieces(data.row(index))) {
+    ids.insert(ids.end(), piece.ids.begin(), piece.ids.end());
+    labels.insert(labels.end(), piece.labels.begin(), piece.labels.end());
+    lengths.emplace_back(piece.ids.size());
+  }
+
+  json::object row{{"input_ids", std::move(ids)}, {"labels", std::move(labels)}};
+  if (lengths.size() > 1)
+    row["lengths"] = std::move(lengths);
+  return row;
+}
+
+fs::path makeScratchFolder() {
+  llvm::SmallString<128> folder;
+  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("zerocc-preview", folder))
+    fail("cannot make a temporary folder: {}; check TMPDIR", error.message());
+
+  fs::permissions(folder.c_str(), fs::perms::owner_all);
+  return folder.c_str();
+}
+
+} // namespace
+
+void printFirstRows(const plan::PlanT &unpacked, const CommandLine &line) {
+  flatbuffers::FlatBufferBuilder buffer;
+  buffer.Finish(plan::Plan::Pack(buffer, &unpacked));
+  const auto &plan = *flatbuffers::GetRoot<plan::Plan>(buffer.GetBufferPointer());
+
+  // A plan names no folder that lacks weights.
+  fs::path model = runtime::fetchModel(line.run.modelPath.empty() ? line.model : line.run.modelPath,
+                                       /*withWeights=*/false);
+  if (!fs::is_directory(model))
+    model = unpacked.model->path;
+
+  fs::path scratch = makeScratchFolder();
+  llvm::scope_exit cleanUp([&] { llvm::sys::fs::remove_directories(scratch.native()); });
+
+  runtime::DataLoader loader(plan, line.run, model, scratch);
+  runtime::Dataset data = loader.training();
+  if (data.tensors())
+    fail("{}: holds tensors, and only rows of tokens can be shown", line.run.data);
+  if (line.run.dataFlags.valSize > 0)
+    loader.evaluation(data);
+
+  json::array rows;
+  for (int64_t index = 0; index < std::min(line.previewRows, data.size()); ++index)
+    rows.push_back(describeRow(data, index));
+  if (line.printsJson)
+    return fmt::print("{}\n", json::serialize(rows));
+
+  writeFile(scratch / "rows.json", json::serialize(rows));
+  fs::path tokenizer = runtime::tokenizerFolder(model, unpacked.model->adapter_path);
+  std::vector<std::string> words{fmt::format("--total={}", data.size()), scratch / "rows.json"};
+  if (!tokenizer.empty() && fs::exists(tokenizer / "tokenizer.json"))
+    words.push_back("--tokenizer=" + tokenizer.string());
+
+  runtime::PythonTool tool{.name = "zerocc-decode",
+                           .purpose = "showing rows as text",
+                           .alternative = ", or give --json"};
+  fmt::print("{}", tool.run(words));
+}
+
+} // namespace zerocc
