@@ -1,10 +1,11 @@
-// Formats byte counts for people to read.
+// Formats byte counts and times for people to read.
 
 #ifndef ZEROCC_RUNTIME_BASE_FORMAT_H
 #define ZEROCC_RUNTIME_BASE_FORMAT_H
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <string>
 
 namespace zerocc {
@@ -19,6 +20,12 @@ inline std::string formatBytes(uint64_t bytes) {
   for (; value >= 1024 && unit + 1 < std::size(kUnits); ++unit)
     value /= 1024;
   return fmt::format("{:.2f} {}", value, kUnits[unit]);
+}
+
+/// As "1:02:03".
+inline std::string formatClock(double seconds) {
+  int64_t whole = std::llround(seconds);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
 } // namespace zerocc

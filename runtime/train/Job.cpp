@@ -150,6 +150,19 @@ Batches Job::evalBatches() const {
           /*shuffle=*/false, plan.model(),     flags.dataFlags.dropLast};
 }
 
+std::function<double(int64_t)> Job::epochsAfter() const {
+  return [rows = batches(), resumed = stepsDone()](int64_t step) {
+    // The steps before a resume may have had another batch size, and are taken as evenly spread.
+    int64_t known = std::max(step, resumed);
+    auto [epoch, row] = rows.position(known);
+    double epochs =
+        static_cast<double>(epoch) +
+        static_cast<double>(row) / static_cast<double>(rows.globalRows() * rows.stepsPerEpoch());
+    return step < resumed ? epochs * static_cast<double>(step) / static_cast<double>(resumed)
+                          : epochs;
+  };
+}
+
 int64_t Job::interval(double flag) const {
   return flag < 1 ? std::ceil(flag * static_cast<double>(steps)) : std::floor(flag);
 }

@@ -37,6 +37,8 @@ struct Job : ModelFiles {
   /// The training data, from where the checkpoint left it.
   Batches batches() const;
   Batches evalBatches() const;
+  /// The epochs that are done after each step, which counts from 1.
+  std::function<double(int64_t)> epochsAfter() const;
 
   const plan::Plan &plan;
   const RunFlags &flags;

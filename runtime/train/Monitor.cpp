@@ -3,6 +3,7 @@
 #include "runtime/train/Monitor.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Format.h"
 #include "runtime/train/OutputFolder.h"
 
 #include <algorithm>
@@ -105,11 +106,11 @@ void Monitor::printProgress(int64_t step, const kernels::StepDecision &decision,
                          {"train/learning_rate", decision.learningRate},
                          {"train/loss_scale", decision.lossScale},
                          {"train/tokens_per_second", rate}});
-  int64_t left = std::llround(secondsPerStep * static_cast<double>(options.steps - step));
+  double left = secondsPerStep * static_cast<double>(options.steps - step);
   fmt::print("step {}/{}  loss {:.4f}  grad norm {:.4g}  lr {:.3g}  {:.0f} tokens/s  "
-             "{}:{:02}:{:02} left{}\n",
-             step, options.steps, loss, decision.gradNorm, decision.learningRate, rate, left / 3600,
-             left / 60 % 60, left % 60, decision.skipped ? "  (skipped)" : "");
+             "{} left{}\n",
+             step, options.steps, loss, decision.gradNorm, decision.learningRate, rate,
+             formatClock(left), decision.skipped ? "  (skipped)" : "");
   std::fflush(stdout);
   recent = {};
 }

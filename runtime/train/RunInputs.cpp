@@ -7,6 +7,7 @@
 #include "runtime/base/ModelFolder.h"
 #include "runtime/checkpoint/Folder.h"
 #include "runtime/train/OutputFolder.h"
+#include "runtime/train/Results.h"
 #include "runtime/train/Resume.h"
 
 #include <sstream>
@@ -42,6 +43,8 @@ std::vector<fs::path> filesAtStake(const RunFlags &flags) {
     return files;
   for (const char *name : {kMetricsName, kEvaluationsName, kSummaryName})
     files.push_back(folder / name);
+  for (const char *name : kResultNames)
+    files.push_back(folder / name);
   for (const auto &[step, checkpoint] : CheckpointFolder(folder).list())
     files.push_back(checkpoint);
   return files;
@@ -57,7 +60,7 @@ void checkProfile(Inputs inputs, const RunFlags &flags) {
   fs::path folder = fs::weakly_canonical(fs::absolute(flags.outputDir));
   std::string name = profile.filename();
   bool isTaken = name == kMetricsName || name == kEvaluationsName || name == kSummaryName ||
-                 isModelFileName(name);
+                 std::ranges::count(kResultNames, name) > 0 || isModelFileName(name);
   if (isTaken && profile == folder / name)
     fail("'--profile' is '{}', where the run saves something else; name another file",
          flags.profile);

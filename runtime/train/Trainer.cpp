@@ -2,6 +2,7 @@
 
 #include "runtime/train/Trainer.h"
 
+#include "runtime/base/Format.h"
 #include "runtime/data/Checks.h"
 #include "runtime/exec/StepTally.h"
 #include "runtime/launch/Vitals.h"
@@ -10,10 +11,13 @@
 #include "runtime/train/Checkpointer.h"
 #include "runtime/train/Feeder.h"
 #include "runtime/train/Monitor.h"
+#include "runtime/train/Results.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/RunSummary.h"
 
 #include <fmt/core.h>
+
+#include <sys/resource.h>
 
 namespace zerocc::runtime {
 namespace {
@@ -58,6 +62,7 @@ public:
     saveFinalModel();
     checkpointer.removeSuperseded();
     writeRunSummary(footprint);
+    reportResults(footprint);
     if (profile && issued > job.stepsDone())
       writeProfile(profile->timeline());
   }
@@ -273,6 +278,35 @@ private:
       summary.setCounts(std::move(counts));
     summary.recordModel(issued);
     summary.write();
+  }
+
+  void reportResults(std::optional<Footprint> footprint) {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    uint64_t peak = mostOfAnyRank(footprint ? footprint->usedBytes : usage.ru_maxrss * 1024);
+    if (rank != 0)
+      return;
+
+    const RunFlags &flags = job.flags;
+    RunTotals totals = writeResults(job.output.path(),
+                                    {.steps = job.steps,
+                                     .rowsPerStep = batches.globalRows(),
+                                     .microBatch = plan.training()->micro_batch(),
+                                     .loggingSteps = job.interval(flags.loggingSteps),
+                                     .evalSteps = job.interval(flags.evalSteps),
+                                     .saveSteps = job.interval(flags.checkpoints.steps.value_or(0)),
+                                     .epochsAfter = job.epochsAfter(),
+                                     .overwrites = flags.checkpoints.overwrite});
+
+    std::string summary = fmt::format(
+        "trained {} steps in {}, at {:.0f} tokens/s, in at most {} a {}; the {} is in {}\n",
+        totals.steps, formatClock(totals.seconds),
+        totals.seconds > 0 ? totals.tokens / totals.seconds : 0, formatBytes(peak),
+        footprint ? "GPU" : "rank",
+        plan::text(plan.model()->adapter_config()).empty() ? "model" : "adapter",
+        job.output.path().string());
+    std::fputs(summary.c_str(), stdout); // fmt::print would throw if the reader has gone
+    std::fflush(stdout);
   }
 
   void writeProfile(const report::Timeline &measured) const {

@@ -1,0 +1,177 @@
+// Sums up metrics.jsonl and eval.jsonl as Trainer's state and results.
+
+#include "runtime/train/Results.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/File.h"
+#include "runtime/base/Json.h"
+#include "runtime/checkpoint/Folder.h"
+#include "runtime/train/OutputFolder.h"
+
+#include <cmath>
+#include <fstream>
+#include <map>
+
+namespace zerocc::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// How each of these files starts. Trainer indents its own, which tells the two apart.
+constexpr std::string_view kOpening = R"({"epoch":)";
+
+/// A line of a log. A figure that was not finite is null there, and NaN here.
+struct Line {
+  double operator[](std::string_view key) const {
+    const json::value *value = members.if_contains(key);
+    return value && value->is_number() ? value->to_number<double>() : NAN;
+  }
+
+  int64_t step() const { return std::llround((*this)["step"]); }
+
+  json::object members;
+};
+
+/// A line that someone has damaged must not fail a run that has saved its model.
+void forEachLine(const fs::path &log, const std::function<void(const Line &)> &visit) {
+  std::ifstream stream(log);
+  for (std::string text; std::getline(stream, text);) {
+    try {
+      json::value parsed = parseJson(text, log.native());
+      if (parsed.is_object() && parsed.get_object()["step"].is_int64())
+        visit({std::move(parsed.get_object())});
+    } catch (const Error &error) {
+      warn("{}; the results leave that line out", error.what());
+    }
+  }
+}
+
+json::value figure(double value) { return std::isfinite(value) ? json::value(value) : nullptr; }
+
+/// Of the losses that are finite, as in Trainer.
+class MeanLoss {
+public:
+  void add(const Line &step) {
+    if (std::isfinite(step["loss"]) && step["tokens"] > 0) {
+      sum += step["loss"];
+      ++count;
+    }
+  }
+
+  json::value value() const { return count > 0 ? json::value(sum / count) : nullptr; }
+
+private:
+  double sum = 0, count = 0;
+};
+
+class History {
+public:
+  History(const fs::path &folder, const RunFacts &facts) : facts(facts) {
+    forEachLine(folder / kMetricsName, [this](const Line &line) { addStep(line); });
+    forEachLine(folder / kEvaluationsName, [this](const Line &line) { addEvaluation(line); });
+  }
+
+  json::object trainResults() const {
+    double stepsPerSecond = static_cast<double>(totals.steps) / totals.seconds;
+    return {{"epoch", facts.epochsAfter(facts.steps)},
+            {"train_loss", wholeRun.value()},
+            {"train_runtime", figure(totals.seconds)},
+            {"train_samples_per_second",
+             figure(stepsPerSecond * static_cast<double>(facts.rowsPerStep))},
+            {"train_steps_per_second", figure(stepsPerSecond)}};
+  }
+
+  json::object state() const {
+    json::array log;
+    for (const auto &[step, entry] : entries)
+      log.push_back(entry);
+    log.push_back(atStep(trainResults(), facts.steps));
+
+    double epochs = facts.epochsAfter(facts.steps);
+    return {{"epoch", epochs},
+            {"global_step", facts.steps},
+            {"max_steps", facts.steps},
+            {"num_train_epochs", static_cast<int64_t>(std::ceil(epochs))},
+            {"train_batch_size", facts.microBatch},
+            {"logging_steps", facts.loggingSteps},
+            {"eval_steps", facts.evalSteps},
+            {"save_steps", facts.saveSteps},
+            {"log_history", std::move(log)}};
+  }
+
+  RunTotals totals;
+  /// Of the last evaluation, or empty.
+  json::object evalResults;
+
+private:
+  static json::object atStep(json::object entry, int64_t step) {
+    entry["step"] = step;
+    return entry;
+  }
+
+  void addStep(const Line &line) {
+    ++totals.steps;
+    totals.seconds += line["seconds"];
+    totals.tokens += line["tokens"];
+    wholeRun.add(line);
+    sinceEntry.add(line);
+
+    int64_t step = line.step();
+    if (facts.loggingSteps > 0 && step % facts.loggingSteps == 0)
+      entries.emplace(step, json::object{{"epoch", facts.epochsAfter(step)},
+                                         {"loss", std::exchange(sinceEntry, {}).value()},
+                                         {"grad_norm", figure(line["grad_norm"])},
+                                         {"learning_rate", figure(line["learning_rate"])},
+                                         {"step", step}});
+  }
+
+  void addEvaluation(const Line &line) {
+    evalResults = {{"epoch", facts.epochsAfter(line.step())},
+                   {"eval_loss", figure(line["eval_loss"])},
+                   {"eval_runtime", figure(line["seconds"])}};
+    entries.emplace(line.step(), atStep(evalResults, line.step()));
+  }
+
+  const RunFacts &facts;
+  MeanLoss wholeRun, sinceEntry;
+  /// By step. An evaluation comes after its step's own entry.
+  std::multimap<int64_t, json::object> entries;
+};
+
+void setAsideForeignResults(const fs::path &folder, bool overwrites) {
+  std::vector<fs::path> foreign;
+  for (const char *name : kResultNames) {
+    fs::path file = folder / name;
+    bool isFile = fs::is_regular_file(file);
+    if (fs::exists(file) &&
+        !(isFile && (overwrites || MappedFile(file).bytes().starts_with(kOpening))))
+      foreign.push_back(file);
+  }
+
+  if (!foreign.empty())
+    warn("{}: the {} that zerocc did not write is now in {}", folder.string(),
+         foreign.front().filename().string(), CheckpointFolder(folder).setAside(foreign).string());
+}
+
+} // namespace
+
+RunTotals writeResults(const fs::path &folder, const RunFacts &facts) {
+  History history(folder, facts);
+  json::object all = history.trainResults();
+  all.insert(history.evalResults.begin(), history.evalResults.end());
+
+  setAsideForeignResults(folder, facts.overwrites);
+  const json::object contents[] = {all, history.trainResults(), history.evalResults,
+                                   history.state()};
+  static_assert(std::size(contents) == std::size(kResultNames));
+
+  for (size_t index = 0; index < std::size(contents); ++index) {
+    if (contents[index].empty())
+      fs::remove(folder / kResultNames[index]); // an earlier run's
+    else
+      writeFile(folder / kResultNames[index], json::serialize(contents[index]) + "\n");
+  }
+  return history.totals;
+}
+
+} // namespace zerocc::runtime

@@ -1,0 +1,35 @@
+// Writes a finished run's results in the files that Trainer's users look for.
+
+#ifndef ZEROCC_RUNTIME_TRAIN_RESULTS_H
+#define ZEROCC_RUNTIME_TRAIN_RESULTS_H
+
+#include <filesystem>
+#include <functional>
+
+namespace zerocc::runtime {
+
+constexpr const char *kResultNames[] = {"all_results.json", "train_results.json",
+                                        "eval_results.json", "trainer_state.json"};
+
+/// What the logs in the output folder do not say.
+struct RunFacts {
+  int64_t steps = 0, rowsPerStep = 0, microBatch = 0;
+  /// 0 for never.
+  int64_t loggingSteps = 0, evalSteps = 0, saveSteps = 0;
+  /// The epochs that are done after a step, which counts from 1.
+  std::function<double(int64_t)> epochsAfter;
+  /// Whether another program's files of those names may be replaced, and not set aside.
+  bool overwrites = false;
+};
+
+/// Over all steps that are logged, those before a resume included.
+struct RunTotals {
+  int64_t steps = 0;
+  double seconds = 0, tokens = 0;
+};
+
+RunTotals writeResults(const std::filesystem::path &folder, const RunFacts &facts);
+
+} // namespace zerocc::runtime
+
+#endif // ZEROCC_RUNTIME_TRAIN_RESULTS_H
