@@ -111,15 +111,18 @@ def test_an_adapter_is_merged_into_the_weights_that_are_named():
 
 
 @pytest.mark.long
-def test_a_new_head_travels_in_the_archive_and_is_not_frozen_by_lora():
+def test_a_new_head_travels_in_the_archive_and_is_never_left_frozen():
     folder = reference.make_model(scratch(), "llama")
     words = [folder, "--task", "sequence-classification", "--num_labels", 3,
              "--per_device_train_batch_size", 2]
     assert "leave out '--meta'" in refusal(*words, "--meta")
     assert "'--num_labels' is for a classifier" in refusal(folder, "--num_labels", 3)
     assert "no image-classification model" in refusal(folder, "--task", "image-classification")
-    line = command("zerocc", "compile", export(*words), "-o", scratch() / "plan", finetuning_type="lora")
-    assert_refused(line, "'score.weight' is new")
+
+    line = command("zerocc", "compile", export(*words), "-o", scratch() / "plan", plan_only=True)
+    for kind in ("lora", "freeze"):
+        assert_refused([*line, "--finetuning_type", kind], "'score.weight' is new")
+    succeed([*line, "--finetuning_type", "freeze", "--freeze_extra_modules", "score"])
 
 
 @pytest.mark.long

@@ -158,8 +158,15 @@ public:
 private:
   mlir::OwningOpRef<mlir::ModuleOp> build(int64_t microBatch, int64_t rowLength) const {
     mlir::OwningOpRef<mlir::ModuleOp> built = model.build(microBatch, rowLength);
-    if (line.compile.lora.finetuningType == "freeze")
-      freezeAllBut(line.compile.freeze, *built);
+    if (line.compile.lora.finetuningType != "freeze")
+      return built;
+
+    freezeAllBut(line.compile.freeze, *built);
+    auto newHead = built->lookupSymbol<graph::ParameterOp>(model.untrained);
+    if (newHead && newHead.getFrozen())
+      fail("{}: '{}' is new, and freezing would leave it random; name its module in "
+           "'--freeze_extra_modules'",
+           line.model, model.untrained);
     return built;
   }
 
