@@ -147,7 +147,14 @@ TEST(Search, OverlapsOffloadedUpdatesUnlessShortOfMemory) {
   Choice roomy = choose(problem), tight = chooseUnder(problem, 0);
   EXPECT_GT(roomy.settings.knobs[Updates], 0);
   EXPECT_EQ(tight.settings.knobs[Updates], 0);
-  EXPECT_LT(roomy.estimate.seconds, 0.7 * tight.estimate.seconds);
+
+  // A master and two moments go each way. Even one update at a time overlaps its own slices.
+  double inTurn = 0;
+  for (const Tensor &tensor : problem.tensors)
+    inTurn += 2.0 * 12 * tensor.elements / problem.costs.rates.hostLinkBandwidth;
+  EXPECT_LT(roomy.estimate.seconds, 0.7 * inTurn);
+  EXPECT_LT(roomy.estimate.seconds, tight.estimate.seconds);
+  EXPECT_LT(tight.estimate.seconds, inTurn);
 }
 
 TEST(Explain, OnlyACostlyBoundIsNamed) {
