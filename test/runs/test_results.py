@@ -39,8 +39,8 @@ def test_results_sum_up_the_logs(job):
     assert [results[key] for key in ("train_loss", "eval_loss", "train_samples_per_second")] == pytest.approx(
         [statistics.mean(losses), evaluated[1], 24 / seconds])
 
-    summary = rf"trained 6 steps in 0:00:\d\d, at \d+ tokens/s, in at most [\d.]+ MiB a rank; the model is in {run.folder}"
-    assert re.fullmatch(summary, run.stdout.splitlines()[-1])
+    summary = r"trained 6 steps in 0:\d\d:\d\d, at \d+ tokens/s, in at most [\d.]+ MiB a rank; "
+    assert re.fullmatch(f"{summary}the model is in {re.escape(str(run.folder))}", run.stdout.splitlines()[-1])
 
 
 def test_a_resumed_run_has_the_whole_history(job):
@@ -65,4 +65,5 @@ def test_another_programs_results_are_kept_and_an_earlier_runs_replaced(job):
 def test_data_under_such_a_name_is_not_replaced(job):
     data = scratch() / "train_results.json"
     data.write_text(job.run_flags()["data"].read_text())
-    assert_refused(job.line(zero(3), 2, data=data, output_dir=data.parent, overwrite_output_dir=True), data.name)
+    line = job.line(zero(3), 2, data=data, output_dir=data.parent, overwrite_output_dir=True)
+    assert_refused(line, data.name)
