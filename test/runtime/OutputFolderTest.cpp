@@ -145,6 +145,7 @@ TEST_F(Output, OverwritingLeavesTheNewModelAndWhatIsNoModels) {
   train();
   EXPECT_THAT(namesInOutput(),
               UnorderedElementsAre("config.json", "model.safetensors", "run.json", "metrics.jsonl",
+                                   "all_results.json", "train_results.json", "trainer_state.json",
                                    "notes.txt", "rows.safetensors"));
   EXPECT_EQ(read("outside"), "old");
 }
@@ -170,7 +171,9 @@ TEST_F(Output, WeightsThatAreNotFiniteReplaceNothing) {
   saving.steps = 1;
   EXPECT_THAT(training(), failsWith("'weight'", "infinite or NaN", "Step 1 is not saved"));
   EXPECT_TRUE(model() == before);
-  EXPECT_THAT(namesInOutput(), ElementsAre("config.json", "metrics.jsonl", "model.safetensors"));
+  EXPECT_THAT(namesInOutput(),
+              ElementsAre("all_results.json", "config.json", "metrics.jsonl", "model.safetensors",
+                          "train_results.json", "trainer_state.json"));
 }
 
 TEST_F(Output, OverwritingRemovesNoCheckpointOfAnotherProgram) {

@@ -178,7 +178,7 @@ TEST_F(Training, WritesWhatTheInterfacePromises) {
             "{\"model_type\":\"toy\",\"torch_dtype\":\"float32\",\"dtype\":\"float32\"}\n");
   EXPECT_EQ(read("out/tokenizer.json"), "tokens");
   EXPECT_THAT(read("out/model.safetensors"), HasSubstr(R"("__metadata__":{"format":"pt"})"));
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out"), {}), 5);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out"), {}), 8);
 }
 
 TEST_F(Training, AProfileHoldsEachOpInOrderAndChangesNothing) {

@@ -55,7 +55,10 @@ void printFirstRows(const plan::PlanT &unpacked, const CommandLine &line) {
     model = unpacked.model->path;
 
   fs::path scratch = makeScratchFolder();
-  llvm::scope_exit cleanUp([&] { llvm::sys::fs::remove_directories(scratch.native()); });
+  llvm::scope_exit cleanUp([&] {
+    std::error_code ignored;
+    fs::remove_all(scratch, ignored);
+  });
 
   runtime::DataLoader loader(plan, line.run, model, scratch);
   runtime::Dataset data = loader.training();
