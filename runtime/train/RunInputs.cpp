@@ -35,15 +35,20 @@ void addDatasets(Inputs &inputs, const DataFlags &flags) try {
   return; // what is wrong with the file is for the reader of the data to say
 }
 
+/// The files that a run writes beside its model.
+std::vector<std::string_view> reportNames() {
+  std::vector<std::string_view> names{kMetricsName, kEvaluationsName, kSummaryName};
+  names.insert(names.end(), std::begin(kResultNames), std::end(kResultNames));
+  return names;
+}
+
 /// All that a run or an export may replace, move or remove in the output folder.
 std::vector<fs::path> filesAtStake(const RunFlags &flags) {
   fs::path folder = flags.outputDir;
   std::vector<fs::path> files = modelFilesIn(folder);
   if (!flags.checkpoints.exportFrom.empty())
     return files;
-  for (const char *name : {kMetricsName, kEvaluationsName, kSummaryName})
-    files.push_back(folder / name);
-  for (const char *name : kResultNames)
+  for (std::string_view name : reportNames())
     files.push_back(folder / name);
   for (const auto &[step, checkpoint] : CheckpointFolder(folder).list())
     files.push_back(checkpoint);
@@ -59,8 +64,7 @@ void checkProfile(Inputs inputs, const RunFlags &flags) {
   fs::path profile = fs::weakly_canonical(fs::absolute(flags.profile));
   fs::path folder = fs::weakly_canonical(fs::absolute(flags.outputDir));
   std::string name = profile.filename();
-  bool isTaken = name == kMetricsName || name == kEvaluationsName || name == kSummaryName ||
-                 std::ranges::count(kResultNames, name) > 0 || isModelFileName(name);
+  bool isTaken = std::ranges::count(reportNames(), name) > 0 || isModelFileName(name);
   if (isTaken && profile == folder / name)
     fail("'--profile' is '{}', where the run saves something else; name another file",
          flags.profile);

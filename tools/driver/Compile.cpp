@@ -136,8 +136,7 @@ public:
 
   void write(const fs::path &output) {
     plan::PlanT plan = planOrRefuse();
-    plan.model = std::make_unique<plan::ModelT>(description);
-    plan.tools_path = fs::read_symlink("/proc/self/exe").parent_path();
+    addOrigins(plan);
     if (line.planOnly)
       writePlan(plan, output);
     else
@@ -147,15 +146,20 @@ public:
   /// As much of a plan as reading the data takes.
   plan::PlanT planOfData() const {
     plan::PlanT plan;
-    plan.model = std::make_unique<plan::ModelT>(description);
     plan.training = std::make_unique<plan::TrainingT>();
     plan.training->row_length = options.rowLength;
     plan.training->neat_packing = options.neatPacking;
-    plan.tools_path = fs::read_symlink("/proc/self/exe").parent_path();
+    addOrigins(plan);
     return plan;
   }
 
 private:
+  /// Where a run finds the model and the Python tools.
+  void addOrigins(plan::PlanT &plan) const {
+    plan.model = std::make_unique<plan::ModelT>(description);
+    plan.tools_path = fs::read_symlink("/proc/self/exe").parent_path();
+  }
+
   mlir::OwningOpRef<mlir::ModuleOp> build(int64_t microBatch, int64_t rowLength) const {
     mlir::OwningOpRef<mlir::ModuleOp> built = model.build(microBatch, rowLength);
     if (line.compile.lora.finetuningType != "freeze")

@@ -2,16 +2,13 @@
 
 #include "tools/driver/Preview.h"
 
+#include "passes/codegen/Tool.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/File.h"
 #include "runtime/base/Json.h"
 #include "runtime/data/DataLoader.h"
 #include "runtime/data/Hub.h"
 #include "runtime/data/PythonTool.h"
-
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/ADT/SmallString.h"
-#include "llvm/Support/FileSystem.h"
 
 namespace fs = std::filesystem;
 
@@ -32,15 +29,6 @@ json::object describeRow(const runtime::Dataset &data, int64_t index) {
   return row;
 }
 
-fs::path makeScratchFolder() {
-  llvm::SmallString<128> folder;
-  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("zerocc-preview", folder))
-    fail("cannot make a temporary folder: {}; check TMPDIR", error.message());
-
-  fs::permissions(folder.c_str(), fs::perms::owner_all);
-  return folder.c_str();
-}
-
 } // namespace
 
 void printFirstRows(const plan::PlanT &unpacked, const CommandLine &line) {
@@ -54,11 +42,10 @@ void printFirstRows(const plan::PlanT &unpacked, const CommandLine &line) {
   if (!fs::is_directory(model))
     model = unpacked.model->path;
 
-  fs::path scratch = makeScratchFolder();
-  llvm::scope_exit cleanUp([&] {
-    std::error_code ignored;
-    fs::remove_all(scratch, ignored);
-  });
+  // It will hold the user's data.
+  codegen::ScratchFolder temporary;
+  fs::path scratch = temporary / ".";
+  fs::permissions(scratch, fs::perms::owner_all);
 
   runtime::DataLoader loader(plan, line.run, model, scratch);
   runtime::Dataset data = loader.training();
