@@ -8,6 +8,7 @@ include(tools/cmake/Toolchain.cmake)
 if(ZEROCC_CUDA)
   include(tools/cmake/Cuda.cmake)
 endif()
+include(tools/cmake/Libraries.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(runtime)

@@ -1,6 +1,6 @@
 add_library(ZeroccMLIR STATIC Precompiled.cpp)
 target_include_directories(ZeroccMLIR SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(ZeroccMLIR PUBLIC MLIR LLVM)
+target_link_libraries(ZeroccMLIR PUBLIC ZeroccMlirLibraries)
 file(TIMESTAMP ${MLIR_CMAKE_DIR}/MLIRConfig.cmake mlir_date UTC)
 zerocc_precompile(ZeroccMLIR Precompiled.h "${LLVM_PACKAGE_VERSION} ${mlir_date}")
 target_compile_options(ZeroccMLIR PRIVATE -O1)

@@ -24,26 +24,39 @@ struct UpdateCoefficients {
   float gradientShare, momentShare; // SGD's direction
 };
 
-/// Whether weight decay applies to the block that starts at `element` of the bucket.
-ZEROCC_PORTABLE bool isDecayed(const UpdateArguments &args, int64_t element) {
+/// `bounds` holds `ranges` sorted [begin, end) pairs.
+ZEROCC_PORTABLE bool isInRanges(const int64_t *bounds, int64_t ranges, int64_t element) {
   // An element is inside a range when an odd number of bounds are at or below it.
-  int64_t low = 0, high = 2 * args.undecayedRanges;
+  int64_t low = 0, high = 2 * ranges;
   while (low < high) {
     int64_t middle = (low + high) / 2;
-    if (args.undecayed[middle] <= element)
+    if (bounds[middle] <= element)
       low = middle + 1;
     else
       high = middle;
   }
-  return low % 2 == 0;
+  return low % 2 == 1;
 }
 
-ZEROCC_PORTABLE UpdateCoefficients updateCoefficients(const UpdateArguments &args, bool decayed) {
+/// The parameters that share their coefficients, as in a PyTorch optimizer, are numbered by these
+/// bits.
+constexpr int kUndecayedGroup = 1, kBoostedGroup = 2, kParameterGroups = 4;
+
+/// That of the block that starts at `element` of the bucket.
+ZEROCC_PORTABLE int parameterGroup(const UpdateArguments &args, int64_t element) {
+  return (isInRanges(args.undecayed, args.undecayedRanges, element) ? kUndecayedGroup : 0) |
+         (isInRanges(args.boosted, args.boostedRanges, element) ? kBoostedGroup : 0);
+}
+
+ZEROCC_PORTABLE UpdateCoefficients updateCoefficients(const UpdateArguments &args, int group) {
   const Hyperparameters &hyper = *args.hyperparameters;
   const StepDecision &decision = *args.decision;
   double rate =
       args.algorithm == Algorithm::MuonApply ? decision.muonLearningRate : decision.learningRate;
-  double decay = decayed ? hyper.weightDecay : 0, shrink = 1 - rate * decay;
+  if ((group & kBoostedGroup) != 0)
+    rate *= hyper.boost;
+
+  double decay = (group & kUndecayedGroup) != 0 ? 0 : hyper.weightDecay, shrink = 1 - rate * decay;
   double keep = hyper.beta1, take = 1 - hyper.beta1;
   if (args.algorithm == Algorithm::AdamW || args.algorithm == Algorithm::Adam) {
     rate /= decision.biasCorrection1;

@@ -44,6 +44,7 @@ struct LossScaling {
 
 struct Hyperparameters {
   double learningRate = 0, muonLearningRate = 0;
+  double boost = 1; // LoRA+'s factor on the rate of some parameters
   double beta1 = 0, beta2 = 0, epsilon = 0, weightDecay = 0;
   double momentum = 0, dampening = 0; // SGD's; Muon shares the momentum
   bool nesterov = false;
@@ -140,6 +141,8 @@ struct UpdateArguments {
   void *copy;                                 // the new weights, rounded to `copyType`
   const int64_t *undecayed; // sorted [begin, end) pairs of bucket elements, at block boundaries
   int64_t undecayedRanges;
+  const int64_t *boosted; // likewise, the elements whose rate is multiplied by `boost`
+  int64_t boostedRanges;
   const Hyperparameters *hyperparameters;
   const StepDecision *decision;
   int64_t firstElement, elements; // the shard's place in its bucket, in whole blocks

@@ -97,6 +97,8 @@ static constexpr OptionRow kTable[] = {
     OPTION("token-matrices", enable(o.lora).tokenMatrices,
            "LoRA: the embeddings and heads whose tokens are trained"),
     OPTION("tokens", enable(o.lora).tokens, "LoRA: the rows of those to train"),
+    OPTION("dora", enable(o.lora).decomposed, "LoRA: train each output's length apart, as DoRA"),
+    OPTION("saved", enable(o.lora).saved, "LoRA: the names of the weights to train whole"),
 
     OPTION("type", o.type, "The training type: f32, bf16 or f16"),
     OPTION("gradient-type", o.wireType, "The type in which gradients travel: f32, bf16 or f16"),

@@ -32,6 +32,10 @@ struct LoraOptions {
   /// The embeddings and heads, by their weights' names, whose rows for `tokens` are trained too.
   std::vector<std::string> tokenMatrices;
   std::vector<int64_t> tokens;
+  /// DoRA: each output's length is trained apart from its direction.
+  bool decomposed = false;
+  /// The weights that are trained whole, as copies. An alias names a tied matrix as the head.
+  std::vector<std::string> saved;
 };
 
 /// Where state goes that does not stay on the device. `Auto` moves to the host only what does not

@@ -14,16 +14,13 @@ target_link_libraries(ZeroccRuntime PUBLIC ZeroccRunFlags ZeroccProfile
                       PRIVATE ${SODIUM_LIBRARY})
 
 add_library(ZeroccRuntimeCpu STATIC cpu/Backend.cpp cpu/Communicator.cpp cpu/Device.cpp
-                                    cpu/Linked.cpp cpu/Mesh.cpp cpu/Network.cpp cpu/Staging.cpp
-                                    cpu/Streams.cpp)
+                                    cpu/GeneratedKernels.cpp cpu/Linked.cpp cpu/Mesh.cpp
+                                    cpu/Network.cpp cpu/Staging.cpp cpu/Streams.cpp)
 target_link_libraries(ZeroccRuntimeCpu PUBLIC ZeroccRuntime ZeroccKernelsCpu)
 
-add_library(ZeroccMain STATIC main/Main.cpp)
-target_link_libraries(ZeroccMain PUBLIC ZeroccRuntime)
-
-zerocc_use_base(ZeroccMain ZeroccFormats ZeroccRunFlags ZeroccRuntime ZeroccRuntimeCpu
-                ZeroccProfile)
+zerocc_use_base(ZeroccFormats ZeroccRunFlags ZeroccRuntime ZeroccRuntimeCpu ZeroccProfile)
 
 if(ZEROCC_CUDA)
   add_subdirectory(cuda)
 endif()
+add_subdirectory(main)

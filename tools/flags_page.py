@@ -30,12 +30,12 @@ CLI11_COLUMN = 30  # where a flag's meaning starts
 class Table(NamedTuple):
     title: str
     command: str
-    group: str | None = None  # only the flags under this heading of the help
+    group: str = ""  # only the flags under the headings of the help that end so
 
 
 TABLES = [
     Table("`zerocc compile`", "zerocc compile"),
-    Table("A training binary", "zerocc train", group="Free at each run"),
+    Table("A training binary", "zerocc train", group="(free at each run)"),
     Table("`zerocc preview`", "zerocc preview"),
     Table("`zerocc merge`", "zerocc merge"),
     Table("`zerocc convert`", "zerocc convert"),
@@ -53,12 +53,12 @@ def help_of(tools: Path, command: str) -> str:
     return subprocess.check_output([tools / tool, *words, "--help"], env=unwrapped, text=True)
 
 
-def entries_of(text: str, group: str | None) -> list[tuple[str, str]]:
+def entries_of(text: str, group: str) -> list[tuple[str, str]]:
     """Each flag's usage and meaning. CLI11 and argparse both indent them under a heading."""
     entries = []
     for paragraph in text.split("\n\n"):
         heading, _, body = paragraph.strip("\n").partition("\n")
-        if not heading.endswith(":") or heading.startswith("Example") or group not in (None, heading[:-1]):
+        if not heading.endswith(f"{group}:") or heading.startswith("Example"):
             continue
 
         # A gap or a new line ends the usage, unless it fills CLI11's column up to the last space.

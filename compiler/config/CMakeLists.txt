@@ -11,5 +11,6 @@ add_library(ZeroccConfig STATIC DeepSpeedConfig.cpp Extensions.cpp Field.cpp For
                                 Hardware.cpp Keys.cpp LlamaFactory.cpp Machine.cpp Resolve.cpp
                                 Units.cpp Yaml.cpp)
 target_include_directories(ZeroccConfig SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(ZeroccConfig PUBLIC ZeroccFormats PRIVATE LLVM yaml ${CMAKE_DL_LIBS})
+target_link_libraries(ZeroccConfig PUBLIC ZeroccFormats
+                      PRIVATE ZeroccLlvmLibraries ${YAML_LIBRARY} ${CMAKE_DL_LIBS})
 zerocc_use_base(ZeroccConfig)

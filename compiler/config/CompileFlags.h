@@ -8,10 +8,18 @@
 namespace zerocc {
 
 struct LoraFlags {
-  std::optional<std::string> finetuningType, targets, adapter, tokens;
+  std::optional<std::string> finetuningType, targets, adapter, tokens, additionalTargets;
   std::optional<int64_t> rank;
   std::optional<double> alpha, dropout;
-  std::optional<bool> stabilized;
+  std::optional<bool> stabilized, decomposed;
+  /// The vocabulary changes, so the embedding and the head are trained whole. It is no flag's.
+  bool savesTokenMatrices = false;
+};
+
+/// Each list has commas.
+struct VocabularyFlags {
+  std::string plainTokens, specialTokens;
+  bool resizes = false;
 };
 
 /// What `--finetuning_type freeze` trains.
@@ -31,6 +39,9 @@ struct CompileFlags {
   std::optional<bool> bf16, fp16;
   LoraFlags lora;
   FreezeFlags freeze;
+  VocabularyFlags vocabulary;
+  double embeddingNoise = 0;
+  bool usesMuon = false;
   std::string rowLengths = "auto", attentionKernel = "auto";
 
   /// A flag on which the config has no say sets its option directly.

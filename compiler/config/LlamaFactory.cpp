@@ -23,8 +23,9 @@ namespace {
 constexpr const char *kModel = "model_name_or_path";
 
 /// The numbers that may be None in LLaMA-Factory, so that its files may leave them blank.
-constexpr std::string_view kOptionalNumbers[] = {"eval_steps", "lora_alpha", "max_samples",
-                                                 "save_total_limit"};
+constexpr std::string_view kOptionalNumbers[] = {
+    "early_stopping_steps", "eval_steps",          "lora_alpha",      "loraplus_lr_ratio",
+    "max_samples",          "neftune_noise_alpha", "save_total_limit"};
 
 std::optional<double> numberIn(StringRef text) {
   double number = 0;
@@ -71,11 +72,14 @@ public:
           names.push_back(name);
   }
 
-  std::vector<std::string> translate(std::span<const std::string> words) {
+  std::vector<std::string> translate(std::span<const std::string> words, bool isExport) {
     auto flagsEnd = std::ranges::find(words, "--");
     readFileAndOverrides(readFlags({words.begin(), flagsEnd}));
-    if (has("dataset") || has("stage"))
+    if (isExport)
+      followExport();
+    else if (has("dataset") || has("eval_dataset") || has("stage"))
       followLlamaFactory();
+    requireLossAsMetric();
     requireOneOf("stage", {"pt", "sft"});
     requireOneOf("finetuning_type", {"full", "freeze", "lora"});
     rename();
@@ -209,14 +213,37 @@ private:
     problems.push_back(fmt::format("{} is {}, but {}", argument.place, argument.value, remedy));
   }
 
-  /// `do_train` is in every job that LLaMA-Factory trains, and zerocc has no use for it. So it
-  /// tells whose defaults the user expects.
+  void followExport() {
+    if (has("export_dir"))
+      setDefault("output", valueOf("export_dir", ""));
+    for (const char *name : {"export_quantization_bit", "export_legacy_format"})
+      if (isOn(name))
+        refuse(arguments.at(name), "a merge keeps the model's types and safetensors; remove it");
+    if (isOn("export_hub_model_id"))
+      warn("{} has no effect; upload the output with `hf upload`",
+           arguments.at("export_hub_model_id").place);
+  }
+
+  void requireLossAsMetric() {
+    if (!isOn("load_best_model_at_end") && !isOn("early_stopping_steps") &&
+        valueOf("save_strategy", "") != "best")
+      return;
+    requireOneOf("metric_for_best_model", {"loss", "eval_loss"});
+    if (isOn("greater_is_better"))
+      refuse(arguments.at("greater_is_better"), "the best model has the lowest loss; remove it");
+  }
+
+  /// `do_train` is in every job that LLaMA-Factory trains, and zerocc needs none. So it tells whose
+  /// defaults the user expects.
   void followLlamaFactory() {
     if (!isOn("do_train")) {
-      if (!has("do_train") && isOn("do_eval"))
-        refuse(arguments.at("do_eval"), "a run without training is not supported; add do_train");
+      if (isOn("do_eval") && !has("data"))
+        setDefault("do_train", "false");
       return;
     }
+    if (isOn("use_muon"))
+      warn("'use_muon' is DeepSpeed's Muon, whose steps at one rate are smaller than "
+           "LLaMA-Factory's by about 0.2 * sqrt(the hidden size); raise 'learning_rate' to match");
     if (!has("finetuning_type"))
       warn("'finetuning_type' is absent, so it is lora, as in LLaMA-Factory");
     setDefault("finetuning_type", "lora");
@@ -230,7 +257,9 @@ private:
     if (valueOf("finetuning_type", "") != "lora")
       std::erase_if(arguments, [&](const auto &entry) {
         const std::string &name = entry.first;
-        return (name.starts_with("lora_") || name == "use_rslora") && own.contains(name);
+        bool isLoras =
+            name.starts_with("lora_") || name == "use_rslora" || name == "additional_target";
+        return isLoras && own.contains(name);
       });
   }
 
@@ -253,6 +282,8 @@ private:
       if (numberIn(valueOf("seed", "")) != numberIn(valueOf("data_seed", "")))
         refuse(arguments.at("data_seed"), "'seed' also orders the rows; make the two equal");
     }
+    if (has("new_special_tokens"))
+      setDefault("add_special_tokens", valueOf("new_special_tokens", ""));
     // Jobs write "never" as any row of zeros.
     if (std::string seconds = valueOf("ddp_timeout", ""); has("ddp_timeout"))
       setDefault("timeout", numberIn(seconds) > 1e9 ? "1e9" : seconds);
@@ -330,7 +361,12 @@ bool isJobFile(std::string_view text) {
 
 std::vector<std::string> translateTrainWords(std::span<const std::string> words,
                                              const OwnFlags &own) {
-  return Translator(own).translate(words);
+  return Translator(own).translate(words, /*isExport=*/false);
+}
+
+std::vector<std::string> translateExportWords(std::span<const std::string> words,
+                                              const OwnFlags &own) {
+  return Translator(own).translate(words, /*isExport=*/true);
 }
 
 } // namespace zerocc

@@ -23,6 +23,10 @@ bool isJobFile(std::string_view word);
 std::vector<std::string> translateTrainWords(std::span<const std::string> words,
                                              const OwnFlags &own);
 
+/// The same for `llamafactory-cli export`, whose `export_dir` becomes `--output`.
+std::vector<std::string> translateExportWords(std::span<const std::string> words,
+                                              const OwnFlags &own);
+
 } // namespace zerocc
 
 #endif // ZEROCC_COMPILER_CONFIG_LLAMAFACTORY_H

@@ -157,6 +157,20 @@ void resolveSharding(Options &options, const DeepSpeedConfig &config) {
                     .modelPersistence = bound("stage3_model_persistence_threshold")};
 }
 
+/// As a config's Muon with every other setting left to the flags.
+void useMuon(Options &options, const DeepSpeedConfig &config) {
+  if (options.optimizer == Optimizer::Muon)
+    return;
+  if (Field named = config["optimizer.type"])
+    named.reject("'--use_muon' is given, so leave that out or remove the section 'optimizer'");
+
+  options.optimizer = Optimizer::Muon;
+  options.decayAll = true;
+  plan::SettingT &momentum = options.settings.emplace_back();
+  momentum.name = momentum.key = "momentum";
+  momentum.value = 0.95;
+}
+
 } // namespace
 
 plan::Target chooseTarget(const CompileFlags &flags, const Machine &machine) {
@@ -188,6 +202,8 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
   if (flags.attentionKernel != "auto" && flags.attentionKernel != "tiled")
     fail("'--attention_kernel' is '{}'; make it auto or tiled", flags.attentionKernel);
 
+  Claim<double>().from("'--neftune_noise_alpha'", flags.embeddingNoise, 0, 1e6);
+
   Options options = flags.options;
   options.tiledAttention = flags.attentionKernel == "tiled";
   resolveHardware(options, flags, machine);
@@ -196,6 +212,8 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
   resolveSharding(options, config);
   resolveExtensions(options, config);
   config.readTraining(options);
+  if (flags.usesMuon)
+    useMuon(options, config);
   return options;
 }
 

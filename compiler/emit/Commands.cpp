@@ -189,6 +189,7 @@ plan::UpdateT CommandEmitter::convert(UpdateOp op) {
   update.second_moment = span(moments.size() < 2 ? Value() : moments[1]);
   update.copy = span(op.getCopy());
   update.undecayed = span(op.getUndecayed());
+  update.boosted = span(op.getBoosted());
   update.hyperparameters = span(op.getHyperparameters());
   update.decision = span(op.getDecision());
   update.elements = elementsOf(op.getGradient());

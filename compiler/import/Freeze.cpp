@@ -49,6 +49,16 @@ Names choose(const char *flag, StringRef list, const Names &offered) {
 
 } // namespace
 
+void freezeAllButLastVector(ModuleOp model) {
+  graph::ParameterOp last;
+  for (auto parameter : model.getOps<graph::ParameterOp>()) {
+    parameter.setFrozen(true);
+    if (!last || parameter.getType().getRank() == 1)
+      last = parameter;
+  }
+  last.setFrozen(false);
+}
+
 void freezeAllBut(const FreezeFlags &flags, ModuleOp model) {
   int64_t layers = 0;
   Names inLayers, outside;

@@ -12,6 +12,9 @@ namespace zerocc {
 /// Marks as frozen every parameter that the flags do not choose.
 void freezeAllBut(const FreezeFlags &flags, mlir::ModuleOp model);
 
+/// For a job that only evaluates. A plan must train something, and this costs the least.
+void freezeAllButLastVector(mlir::ModuleOp model);
+
 } // namespace zerocc
 
 #endif // ZEROCC_COMPILER_IMPORT_FREEZE_H

@@ -74,6 +74,11 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   json::value document = parseJson(text, file);
   if (!document.is_object())
     fail("{}:1: holds no JSON object; give a model's config.json", file);
+  if (options.vocabulary > 0) {
+    document.get_object()["vocab_size"] = options.vocabulary;
+    text = json::serialize(document);
+  }
+
   const Family &family = familyOf({document, file});
   Field config(withDefaults(std::move(document.get_object()), family), file);
   refuseUnsupported(config);
@@ -84,7 +89,7 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   context.loadDialect<graph::GraphDialect>();
   auto build = [=, &family, &context, warned = false](int64_t rows, int64_t length) mutable {
     OwningOpRef<ModuleOp> module = ModuleOp::create(NameLoc::get(StringAttr::get(&context, file)));
-    ModelBuilder builder(*module, config, rows, length, options.segments);
+    ModelBuilder builder(*module, config, rows, length, options);
     family.build(builder);
     if (length > positions && !std::exchange(warned, true))
       warn("{}, and '--cutoff_len' is {}; the later positions are new to the model",

@@ -4,6 +4,8 @@
 
 #include "compiler/config/Claim.h"
 #include "compiler/config/Field.h"
+#include "compiler/import/SavedModules.h"
+#include "passes/graph/AdapterNames.h"
 #include "passes/graph/Head.h"
 
 #include <fmt/format.h>
@@ -129,11 +131,15 @@ Field readAdapterConfig(const std::filesystem::path &folder) {
   Field config = Field::read(folder / "adapter_config.json");
   config["peft_type"].choice({"LORA"});
   for (const char *key :
-       {"use_dora", "use_qalora", "bias", "lora_bias", "modules_to_save", "rank_pattern",
-        "alpha_pattern", "exclude_modules", "layers_to_transform", "layer_replication",
-        "target_parameters", "alora_invocation_tokens", "arrow_config", "megatron_config"})
+       {"use_qalora", "bias", "lora_bias", "rank_pattern", "alpha_pattern", "exclude_modules",
+        "layers_to_transform", "layer_replication", "target_parameters", "alora_invocation_tokens",
+        "arrow_config", "megatron_config"})
     if (config[key].isSet())
-      config[key].reject("only plain LoRA is supported, so use an adapter trained without it");
+      config[key].reject(
+          "that kind of LoRA is not supported, so use an adapter trained without it");
+  if (Field tying = config["ensure_weight_tying"];
+      tying.isSet() && config["modules_to_save"].isSet())
+    tying.reject("saved modules are never tied here, so use PEFT for it");
   // The other ways to start an adapter also change the base model's weights.
   if (Field start = config["init_lora_weights"]; start.value().is_string())
     start.choice({"gaussian", "eva", "orthogonal"});
@@ -212,6 +218,56 @@ json::value resolveTokens(const LoraFlags &flags, const Field &ofAdapter, Module
   return listed;
 }
 
+SavedModules resolveSaved(const LoraFlags &flags, const Field &ofAdapter, ModuleOp model) {
+  SavedModules saved(model);
+  for (const Field &ending : ofAdapter.elements())
+    saved.add(ending.string(), ofAdapter.place(), /*isContinued=*/true);
+
+  if (flags.additionalTargets)
+    for (StringRef word : llvm::split(*flags.additionalTargets, ','))
+      if (!saved.add(word.trim().str(), "'--additional_target'"))
+        fail("'--additional_target' has '{}', which ends no module's name; give names such as "
+             "embed_tokens,lm_head",
+             word.str());
+
+  if (std::optional<TokenMatrices> matrices = findTokenMatrices(model);
+      matrices && flags.savesTokenMatrices) {
+    std::string embedding = moduleOf(matrices->embedding);
+    for (const std::string &ending : {embedding.substr(embedding.rfind('.') + 1), {"lm_head"}})
+      saved.add(ending, "'--resize_vocab'");
+  }
+  return saved;
+}
+
+/// Has the adapter's config and its tensors' starts say what is trained besides the factors.
+void addSaved(const SavedModules &saved, Lora &lora, json::object &config) {
+  for (const auto &[weight, start] : saved.starts) {
+    if (llvm::any_of(lora.options.tokenMatrices,
+                     [&](auto &matrix) { return llvm::is_contained(start.sources, matrix); }))
+      fail("'{}' is trained whole, so '--trainable_token_indices' cannot train some of its rows; "
+           "leave that out, and name both the embedding and the head in '--additional_target'",
+           weight);
+    lora.options.saved.push_back(weight);
+    lora.starts.push_back(start);
+  }
+
+  if (!saved.endings.empty())
+    config["modules_to_save"] = json::array(saved.endings.begin(), saved.endings.end());
+}
+
+void addMagnitudes(Lora &lora, json::object &config) {
+  config["use_dora"] = true;
+  if (!lora.adapterPath.empty())
+    return;
+
+  for (const LinearLayer &layer : lora.layers) {
+    plan::StartT &start = lora.starts.emplace_back();
+    start.parameter = adapterName(layer.weight, kMagnitudeSuffix);
+    start.sources = {layer.weight};
+    start.kind = layer.fanInFanOut ? plan::StartKind::ColumnNorms : plan::StartKind::RowNorms;
+  }
+}
+
 } // namespace
 
 std::optional<TokenMatrices> findTokenMatrices(ModuleOp model) {
@@ -236,10 +292,11 @@ static bool wantsLora(const LoraFlags &flags) {
   if (type != "full" && type != "freeze" && type != "lora")
     fail("'--finetuning_type' is '{}'; make it full, freeze or lora", type);
   if (type != "lora" && (flags.adapter || flags.rank || flags.alpha || flags.dropout ||
-                         flags.targets || flags.tokens || flags.stabilized == true))
-    fail(
-        "--adapter_name_or_path, --trainable_token_indices, --use_rslora and the --lora flags need "
-        "'--finetuning_type' lora; give that, or leave them out");
+                         flags.targets || flags.tokens || flags.additionalTargets ||
+                         flags.stabilized == true || flags.decomposed == true))
+    fail("--adapter_name_or_path, --additional_target, --trainable_token_indices, --use_dora, "
+         "--use_rslora and the --lora flags need '--finetuning_type' lora; give that, or leave "
+         "them out");
   return type == "lora";
 }
 
@@ -256,31 +313,49 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   constexpr double kMostAlpha = 1e9, kMostDropout = 0.9999;
   Claim<int64_t> rank;
   Claim<double> alpha, dropout;
-  Claim<bool> rootScaled;
-  Names targets = targetsOfFlag(flags.targets.value_or("all"), modules);
+  Claim<bool> rootScaled, decomposed;
   Lora lora;
-  Field tokensOfAdapter;
+  Field targetsOfContinued, tokensOfAdapter, savedOfAdapter;
   if (flags.adapter) {
     Field config = readAdapterConfig(*flags.adapter);
     tokensOfAdapter = config["trainable_token_indices"];
+    savedOfAdapter = config["modules_to_save"];
     Field r = config["r"], a = config["lora_alpha"], p = config["lora_dropout"];
     rank.from(r.place(), r ? r.integer(1, kMostRank) : kUsual);
     alpha.from(a.place(), a ? a.number(0, kMostAlpha) : kUsual);
     dropout.from(p.place(), p ? p.number(0, kMostDropout) : 0);
     rootScaled.from(config["use_rslora"].place(),
                     config["use_rslora"] && config["use_rslora"].boolean());
-    Names own = targetsOfAdapter(config["target_modules"], modules);
-    if (flags.targets && own != targets)
-      config["target_modules"].reject("'--lora_target' names other layers, so leave it out");
-    targets = std::move(own);
+    decomposed.from(config["use_dora"].place(), config["use_dora"] && config["use_dora"].boolean());
+    targetsOfContinued = config["target_modules"];
     lora.adapterPath = std::filesystem::canonical(*flags.adapter);
   }
+
+  // A layer that is trained whole takes no factors.
+  SavedModules saved = resolveSaved(flags, savedOfAdapter, model);
+  auto unsaved = [&](Names names) {
+    std::erase_if(names, [&](auto &name) { return saved.contains(name + ".weight"); });
+    return names;
+  };
+  Names targets = unsaved(targetsOfFlag(flags.targets.value_or("all"), modules));
+  if (flags.adapter) {
+    Names own = unsaved(targetsOfAdapter(targetsOfContinued, modules));
+    if (flags.targets && own != targets)
+      targetsOfContinued.reject("'--lora_target' names other layers, so leave it out");
+    targets = std::move(own);
+  }
+  if (targets.empty())
+    fail("'--additional_target' leaves no layer for LoRA; train with '--finetuning_type' freeze");
+
   LoraOptions &options = lora.options;
   options.rank = rank.from("'--lora_rank'", flags.rank, 1, kMostRank).value.value_or(kUsual);
   alpha.from("'--lora_alpha'", flags.alpha, 0, kMostAlpha);
   // A job that continues an adapter often spells out the default, which is no claim on the adapter.
   if (flags.stabilized == true)
     rootScaled.from("'--use_rslora'", true);
+  if (flags.decomposed == true)
+    decomposed.from("'--use_dora'", true);
+  options.decomposed = decomposed.value.value_or(false);
   bool stabilized = rootScaled.value.value_or(false);
   double numerator = alpha.value.value_or(2 * options.rank);
   options.scale = numerator / (stabilized ? std::sqrt(options.rank) : options.rank);
@@ -313,6 +388,9 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                       {"target_modules", targetModules}};
   if (json::value tokens = resolveTokens(flags, tokensOfAdapter, model, options); !tokens.is_null())
     config["trainable_token_indices"] = std::move(tokens);
+  addSaved(saved, lora, config);
+  if (options.decomposed)
+    addMagnitudes(lora, config);
   lora.adapterConfig = json::serialize(config);
   return lora;
 }

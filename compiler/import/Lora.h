@@ -30,6 +30,8 @@ struct Lora {
   LoraOptions options;
   /// The layers that `options.targets` names.
   std::vector<LinearLayer> layers;
+  /// The adapter's tensors that start from the model's.
+  std::vector<plan::StartT> starts;
   /// The text of adapter_config.json for the trained adapter.
   std::string adapterConfig;
   /// The absolute path of the adapter to continue, or empty.

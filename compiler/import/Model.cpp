@@ -14,6 +14,11 @@ Model openModel(const fs::path &path, mlir::MLIRContext &context, BuildOptions o
     fail("{}: no such file or folder; MODEL must be a Hugging Face folder, a hub name, a "
          "config.json, or a .pt2 or .mlir file",
          path.string());
+  bool isMlir = lowerExtension(path) == ".mlir" && !fs::is_directory(path);
+  if (options.embeddingNoise > 0 && (isMlir || runtime::isArchive(path)))
+    fail("{}: '--neftune_noise_alpha' needs a model of a built-in family; leave it out",
+         path.string());
+
   if (runtime::isArchive(path))
     return importArchive(path, context, options);
   fs::path file = fs::is_directory(path) ? path / "config.json" : path;
@@ -22,9 +27,7 @@ Model openModel(const fs::path &path, mlir::MLIRContext &context, BuildOptions o
     fail("{}: {}; give {} as MODEL, and this folder as --adapter_name_or_path", path.string(),
          fs::exists(file) ? "holds an adapter beside the model" : "is an adapter",
          fs::exists(file) ? file.string() : "its base model");
-  std::string extension = llvm::StringRef(file.extension().native()).lower();
-  bool isMlir = extension == ".mlir";
-  if (!isMlir && extension != ".json")
+  if (!isMlir && lowerExtension(file) != ".json")
     fail("{}: is not a kind of model that zerocc reads; give a Hugging Face folder, a config.json, "
          "a .pt2 file from torch.export.save or a .mlir file",
          path.string());

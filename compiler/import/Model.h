@@ -30,6 +30,10 @@ struct BuildOptions {
   /// Whether attention is masked by the `segments` input. Causal rows that are padded on the right
   /// do not need that, and it keeps attention off cuDNN.
   bool segments = false;
+  /// NEFTune's alpha; 0 adds no noise to the embeddings.
+  double embeddingNoise = 0;
+  /// Replaces the config's `vocab_size`, unless it is 0.
+  int64_t vocabulary = 0;
 };
 
 /// Opens a Hugging Face folder, a bare config.json, a torch.export archive or a .mlir file.

@@ -24,16 +24,17 @@ ModelBuilder::Scope::~Scope() {
 }
 
 ModelBuilder::ModelBuilder(ModuleOp module, Field config, int64_t rows, int64_t length,
-                           bool segmented)
+                           const BuildOptions &options)
     : TensorBuilder(module.getLoc(), module.getContext()), config(std::move(config)), rows(rows),
-      length(length), vocabulary(this->config["vocab_size"].integer(1, 1 << 24)) {
+      length(length), vocabulary(this->config["vocab_size"].integer(1, 1 << 24)),
+      embeddingNoise(options.embeddingNoise) {
   graph::kVocabularyAttr.set(module, vocabulary);
   Type tokens = RankedTensorType::get({rows, length}, getI32Type());
   Type keys = RankedTensorType::get({rows, 2}, getI32Type());
   Type scalar = RankedTensorType::get({1}, getF32Type());
   setInsertionPointToEnd(module.getBody());
   SmallVector<Type> inputs{tokens, tokens, tokens, keys};
-  if (segmented)
+  if (options.segments)
     inputs.push_back(tokens);
   function =
       func::FuncOp::create(*this, graph::kModelFunction, getFunctionType(inputs, {scalar, scalar}));
@@ -78,7 +79,24 @@ Value ModelBuilder::embedTokens(StringRef name, int64_t width, bool padded) {
     paddingRow = (pad.integer(-vocabulary, vocabulary - 1) + vocabulary) % vocabulary;
   tokenEmbedding = declareMatrix({vocabulary, width});
   Value ids = reshape(input(InputIds), rows * length);
-  return gather(read(tokenEmbedding), ids, paddingRow);
+  Value embedded = gather(read(tokenEmbedding), ids, paddingRow);
+  return embeddingNoise > 0 ? addNoise(embedded) : embedded;
+}
+
+/// NEFTune's bound is alpha / sqrt(length * width). Trainer takes the length of the longest row in
+/// a micro-batch, which would depend on the layout. Here each row has its own, to its last label.
+Value ModelBuilder::addNoise(Value embedded) {
+  int64_t width = graph::shapeOf(embedded).back();
+  // The target in place p is the token in place p + 1.
+  Value ends = convert(add(iota({rows, length}, 1), 2.0), getF32Type());
+  Value lengths =
+      reduce(graph::Reduction::Max, select(less(input(Targets), 0.0), 1.0, ends), /*axis=*/1);
+  Value bounds = mul(apply<math::RsqrtOp>(lengths), embeddingNoise / std::sqrt(width));
+
+  Value ofTokens = reshape(broadcast(bounds, {rows, length}), {rows * length, 1});
+  return graph::NoiseOp::create(*this, embedded.getType(), embedded,
+                                broadcast(ofTokens, graph::shapeOf(embedded)), input(RowKeys),
+                                /*salt=*/0);
 }
 
 Value ModelBuilder::embedPositions(StringRef name, int64_t count, int64_t width) {

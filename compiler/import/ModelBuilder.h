@@ -4,6 +4,7 @@
 #define ZEROCC_COMPILER_IMPORT_MODELBUILDER_H
 
 #include "compiler/config/Field.h"
+#include "compiler/import/Model.h"
 #include "dialects/graph/TensorBuilder.h"
 
 namespace zerocc {
@@ -14,9 +15,9 @@ constexpr int64_t kMostLayers = 4096, kMostHeads = 4096, kMostWidth = 1 << 20;
 /// module path, as PyTorch would name them. Activations are float32 matrices with a row a token.
 class ModelBuilder : public graph::TensorBuilder {
 public:
-  /// Adds an empty `@model` to `module`. `config` is config.json with the family's defaults. A
-  /// `segmented` model takes the `segments` input, and masks its attention by it.
-  ModelBuilder(mlir::ModuleOp module, Field config, int64_t rows, int64_t length, bool segmented);
+  /// Adds an empty `@model` to `module`. `config` is config.json with the family's defaults.
+  ModelBuilder(mlir::ModuleOp module, Field config, int64_t rows, int64_t length,
+               const BuildOptions &options);
 
   /// Extends the module path for as long as it lives.
   class Scope {
@@ -79,11 +80,13 @@ private:
   Value read(graph::ParameterOp parameter);
   Value project(Value x, graph::ParameterOp weight, bool transposed, bool bias);
   Value normalize(Value x, const Field &epsilon);
+  Value addNoise(Value embedded);
 
   mlir::func::FuncOp function;
   graph::ParameterOp tokenEmbedding;
   std::string path;
   int64_t vocabulary;
+  double embeddingNoise;
 };
 
 } // namespace zerocc

@@ -1,57 +1,48 @@
-// Links a plan, its generated code and the runtime into an executable.
+// Generates a plan's code, and joins both to a runner.
 
 #include "compiler/link/Link.h"
 
-#include "compiler/link/Libraries.h"
+#include "compiler/link/Runner.h"
+#include "compiler/link/SharedLibrary.h"
 #include "passes/codegen/Cubins.h"
 #include "passes/codegen/HostObject.h"
-#include "passes/codegen/Tool.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/File.h"
-#include "runtime/formats/Plan.h"
+#include "runtime/formats/Binary.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
-
-#include <fstream>
-#include <unistd.h>
 
 namespace fs = std::filesystem;
 using namespace zerocc::codegen;
 
 namespace zerocc {
 
-static fs::path runningTool() { return llvm::sys::fs::getMainExecutable(nullptr, nullptr); }
-
-static std::vector<fs::path> runtimeArchives(plan::Target target) {
-  std::vector<fs::path> archives;
-  for (std::string_view name : target == plan::Target::Cpu ? kCpuArchives : kCudaArchives)
-    archives.push_back(runningTool().parent_path().parent_path() / "lib" / name);
-  return archives;
-}
-
-static flatbuffers::DetachedBuffer serialize(const plan::PlanT &plan) {
+static std::string serialize(const plan::PlanT &plan) {
   flatbuffers::FlatBufferBuilder builder;
   plan::FinishPlanBuffer(builder, plan::Plan::Pack(builder, &plan));
-  return builder.Release();
+  return {reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()};
 }
 
-static void addHostCode(mlir::ModuleOp module, const Processor &processor, HostObject &object,
-                        plan::PlanT &plan) {
+/// Returns the kernels as a shared library.
+static std::string addHostCode(mlir::ModuleOp module, const Processor &processor,
+                               plan::PlanT &plan) {
   plan.cpu = processor.name;
   plan.cpu_features = processor.features;
+
+  HostObject object(processor);
   for (auto [kernel, workItems] : llvm::zip_equal(plan.kernels, object.addKernels(module)))
     kernel->work_items = workItems;
+  return linkSharedLibrary(object.finish());
 }
 
-static void addGpuCode(mlir::ModuleOp module, int64_t architecture, plan::PlanT &plan) {
-  GpuCode code = compileForGpu(module, CudaToolkit::find(), architecture);
+static void addGpuCode(const GpuCode &code, plan::PlanT &plan) {
   plan.ptx = code.ptx;
   for (auto [kernel, launch] : llvm::zip_equal(plan.kernels, code.launches)) {
     kernel->blocks = launch.blocks;
     kernel->threads = launch.threads;
   }
+
   plan.cubins.clear();
   for (const GpuCode::Cubin &cubin : code.cubins) {
     if (!cubin.warnings.empty())
@@ -63,70 +54,37 @@ static void addGpuCode(mlir::ModuleOp module, int64_t architecture, plan::PlanT 
   }
 }
 
-static void runLinker(const fs::path &object, plan::Target target, const fs::path &executable) {
-  // Hiding the static libstdc++ keeps it apart from the shared one that vendor libraries load.
-  std::vector<std::string> arguments{std::string(kLinker),
-                                     "-fuse-ld=lld",
-                                     "-pthread",
-                                     "-static-libstdc++",
-                                     "-static-libgcc",
-                                     "-Wl,--gc-sections,--as-needed,--exclude-libs=ALL",
-                                     "-o",
-                                     executable,
-                                     object};
-  for (const fs::path &archive : runtimeArchives(target)) {
-    if (!llvm::sys::fs::exists(archive.string()))
-      fail("{}: is missing; keep zerocc's 'lib' folder beside its 'bin'", archive.string());
-    arguments.push_back(archive);
-  }
-  for (std::string_view library : target == plan::Target::Cpu ? kCpuLibraries : kCudaLibraries)
-    arguments.emplace_back(library);
-  if (target == plan::Target::Cuda) {
-    for (const char *name : {"lib64", "lib"}) {
-      std::string folder = CudaToolkit::find().root / name;
-      llvm::append_values(arguments, "-L", folder, "-Xlinker", "-rpath", "-Xlinker", folder);
-    }
-  }
-  runTool(arguments);
-}
+void writeExecutable(mlir::ModuleOp module, plan::PlanT &plan, const LinkOptions &options,
+                     const fs::path &output) {
+  Processor processor = Processor::named(options.cpu);
+  std::optional<CudaToolkit> toolkit;
+  if (plan.target == plan::Target::Cuda)
+    toolkit = CudaToolkit::find(options.nvidiaPackages);
 
-void writeExecutable(mlir::ModuleOp module, plan::PlanT &plan, std::string_view cpu,
-                     const fs::path &output, int64_t gpuArchitecture) {
-  Processor processor = Processor::named(cpu);
-  HostObject object(processor);
-  if (plan.target == plan::Target::Cpu)
-    addHostCode(module, processor, object, plan);
-  else
-    addGpuCode(module, gpuArchitecture, plan);
-  flatbuffers::DetachedBuffer bytes = serialize(plan);
-  object.addBytes("zerocc_plan", {bytes.data(), bytes.size()}, plan::kPlanSection);
-
-  ScratchFolder scratch;
-  writeFile(scratch / "generated.o", object.finish());
-  // Renaming within a folder is atomic. No absolute path reads as an option of the linker.
-  std::string partial = fmt::format("{}.partial-{}", fs::absolute(output).string(), getpid());
-  llvm::FileRemover remover(partial);
-  if (std::ofstream(partial)) {
-    runLinker(scratch / "generated.o", plan.target, partial);
-    if (std::rename(partial.c_str(), output.c_str()) == 0)
-      return;
+  Runner runner(plan.target);
+  if (toolkit) {
+    addGpuCode(compileForGpu(module, *toolkit, options.gpuArchitecture), plan);
+    runner.setLibraryFolders(toolkit->libraryFolders);
+  } else {
+    runner.fill(ZEROCC_KERNEL_SECTION, addHostCode(module, processor, plan));
+    runner.setLibraryFolders({Runner::folder()});
   }
-  fail("{}: cannot write it: {}; choose another path for -o", output.string(),
-       std::strerror(errno));
+
+  runner.fill(ZEROCC_PLAN_SECTION, serialize(plan));
+  runner.write(output);
 }
 
 void writePlan(const plan::PlanT &plan, const fs::path &output) {
-  flatbuffers::DetachedBuffer bytes = serialize(plan);
-  writeFile(output, {reinterpret_cast<const char *>(bytes.data()), bytes.size()});
+  writeFile(output, serialize(plan));
 }
 
-std::vector<fs::path> linkInputs(plan::Target target) {
-  std::vector<fs::path> inputs = runtimeArchives(target);
-  inputs.push_back(runningTool());
+std::vector<fs::path> linkInputs(plan::Target target, const LinkOptions &options) {
+  std::vector<fs::path> inputs{llvm::sys::fs::getMainExecutable(nullptr, nullptr)};
   if (target == plan::Target::Cuda) {
-    CudaToolkit toolkit = CudaToolkit::find();
+    CudaToolkit toolkit = CudaToolkit::find(options.nvidiaPackages);
     llvm::append_values(inputs, toolkit.ptxas, toolkit.libdevice);
   }
+  inputs.push_back(Runner::pathFor(target));
   return inputs;
 }
 

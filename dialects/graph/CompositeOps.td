@@ -13,6 +13,18 @@ def Graph_DropoutOp : Graph_MathOp<"dropout", [AllTypesMatch<["input", "result"]
                        DefaultValuedAttr<I32Attr, "0">:$salt);
 }
 
+def Graph_NoiseOp : Graph_MathOp<"noise", [AllTypesMatch<["input", "bound", "result"]>]> {
+  let summary = "Adds noise that is uniform from -`bound` to `bound`, in training only";
+  let description = [{
+    The numbers are `graph.random`'s, and `bound` gets no gradient. `graph-autodiff` sets `salt`.
+
+    Constraints:
+    - C1: `keys` is rows x 2, and rows divides the input's leading axis.
+  }];
+  let arguments = (ins Graph_F32s:$input, Graph_F32s:$bound, Graph_Indices:$keys,
+                       DefaultValuedAttr<I32Attr, "0">:$salt);
+}
+
 def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Derivative, SameOperandsAndResultType]> {
   let summary = "exp(x) / sum(exp(x)) along the last axis";
   let description = [{

@@ -96,6 +96,10 @@ void DropoutOp::differentiate(Backward &b) {
   });
 }
 
+void NoiseOp::differentiate(Backward &b) {
+  b.contribute(getInput(), [&] { return b.cotangent(*this); });
+}
+
 void CrossEntropyOp::differentiate(Backward &b) {
   b.contribute(getLogits(), [&] {
     return RowLosses(b, getLogits(), getTargets()).gradient(b.cotangent(getSum()));

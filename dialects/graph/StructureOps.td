@@ -6,7 +6,8 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
     A tied tensor is one parameter that is read twice; `aliases` are its other names in a file.
     `initializer` and `scale` (a standard deviation, a bound or a value) draw random weights.
     A `frozen` parameter gets no gradient. Trainer's optimizer does not decay an `undecayed` one.
-    An `adapter` belongs to a LoRA adapter. A `hidden_matrix` is one that Muon may update.
+    An `adapter` belongs to a LoRA adapter, and LoRA+ raises the rate of a `boosted` one.
+    A `hidden_matrix` is one that Muon may update.
     A `scalar` has one element, and no axis in a file. A `stacked` one is part of a `graph.stack`.
 
     ```mlir
@@ -17,7 +18,7 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
                        Graph_Initializer:$initializer, F64Attr:$scale,
                        OptionalAttr<StrArrayAttr>:$aliases, UnitAttr:$frozen, UnitAttr:$undecayed,
                        UnitAttr:$adapter, UnitAttr:$hidden_matrix, UnitAttr:$scalar,
-                       UnitAttr:$stacked);
+                       UnitAttr:$stacked, UnitAttr:$boosted);
   let assemblyFormat = "$sym_name `:` $type $initializer $scale attr-dict";
 }
 

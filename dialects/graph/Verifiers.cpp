@@ -131,6 +131,8 @@ LogicalResult DropoutOp::verify() {
                  succeeded(verifyRate(*this, getRate())));
 }
 
+LogicalResult NoiseOp::verify() { return verifyKeys(*this, getKeys(), getInput()); }
+
 LogicalResult CrossEntropyOp::verify() { return verifyTargets(*this, getLogits(), getTargets()); }
 
 LogicalResult LinearCrossEntropyOp::verify() {

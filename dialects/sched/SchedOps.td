@@ -238,7 +238,7 @@ def Sched_UpdateOp : Sched_Command<"update", [AttrSizedOperandSegments]> {
   let arguments = !con((ins Zero_Algorithm:$algorithm, In:$gradient, In:$hyperparameters,
                             In:$decision, MaybeInOut:$master,
                             Arg<Variadic<Sched_Buffer>, "", [MemRead, MemWrite]>:$moments,
-                            MaybeOut:$copy, MaybeIn:$undecayed), Group,
+                            MaybeOut:$copy, MaybeIn:$undecayed, MaybeIn:$boosted), Group,
                        (ins Margin:$before, Margin:$after));
   let assemblyFormat = "$algorithm operands attr-dict `:` type(operands)";
 }

@@ -374,7 +374,8 @@ def Zero_UpdateOp : Zero_Op<"update"> {
   let description = [{
     `state` is the master followed by the algorithm's moments; `muon_momentum` has no master. The
     results are the new state and, if there is one more, a copy of the new master in another type,
-    or Muon's direction. `undecayed` lists pairs that bound the elements without weight decay.
+    or Muon's direction. `undecayed` lists pairs that bound the elements without weight decay,
+    and `boosted` those whose rate LoRA+ raises.
 
     Constraints:
     - C1: the gradient is reduced.
@@ -383,7 +384,8 @@ def Zero_UpdateOp : Zero_Op<"update"> {
   }];
   let arguments = (ins Zero_Algorithm:$algorithm, Zero_Flat:$gradient, Variadic<Zero_Flat>:$state,
                        Zero_Decision:$decision,
-                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$undecayed);
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$undecayed,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$boosted);
   let results = (outs Variadic<Zero_Flat>:$updated);
   let assemblyFormat = [{
     $algorithm $gradient `to` $state `by` $decision attr-dict

@@ -1,8 +1,7 @@
 add_library(ZeroccKernelsCpu STATIC Attention.cpp Calls.cpp Elementwise.cpp Isa.cpp Matmul.cpp
                                     OneDnn.cpp ThreadPool.cpp Workspace.cpp ${ZEROCC_CPU_CALLS})
-# Only the library calls need the last two, and a CUDA binary pulls none of those from the archive.
-# oneDNN's CMake package would demand OpenCL.
-target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccCalls Threads::Threads dnnl gomp)
+# Only the library calls need oneDNN, and a CUDA binary pulls none of those from the archive.
+target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccCalls Threads::Threads ZeroccOneDnn)
 
 # Compiles `source` for one instruction set; `features` is clang's target attribute.
 function(zerocc_vector_kernels source isa lanes features)

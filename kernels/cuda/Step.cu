@@ -9,7 +9,7 @@ namespace {
 
 struct Update {
   struct Shared {
-    UpdateCoefficients byDecay[2];
+    UpdateCoefficients byGroup[kParameterGroups];
   };
 
   UpdateArguments args;
@@ -19,8 +19,8 @@ struct Update {
     constexpr FloatType f32 = FloatType::F32;
     Shared &shared = sharedAs<Shared>();
     bool skipped = args.decision->skipped;
-    if (threadIndex() < 2)
-      shared.byDecay[threadIndex()] = updateCoefficients(args, threadIndex() == 1);
+    if (int group = threadIndex(); group < kParameterGroups)
+      shared.byGroup[group] = updateCoefficients(args, group);
     syncBlock();
 
     for (int64_t at = gridThread() * n; at < args.elements; at += gridThreads() * n) {
@@ -31,7 +31,7 @@ struct Update {
         Floats<n> second = loadFloats<n>(args.secondMoment, f32, at, left);
         // Last, because widening it waits for the load.
         Floats<n> gradient = loadFloats<n>(args.gradient, args.gradientType, at, left);
-        UpdateCoefficients c = shared.byDecay[isDecayed(args, args.firstElement + at) ? 1 : 0];
+        UpdateCoefficients c = shared.byGroup[parameterGroup(args, args.firstElement + at)];
         ZEROCC_UNROLL
         for (int i = 0; i < n; ++i)
           copy.at[i] = updateElement(args.algorithm, c, gradient.at[i], master.at[i], first.at[i],

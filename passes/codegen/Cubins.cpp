@@ -14,7 +14,6 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
 
 #include <future>
@@ -29,20 +28,6 @@ static std::vector<uint32_t> architecturesFor(int64_t planned) {
     if (planned / 10 == blackwell / 10)
       architectures.push_back(blackwell);
   return architectures;
-}
-
-CudaToolkit CudaToolkit::find() {
-  std::filesystem::path root = ZEROCC_CUDA_ROOT;
-  if (root.empty())
-    fail("this zerocc was built without CUDA; pass --target cpu, or install the CUDA 13 toolkit "
-         "and build it again with -DZEROCC_CUDA=ON");
-  if (const char *home = std::getenv("CUDA_HOME"); home && *home)
-    root = std::filesystem::absolute(home);
-  CudaToolkit toolkit{root, root / "bin/ptxas", root / "nvvm/libdevice/libdevice.10.bc"};
-  for (const auto &part : {toolkit.ptxas, toolkit.libdevice})
-    if (!llvm::sys::fs::exists(part.string()))
-      fail("{}: is missing; set CUDA_HOME to a CUDA 13 toolkit", part.string());
-  return toolkit;
 }
 
 static void linkLibdevice(llvm::Module &module, const std::filesystem::path &path) {

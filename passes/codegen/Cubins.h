@@ -3,22 +3,14 @@
 #ifndef ZEROCC_PASSES_CODEGEN_CUBINS_H
 #define ZEROCC_PASSES_CODEGEN_CUBINS_H
 
+#include "passes/codegen/CudaToolkit.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
 namespace zerocc::codegen {
-
-/// The parts of the CUDA toolkit that code generation uses.
-struct CudaToolkit {
-  /// The one at CUDA_HOME, or else the one that zerocc was built with. Throws an Error if there is
-  /// none.
-  static CudaToolkit find();
-
-  std::filesystem::path root, ptxas, libdevice;
-};
 
 struct GpuCode {
   struct Launch {

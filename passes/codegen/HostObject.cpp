@@ -1,4 +1,4 @@
-// Adds kernels, their entry points and raw bytes to the host's LLVM module.
+// Adds kernels and their entry points to the host's LLVM module.
 
 #include "passes/codegen/HostObject.h"
 
@@ -58,22 +58,10 @@ std::vector<int64_t> HostObject::addFunctions(mlir::ModuleOp code) {
     entries.push_back(makeEntryPoint(*kernel));
   }
   auto *table = llvm::ArrayType::get(llvm::PointerType::get(context, 0), entries.size());
-  define("zerocc_kernels", llvm::ConstantArray::get(table, entries));
+  module->insertGlobalVariable(
+      new llvm::GlobalVariable(table, /*isConstant=*/true, llvm::GlobalValue::ExternalLinkage,
+                               llvm::ConstantArray::get(table, entries), "zerocc_kernels"));
   return workItems;
-}
-
-void HostObject::addBytes(std::string_view name, llvm::ArrayRef<uint8_t> bytes,
-                          std::string_view section) {
-  llvm::GlobalVariable *array = define(name, llvm::ConstantDataArray::get(context, bytes));
-  array->setSection(section);
-  array->setAlignment(llvm::Align(16));
-  define(llvm::Twine(name) + "_size",
-         llvm::ConstantInt::get(llvm::Type::getInt64Ty(context), bytes.size()));
-}
-
-llvm::GlobalVariable *HostObject::define(const llvm::Twine &name, llvm::Constant *value) {
-  return new llvm::GlobalVariable(*module, value->getType(), /*isConstant=*/true,
-                                  llvm::GlobalValue::ExternalLinkage, value, name);
 }
 
 } // namespace zerocc::codegen

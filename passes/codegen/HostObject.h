@@ -22,15 +22,10 @@ public:
   /// The same for functions in the form that `codegen-host` gives, which it uses up.
   std::vector<int64_t> addFunctions(mlir::ModuleOp code);
 
-  /// Defines the byte array `name`, aligned to 16, and the uint64 `name_size`.
-  void addBytes(std::string_view name, llvm::ArrayRef<uint8_t> bytes, std::string_view section);
-
   /// Returns the contents of the file. Nothing can be added afterwards.
   std::string finish() { return compileModule(*module, processor.machine); }
 
 private:
-  llvm::GlobalVariable *define(const llvm::Twine &name, llvm::Constant *value);
-
   Processor processor;
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module = std::make_unique<llvm::Module>("zerocc", context);

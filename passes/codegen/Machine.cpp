@@ -56,8 +56,8 @@ Processor Processor::named(std::string_view name) {
   }
   if (!describe("", "")->isCPUStringValid(processor.name) ||
       (triple.isX86() && !name.empty() && !describe(name, "")->checkFeatures("+64bit")))
-    fail("--cpu: '{}' is not a known {} processor; `llc-22 -mcpu=help` lists them, and this "
-         "machine's is '{}'",
+    fail("--cpu: '{}' is not a known {} processor; give a name that clang's -march takes, and "
+         "this machine's is '{}'",
          name, triple.getArchName().str(), llvm::sys::getHostCPUName().str());
   if (!triple.isX86()) {
     processor.machine = {triple.str(), processor.name, overrides.getString()};

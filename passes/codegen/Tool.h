@@ -1,4 +1,4 @@
-// Running the linker and ptxas.
+// Running other programs, such as ptxas.
 
 #ifndef ZEROCC_PASSES_CODEGEN_TOOL_H
 #define ZEROCC_PASSES_CODEGEN_TOOL_H

@@ -160,13 +160,16 @@ void assignSalts(func::FuncOp function) {
   function.walk([&](Operation *op) {
     if (auto dropout = dyn_cast<DropoutOp>(op))
       dropout.setSalt(++salt);
+    else if (auto noise = dyn_cast<NoiseOp>(op))
+      noise.setSalt(++salt);
     else if (auto attention = dyn_cast<AttentionOp>(op); attention && attention.getKeys())
       attention.setSalt(++salt);
   });
 }
 
-void removeDropout(func::FuncOp function) {
+void removeRandomness(func::FuncOp function) {
   function.walk([](DropoutOp dropout) { dropout.replaceAllUsesWith(dropout.getInput()); });
+  function.walk([](NoiseOp noise) { noise.replaceAllUsesWith(noise.getInput()); });
   function.walk([](AttentionOp attention) {
     attention.setDropout(APFloat(0.0F));
     attention.getKeysMutable().clear();
@@ -195,7 +198,7 @@ struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
         infer.setName(kInferFunction);
         kVariantAttr.take(infer);
         module.push_back(infer);
-        removeDropout(infer);
+        removeRandomness(infer);
       }
       variant.setName((kTrainFunction + variant.getName().drop_front(kModelFunction.size())).str());
       assignSalts(variant);

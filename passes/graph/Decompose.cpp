@@ -34,12 +34,22 @@ static Values decompose(TensorBuilder &b, WindowsOp op) {
   return {b.gather(op.getTable(), op.getIndices())};
 }
 
-static Values decompose(TensorBuilder &b, DropoutOp op) {
+/// The numbers in [0, 1) that a dropout or a noise draws.
+static Value draw(TensorBuilder &b, auto op) {
   auto saltType = RankedTensorType::get({1}, b.getI32Type());
   Value salt = ConstantOp::create(b, saltType, DenseElementsAttr::get(saltType, op.getSaltAttr()));
+  return RandomOp::create(b, op.getType(), op.getKeys(), salt);
+}
+
+static Values decompose(TensorBuilder &b, DropoutOp op) {
   double rate = op.getRate().convertToDouble();
-  Value dropped = b.less(Value(RandomOp::create(b, op.getType(), op.getKeys(), salt)), rate);
+  Value dropped = b.less(draw(b, op), rate);
   return {b.select(dropped, 0.0, b.mul(op.getInput(), 1 / (1 - rate)))};
+}
+
+static Values decompose(TensorBuilder &b, NoiseOp op) {
+  Value signedUnit = b.sub(b.mul(draw(b, op), 2.0), 1.0);
+  return {b.add(op.getInput(), b.mul(signedUnit, op.getBound()))};
 }
 
 static Values decompose(TensorBuilder &b, CrossEntropyOp op) {
@@ -70,7 +80,7 @@ struct Decompose : zerocc::impl::GraphDecomposeBase<Decompose> {
       TensorBuilder b(op->getLoc(), op);
       Values results = TypeSwitch<Operation *, Values>(op)
                            .Case<StopGradientOp, SigmoidOp, SoftmaxOp, WindowsOp, DropoutOp,
-                                 CrossEntropyOp, LinearCrossEntropyOp, ReduceOp>(
+                                 NoiseOp, CrossEntropyOp, LinearCrossEntropyOp, ReduceOp>(
                                [&](auto composite) { return decompose(b, composite); })
                            .Default([](Operation *) { return Values(); });
       if (results.empty())

@@ -4,6 +4,7 @@
 #include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
+#include "passes/graph/AdapterNames.h"
 #include "passes/graph/Head.h"
 
 namespace zerocc {

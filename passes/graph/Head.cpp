@@ -6,11 +6,6 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
 
-std::string zerocc::trainedRowsName(StringRef weight) {
-  weight.consume_back(".weight");
-  return ("base_model.model." + weight + kTrainedRowsSuffix).str();
-}
-
 std::optional<Scaled> zerocc::matchScaled(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (!isa_and_present<arith::MulFOp, arith::DivFOp>(op))

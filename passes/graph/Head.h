@@ -7,12 +7,6 @@
 
 namespace zerocc {
 
-/// Ends the name of a parameter that stands in for some rows of an embedding or a head, as in PEFT.
-constexpr llvm::StringLiteral kTrainedRowsSuffix = ".token_adapter.trainable_tokens_delta";
-
-/// The name of that parameter for the matrix `weight`.
-std::string trainedRowsName(llvm::StringRef weight);
-
 /// A value times a constant.
 struct Scaled {
   mlir::Value value;

@@ -108,7 +108,7 @@ SmallVector<Linear> LinearFinder::collectFrom(Linear first) const {
       group.push_back(*next);
     } else if (llvm::none_of(op->getOperands(), [&](Value v) { return dependent.contains(v); })) {
       continue;
-    } else if (isa<LibraryCall, DropoutOp, LinearCrossEntropyOp>(op) &&
+    } else if (isa<LibraryCall, DropoutOp, NoiseOp, LinearCrossEntropyOp>(op) &&
                llvm::none_of(group, [&](Linear each) {
                  return each.adapter == op && !dependent.contains(each.adapter.getLhs());
                })) {

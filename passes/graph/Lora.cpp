@@ -4,7 +4,9 @@
 #include "passes/OptionTable.h"
 #include "passes/Passes.h"
 #include "passes/Utilities.h"
+#include "passes/graph/AdapterNames.h"
 #include "passes/graph/Head.h"
+#include "passes/graph/SavedWeights.h"
 #include "passes/graph/TrainedRows.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -20,48 +22,110 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
 
-/// Reads one factor of the adapter of `weight`, and declares it the first time.
-static Value readFactor(TensorBuilder &b, SymbolTable &symbols, ReadOp weight, StringRef factor,
-                        ArrayRef<int64_t> shape, double bound) {
-  StringRef layer = weight.getParameter();
-  layer.consume_back(".weight");
-  std::string name = ("base_model.model." + layer + "." + factor + ".weight").str();
-  RankedTensorType type = weight.getType().clone(shape);
-  if (!symbols.lookup(name)) {
-    OpBuilder declarations(symbols.lookup(weight.getParameter()));
-    auto parameter = ParameterOp::create(declarations, b.getLoc(), name, type,
-                                         bound == 0 ? Initializer::Constant : Initializer::Uniform,
-                                         APFloat(bound), ArrayAttr());
-    parameter.setAdapter(true);
-    symbols.insert(parameter);
-  }
-  return ReadOp::create(b, type, name);
-}
-
 namespace {
 
-struct Lora : ConfiguredPass<zerocc::impl::GraphLoraBase<Lora>> {
-  explicit Lora(const StepOptions &options = {})
-      : ConfiguredPass(options,
-                       {"rank", "scale", "dropout", "targets", "token-matrices", "tokens"}) {}
+/// Adapts one use of a linear layer.
+class LayerAdapter {
+public:
+  LayerAdapter(MatmulOp layer, const LoraOptions &lora, SymbolTable &symbols)
+      : layer(layer), weight(layer.getRhs().getDefiningOp<ReadOp>()), lora(lora), symbols(symbols),
+        b(layer.getLoc(), layer->getNextNode()) {}
 
-  void adapt(MatmulOp layer, ReadOp weight, Value keys, SymbolTable &symbols) {
-    TensorBuilder b(layer.getLoc(), layer->getNextNode());
+  void run(Value keys) {
+    SmallVector<OpOperand *> uses(llvm::make_pointer_range(layer->getUses()));
     Value input = layer.getTransposeLhs() ? b.transpose(layer.getLhs(), {1, 0}) : layer.getLhs();
     if (lora.dropout > 0)
       input = b.convert(b.dropout(b.convert(input, b.getF32Type()), keys, lora.dropout),
                         elementTypeOf(input));
+
     int64_t in = shapeOf(input)[1], out = shapeOf(layer)[1];
-    Value down = readFactor(b, symbols, weight, "lora_A", {lora.rank, in}, 1 / std::sqrt(in));
-    Value narrow = b.matmul(input, down, {.transposeRhs = true});
-    Value up = readFactor(b, symbols, weight, "lora_B", {out, lora.rank}, 0);
-    float alpha = static_cast<float>(lora.scale) * layer.getAlpha().convertToFloat();
-    Value sum = b.matmul(narrow, up, {.transposeRhs = true, .addend = layer, .alpha = alpha});
-    layer.getResult().replaceAllUsesExcept(sum, sum.getDefiningOp());
+    down = read(kDownSuffix, {lora.rank, in}, Initializer::Uniform, 1 / std::sqrt(in));
+    narrow = b.matmul(input, down, {.transposeRhs = true});
+    up = read(kUpSuffix, {out, lora.rank}, Initializer::Constant, 0);
+
+    Value result = lora.decomposed ? rescaledSum(input) : addLowRank(layer);
+    for (OpOperand *use : uses)
+      use->set(result);
   }
 
+private:
+  /// Reads one tensor of the adapter, and declares it the first time.
+  Value read(StringRef suffix, ArrayRef<int64_t> shape, Initializer initializer, double scale) {
+    std::string name = adapterName(weight.getParameter(), suffix);
+    RankedTensorType type = weight.getType().clone(shape);
+    if (!symbols.lookup(name)) {
+      OpBuilder declarations(symbols.lookup(weight.getParameter()));
+      auto parameter = ParameterOp::create(declarations, b.getLoc(), name, type, initializer,
+                                           APFloat(scale), ArrayAttr());
+      parameter.setAdapter(true);
+      parameter.setBoosted(suffix != kDownSuffix);
+      symbols.insert(parameter);
+    }
+    return ReadOp::create(b, type, name);
+  }
+
+  float alpha() { return layer.getAlpha().convertToFloat(); }
+  Value widen(Value tensor) { return b.convert(tensor, b.getF32Type()); }
+
+  Value addLowRank(Value product) {
+    float scale = static_cast<float>(lora.scale) * alpha();
+    return b.matmul(narrow, up, {.transposeRhs = true, .addend = product, .alpha = scale});
+  }
+
+  /// The length of each output's weights, W + s B A. Its square is that of W's, plus each row of B
+  /// times the same row of 2 s W A' + s^2 B A A', which is no larger than B.
+  Value lengths() {
+    auto constant = [&](Value tensor) { return b.apply<StopGradientOp>(tensor); };
+    Value frozen = constant(weight), first = constant(down), second = constant(up);
+    bool isOutByIn = layer.getTransposeRhs();
+    auto scale = static_cast<float>(lora.scale);
+
+    Value gram = b.matmul(first, first, {.transposeRhs = true});
+    Value cross = b.matmul(frozen, first, {.transposeLhs = !isOutByIn, .transposeRhs = true});
+    Value terms =
+        b.matmul(second, gram, {.addend = cross, .alpha = scale * scale, .beta = 2 * scale});
+
+    int64_t out = shapeOf(layer)[1];
+    Value own = b.reshape(b.sum(b.mul(widen(frozen), widen(frozen)), isOutByIn ? 1 : 0), out);
+    Value squares = b.add(own, b.reshape(b.sum(b.mul(widen(second), widen(terms)), 1), out));
+
+    // An output with no weights stays 0. The lengths are rounded as the trained ones are, so that
+    // a new adapter changes nothing.
+    return b.allowDowncast(b.apply<math::SqrtOp>(b.select(b.less(0.0, squares), squares, 1.0)));
+  }
+
+  /// DoRA's result. As in PEFT, what it adds to the layer's own result sees `input` after dropout,
+  /// and no bias.
+  Value rescaledSum(Value input) {
+    // The runtime starts it as the lengths of the model's weights.
+    Value magnitude = read(kMagnitudeSuffix, shapeOf(layer)[1], Initializer::Constant, 1);
+    Value gain = b.div(widen(magnitude), lengths());
+
+    if (lora.dropout == 0 && !layer.getAddend())
+      return b.convert(b.mul(widen(addLowRank(layer)), gain), elementTypeOf(layer));
+
+    Value product =
+        b.matmul(input, weight, {.transposeRhs = layer.getTransposeRhs(), .alpha = alpha()});
+    Value change = b.sub(b.mul(widen(addLowRank(product)), gain), widen(product));
+    return b.convert(b.add(widen(layer), change), elementTypeOf(layer));
+  }
+
+  MatmulOp layer;
+  ReadOp weight;
+  const LoraOptions &lora;
+  SymbolTable &symbols;
+  TensorBuilder b;
+  /// The factors A and B, and the input times A.
+  Value down, up, narrow;
+};
+
+struct Lora : ConfiguredPass<zerocc::impl::GraphLoraBase<Lora>> {
+  explicit Lora(const StepOptions &options = {})
+      : ConfiguredPass(options, {"rank", "scale", "dropout", "targets", "token-matrices", "tokens",
+                                 "dora", "saved"}) {}
+
   void runOnOperation() override {
-    lora = options.lora.value_or(LoraOptions());
+    LoraOptions lora = options.lora.value_or(LoraOptions());
     ModuleOp module = getOperation();
     func::FuncOp model = requireFunction(module, kModelFunction, "a model must define it");
     if (!model)
@@ -84,7 +148,7 @@ struct Lora : ConfiguredPass<zerocc::impl::GraphLoraBase<Lora>> {
           (lora.targets.empty() ? heads.contains(layer)
                                 : !llvm::is_contained(lora.targets, weight.getParameter())))
         continue;
-      adapt(layer, weight, keys, symbols);
+      LayerAdapter(layer, lora, symbols).run(keys);
       adapted.insert(weight.getParameter());
     }
 
@@ -102,9 +166,9 @@ struct Lora : ConfiguredPass<zerocc::impl::GraphLoraBase<Lora>> {
     for (const std::string &matrix : lora.tokenMatrices)
       if (failed(trainRows(model, symbols, matrix, llvm::to_vector(lora.tokens))))
         return signalPassFailure();
+    if (failed(trainCopies(model, symbols, lora.saved)))
+      signalPassFailure();
   }
-
-  LoraOptions lora;
 };
 
 } // namespace

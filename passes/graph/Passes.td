@@ -95,6 +95,10 @@ def GraphLora : GraphPass<"graph-lora"> {
     The rows for `tokens` of each embedding or head in `token-matrices` become a parameter of their
     own, as under PEFT's `trainable_token_indices`. The matrix is neither copied nor differentiated.
 
+    With `dora`, the sum is multiplied by `m / |W + scale * B A|`, where `m` is a new vector and the
+    lengths are constants to the gradient. `B A` is never formed. Each weight in `saved` is replaced
+    by a trained copy, as under PEFT's `modules_to_save`, which unties a head from its embedding.
+
     ```mlir
     !m = tensor<4x4xf32>
 
@@ -112,7 +116,8 @@ def GraphLora : GraphPass<"graph-lora"> {
         : (tensor<4x2xf32>, tensor<4x2xf32>, !m) -> !m
     ```
 
-    [Options](options.md): `rank`, `scale`, `dropout`, `targets`, `token-matrices`, `tokens`.
+    [Options](options.md): `rank`, `scale`, `dropout`, `targets`, `token-matrices`, `tokens`,
+    `dora`, `saved`.
   }];
 }
 

@@ -4,7 +4,7 @@
 #include "passes/graph/TrainedRows.h"
 
 #include "dialects/graph/TensorBuilder.h"
-#include "passes/graph/Head.h"
+#include "passes/graph/AdapterNames.h"
 
 using namespace mlir;
 using namespace zerocc;
@@ -105,8 +105,9 @@ LogicalResult zerocc::trainRows(func::FuncOp model, SymbolTable &symbols, String
   OpBuilder declarations(frozen);
   RankedTensorType type =
       frozen.getType().clone({std::ssize(tokens), frozen.getType().getDimSize(1)});
-  auto parameter = ParameterOp::create(declarations, frozen.getLoc(), trainedRowsName(matrix), type,
-                                       Initializer::Constant, APFloat(0.0), ArrayAttr());
+  auto parameter =
+      ParameterOp::create(declarations, frozen.getLoc(), adapterName(matrix, kTrainedRowsSuffix),
+                          type, Initializer::Constant, APFloat(0.0), ArrayAttr());
   parameter.setAdapter(true);
   symbols.insert(parameter);
 

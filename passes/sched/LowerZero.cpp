@@ -68,25 +68,30 @@ void EntryLowering::lowerUpdate(zero::UpdateOp update) {
   for (auto [buffer, result] : llvm::zip_first(state, update.getResults()))
     storage.bind(result, buffer);
 
-  Value master, copy, undecayed;
+  Value master, copy;
   if (update.getAlgorithm() != zero::Algorithm::MuonMomentum)
     master = state.front();
   if (update.getNumResults() > state.size())
     copy = storage.output(update.getResults().back());
-  if (!update.getUndecayed().empty())
-    undecayed = storage.get(globals.constant(b.getI64TensorAttr(update.getUndecayed())));
+
+  auto table = [&](ArrayRef<int64_t> ranges) {
+    return ranges.empty() ? Value() : storage.get(globals.constant(b.getI64TensorAttr(ranges)));
+  };
+  Value undecayed = table(update.getUndecayed()), boosted = table(update.getBoosted());
 
   // The host cannot read the device's records, so it gets copies.
   bool onHost = update.getGradient().getType().getPlace() == zero::Place::Host;
   auto whereItRuns = [&](Value buffer) { return onHost && buffer ? copyToHost(buffer) : buffer; };
   Value hyperparameters = whereItRuns(record(kHyperparameters));
   Value decision = whereItRuns(storage.of(update.getDecision()));
+  undecayed = whereItRuns(undecayed);
+  boosted = whereItRuns(boosted);
 
   RankGroup shards = update.getGradient().getType().group(Layout::Sharded);
   ValueRange moments = ValueRange(state).drop_front(master ? 1 : 0);
   Operation *command = UpdateOp::create(b, update.getAlgorithm(), storage.of(update.getGradient()),
-                                        hyperparameters, decision, master, moments, copy,
-                                        whereItRuns(undecayed), shards.stride, shards.size);
+                                        hyperparameters, decision, master, moments, copy, undecayed,
+                                        boosted, shards.stride, shards.size);
   if (onHost)
     kHostAttr.set(command);
 }

@@ -44,7 +44,11 @@ public:
 
     bool needsRounding = !states.bucket.getType().getElementType().isF32();
     UpdateOp update = buildUpdate(states, algorithm, gradient, state, needsRounding);
-    update.setUndecayed(undecayedRanges(states.bucket));
+    update.setUndecayed(rangesOf(states.bucket, [&](graph::ParameterOp parameter) {
+      return !decayAll && parameter.getUndecayed();
+    }));
+    update.setBoosted(rangesOf(
+        states.bucket, [](graph::ParameterOp parameter) { return parameter.getBoosted(); }));
 
     states.refresh(b, needsRounding ? update.getResults().back() : update.getResult(0));
   }
@@ -84,12 +88,12 @@ private:
     return update;
   }
 
-  /// The elements that are exempt from weight decay, as the begin and end of each range in turn.
-  SmallVector<int64_t> undecayedRanges(BucketOp bucket) {
+  /// The elements of the chosen parameters, as the begin and end of each range in turn.
+  SmallVector<int64_t> rangesOf(BucketOp bucket, function_ref<bool(graph::ParameterOp)> isChosen) {
     SmallVector<int64_t> ranges;
     for (auto [parameter, begin] :
          llvm::zip_equal(bucket.lookupParameters(symbols), bucket.getOffsets())) {
-      if (decayAll || !parameter.getUndecayed())
+      if (!isChosen(parameter))
         continue;
 
       // A parameter that starts where the last range ends extends it.

@@ -36,8 +36,12 @@ MappedFile::~MappedFile() {
     munmap(const_cast<char *>(contents.data()), contents.size());
 }
 
-void writeFile(const std::filesystem::path &path, std::string_view contents) {
+void writeFile(const std::filesystem::path &path, std::string_view contents, bool isProgram) {
   std::filesystem::path partial = fmt::format("{}.partial-{}", path.string(), getpid());
+  // Made here, the file gets the permissions that the umask allows.
+  if (int made = isProgram ? creat(partial.c_str(), ACCESSPERMS) : -1; made >= 0)
+    close(made);
+
   std::ofstream stream(partial, std::ios::binary);
   stream << contents;
   stream.close();

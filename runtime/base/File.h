@@ -24,7 +24,8 @@ private:
 };
 
 /// Replaces `path` in one step, so that a failure leaves the old file whole.
-void writeFile(const std::filesystem::path &path, std::string_view contents);
+void writeFile(const std::filesystem::path &path, std::string_view contents,
+               bool isProgram = false);
 
 /// Refuses the contents of `file` past `mostBytes`, which is a whole number of MiB.
 void checkSize(std::string_view contents, size_t mostBytes, std::string_view file);

@@ -113,11 +113,14 @@ void CheckpointFolder::commit(int64_t step) const {
   syncPath(root);
 }
 
-void CheckpointFolder::prune(int64_t step, int64_t limit) const {
+void CheckpointFolder::prune(int64_t step, int64_t limit, int64_t best) const {
   if (limit < 1)
     return;
   std::map<int64_t, fs::path> old = list();
   std::erase_if(old, [&](const auto &entry) { return entry.first > step || !isOwn(entry.second); });
+  if (!old.empty() && old.rbegin()->first != best && old.erase(best) > 0)
+    limit = std::max<int64_t>(limit - 1, 1);
+
   for (; std::ssize(old) > limit; old.erase(old.begin()))
     remove(old.begin()->second);
 }

@@ -38,14 +38,15 @@ public:
   void markAsOwn(int64_t step) const;
   /// Gives a draft its name, once all that it holds is on the disk.
   void commit(int64_t step) const;
-  /// Keeps the newest `limit` of zerocc's up to `step`; all, if `limit` is below 1.
-  void prune(int64_t step, int64_t limit) const;
+  /// Keeps the newest `limit` of zerocc's up to `step`; all, if `limit` is below 1. That of
+  /// `best` counts among them, and like the very newest it always stays.
+  void prune(int64_t step, int64_t limit, int64_t best = -1) const;
+  /// Removes one of zerocc's.
+  void remove(const std::filesystem::path &checkpoint) const;
   /// Removes zerocc's checkpoints in what `setAside` returned, and that too if it is then empty.
   void removeSetAside(const std::filesystem::path &subfolder) const;
 
 private:
-  void remove(const std::filesystem::path &checkpoint) const;
-
   std::filesystem::path root;
 };
 

@@ -5,10 +5,9 @@
 #define ZEROCC_RUNTIME_CPU_BACKEND_H
 
 #include "runtime/Backend.h"
+#include "runtime/cpu/GeneratedKernels.h"
 
 namespace zerocc::runtime::cpu {
-
-using GeneratedKernel = void (*)(void *const *buffers, int64_t begin, int64_t end);
 
 /// `generated` holds a function for each of `Plan.kernels`.
 std::unique_ptr<Backend> createCpuBackend(const plan::Plan &plan, const BackendOptions &options,

@@ -1,14 +1,16 @@
-// Joins the CPU backend to the kernels that the compiler generated. Tests supply their own instead.
+// Joins the CPU backend to the kernels in the running binary. Tests supply their own instead.
 
 #include "runtime/cpu/Backend.h"
+#include "runtime/cpu/GeneratedKernels.h"
+#include "runtime/formats/Binary.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming): a C symbol of the compiler's object
-extern "C" const zerocc::runtime::cpu::GeneratedKernel zerocc_kernels[];
+ZEROCC_RESERVE_SECTION(ZEROCC_KERNEL_SECTION);
 
 namespace zerocc::runtime {
 
 std::unique_ptr<Backend> createBackend(const plan::Plan &plan, const BackendOptions &options) {
-  return cpu::createCpuBackend(plan, options, zerocc_kernels);
+  return cpu::createCpuBackend(plan, options,
+                               cpu::loadKernels(plan::ownSection(ZEROCC_KERNEL_SECTION)));
 }
 
 } // namespace zerocc::runtime

@@ -56,14 +56,20 @@ DataLoader::DataLoader(const plan::Plan &plan, const RunFlags &flags, const fs::
                        fs::path scratchFolder)
     : plan(plan), flags(flags), scratchFolder(std::move(scratchFolder)),
       shape{plan.training()->row_length(), plan.model()->vocabulary()},
-      tokenizer{flags.dataFlags, shape, modelFolder, plan::text(plan.model()->adapter_path()),
-                plan::text(plan.tools_path())} {}
+      tokenizer{flags.dataFlags,
+                shape,
+                modelFolder,
+                plan::text(plan.model()->adapter_path()),
+                plan::text(plan.tools_path()),
+                addedTokensOf(*plan.model())} {}
 
-/// Opens `file`, or else the `datasets` of dataset_info.json.
-Dataset DataLoader::load(const std::string &file, const std::string &datasets) {
+Dataset DataLoader::load(Use use) {
+  const std::string &file = use == Use::Training ? flags.data : flags.evalData;
+  const std::string &datasets =
+      use == Use::Training ? flags.dataFlags.dataset : flags.dataFlags.evalDataset;
   const plan::Model &model = *plan.model();
   if (plan::items(model.columns()).empty())
-    return loadTokens(file, datasets);
+    return loadTokens(file, datasets, use);
   if (lowerExtension(file) == ".safetensors")
     return loadTensors(file);
   const std::string &name = file.empty() ? datasets : file;
@@ -74,7 +80,7 @@ Dataset DataLoader::load(const std::string &file, const std::string &datasets) {
           "{}: is not a .safetensors file; save one with a tensor for each input of the model: {}. "
           "Rows of tokens feed only a model that takes 'input_ids', and 'labels' of the same shape",
           name, listColumns(model));
-  Dataset rows = loadTokens(file, datasets);
+  Dataset rows = loadTokens(file, datasets, use);
   checkUnpadded(rows, name, plan);
   refuseCopying(rows, name, model);
   return rows;
@@ -91,37 +97,42 @@ Dataset DataLoader::loadTensors(const std::string &file) const {
           file};
 }
 
-Dataset DataLoader::loadTokens(const std::string &file, const std::string &datasets) {
+Dataset DataLoader::loadTokens(const std::string &file, const std::string &datasets, Use use) {
   const DataFlags &data = flags.dataFlags;
   DataOptions options{.packing = data.packing,
                       .neat = plan.training()->neat_packing(),
                       .packingGroup = data.packingGroup,
                       .maxSamples = data.maxSamples.value_or(INT64_MAX),
                       .scratchFolder = scratchFolder};
-  if (file.empty())
-    return {readTokenFile(tokenizer.tokenizeDatasets(datasets), datasets, INT64_MAX), datasets,
-            shape, options};
+  if (file.empty()) {
+    // An evaluation counts each row once.
+    auto mixSeed = use == Use::Training ? std::optional(flags.seed) : std::nullopt;
+    return {readTokenFile(tokenizer.tokenizeDatasets(datasets, mixSeed), datasets, INT64_MAX),
+            datasets, shape, options};
+  }
 
   Dataset rows(
       file, shape, [&](const fs::path &path) { return tokenizer.tokenize(path); }, options);
   if (needsTokenizing(file))
     return rows;
 
-  TokenDescription(rows.description(), file).checkTokenizer(tokenizer.folder());
+  TokenDescription(rows.description(), file).checkTokenizer(tokenizer.folder(), tokenizer.added);
   for (const std::string &word : formatWords(data))
     warn("{}: holds tokens already, so '{}' has no effect on it", file,
          word.substr(0, word.find('=')));
   return rows;
 }
 
-Dataset DataLoader::training() { return load(flags.data, flags.dataFlags.dataset); }
+Dataset DataLoader::training() {
+  return load(readsTrainingData(flags) ? Use::Training : Use::Evaluation);
+}
 
 std::optional<Dataset> DataLoader::evaluation(Dataset &training) {
   if (flags.dataFlags.valSize > 0)
     return training.holdOut(flags.dataFlags.valSize, flags.seed);
   if (!evaluates(flags))
     return std::nullopt;
-  return load(flags.evalData, flags.dataFlags.evalDataset);
+  return readsTrainingData(flags) ? load(Use::Evaluation) : training;
 }
 
 } // namespace zerocc::runtime

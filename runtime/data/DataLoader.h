@@ -16,14 +16,18 @@ public:
   DataLoader(const plan::Plan &plan, const RunFlags &flags,
              const std::filesystem::path &modelFolder, std::filesystem::path scratchFolder);
 
+  /// In a run that reads no training data, these are the rows to evaluate.
   Dataset training();
   /// `--val_size` takes its rows out of `training`.
   std::optional<Dataset> evaluation(Dataset &training);
 
 private:
-  Dataset load(const std::string &file, const std::string &datasets);
+  enum class Use { Training, Evaluation };
+
+  /// Opens the file that the flags name, or else their data sets of dataset_info.json.
+  Dataset load(Use use);
   Dataset loadTensors(const std::string &file) const;
-  Dataset loadTokens(const std::string &file, const std::string &datasets);
+  Dataset loadTokens(const std::string &file, const std::string &datasets, Use use);
 
   const plan::Plan &plan;
   const RunFlags &flags;

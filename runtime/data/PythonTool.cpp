@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <sstream>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -46,8 +47,13 @@ fs::path findScript(const PythonTool &tool) {
 std::string findPython(const fs::path &script) {
   if (std::string named = environment("ZEROCC_PYTHON"); !named.empty())
     return named;
+
+  // pip writes its own Python into a script's first line. Otherwise that line names no one file.
+  std::string firstLine;
+  std::getline(std::ifstream(script).ignore(std::strlen("#!")), firstLine);
   fs::path folder = script.parent_path();
-  for (const fs::path &own : {folder / "python3", folder.parent_path() / "venv/bin/python"})
+  for (const fs::path &own :
+       {folder / "python3", folder.parent_path() / "venv/bin/python", fs::path(firstLine)})
     if (isFile(own))
       return own;
   return "python3";
@@ -55,13 +61,25 @@ std::string findPython(const fs::path &script) {
 
 } // namespace
 
-std::string PythonTool::run(const std::vector<std::string> &arguments) const {
+std::vector<std::string> PythonTool::commandLine(const std::vector<std::string> &arguments) const {
   fs::path script = findScript(*this);
-  std::vector<std::string> words{findPython(script), script, "--for_zerocc"};
+  std::vector<std::string> words{findPython(script), script};
   words.insert(words.end(), arguments.begin(), arguments.end());
+  return words;
+}
+
+void PythonTool::become(const std::vector<std::string> &arguments) const {
+  std::vector<std::string> words = commandLine(arguments);
   std::vector<char *> line(words.size() + 1);
   std::ranges::transform(words, line.begin(), [](std::string &word) { return word.data(); });
 
+  execvp(line[0], line.data());
+  fail("{} needs Python, and '{}' does not run: {}; set ZEROCC_PYTHON to a Python that has "
+       "zerocc's requirements{}",
+       purpose, words[0], std::strerror(errno), alternative);
+}
+
+std::string PythonTool::run(const std::vector<std::string> &arguments) const {
   std::unique_ptr<std::FILE, int (*)(std::FILE *)> output(
       fdopen(memfd_create("output", MFD_CLOEXEC), "r"), std::fclose);
   if (!output)
@@ -69,13 +87,12 @@ std::string PythonTool::run(const std::vector<std::string> &arguments) const {
   auto printed = [&] {
     return std::string(MappedFile(fmt::format("/proc/self/fd/{}", fileno(output.get()))).bytes());
   };
+  std::vector<std::string> words{"--for_zerocc"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
   try {
     runInChild(name, [&] {
       dup2(fileno(output.get()), STDOUT_FILENO);
-      execvp(line[0], line.data());
-      fail("{} needs Python, and '{}' does not run: {}; set ZEROCC_PYTHON to a Python that has "
-           "zerocc's requirements{}",
-           purpose, words[0], std::strerror(errno), alternative);
+      become(words);
     });
   } catch (const Error &) {
     if (std::string message = printed(); !message.empty())

@@ -19,6 +19,12 @@ struct PythonTool {
 
   /// Returns what it prints, and throws its error.
   std::string run(const std::vector<std::string> &arguments) const;
+
+  /// The words that start it.
+  std::vector<std::string> commandLine(const std::vector<std::string> &arguments) const;
+
+  /// Replaces this process with the tool.
+  [[noreturn]] void become(const std::vector<std::string> &arguments) const;
 };
 
 } // namespace zerocc::runtime

@@ -5,13 +5,15 @@
 #include "runtime/base/Error.h"
 #include "runtime/data/PythonTool.h"
 
+#include <fmt/format.h>
+
 namespace zerocc::runtime {
 namespace {
 
 namespace fs = std::filesystem;
 
 fs::path runTool(const Tokenizer &tokenizer, const std::string &name,
-                 std::initializer_list<std::string> source) {
+                 const std::vector<std::string> &source) {
   const DataFlags &flags = tokenizer.flags;
   if (!flags.tokenizedPath.empty() &&
       fs::exists(fs::path(flags.tokenizedPath) / "dataset_dict.json"))
@@ -32,6 +34,7 @@ fs::path runTool(const Tokenizer &tokenizer, const std::string &name,
       flags.chatTemplate.empty() && !tokenizer.adapter.empty() &&
           tokenizer.folder() != tokenizer.adapter && fs::exists(ownTemplate));
 
+  std::ranges::copy(tokenWords(tokenizer.added), std::back_inserter(words));
   add("tokenized_path", flags.tokenizedPath, !flags.tokenizedPath.empty());
   add("stage", flags.stage, !flags.stage.empty());
   add("max_samples", flags.maxSamples.value_or(0), flags.maxSamples.has_value());
@@ -39,7 +42,7 @@ fs::path runTool(const Tokenizer &tokenizer, const std::string &name,
   add("vocab_size", tokenizer.shape.vocabulary, tokenizer.shape.vocabulary > 0);
   if (!warns)
     words.emplace_back("--quiet");
-  words.insert(words.end(), source);
+  words.insert(words.end(), source.begin(), source.end());
 
   return PythonTool{"zerocc-tokenize", name + ": reading it",
                     ", or give --data a token file that was written elsewhere",
@@ -68,12 +71,29 @@ std::vector<std::string> formatWords(const DataFlags &flags) {
   return words;
 }
 
+std::vector<std::string> tokenWords(const AddedTokens &added) {
+  std::vector<std::string_view> plain, special;
+  for (const plan::AddedTokenT &token : added)
+    (token.special ? special : plain).emplace_back(token.text);
+
+  if (added.empty())
+    return {};
+  return {fmt::format("--add_tokens={}", fmt::join(plain, ",")),
+          fmt::format("--add_special_tokens={}", fmt::join(special, ","))};
+}
+
 fs::path Tokenizer::tokenize(const std::string &file) const {
   return runTool(*this, file, {"--", file});
 }
 
-fs::path Tokenizer::tokenizeDatasets(const std::string &names) const {
-  return runTool(*this, names, {"--dataset=" + names, "--dataset_dir=" + flags.datasetDir});
+fs::path Tokenizer::tokenizeDatasets(const std::string &names,
+                                     std::optional<uint64_t> mixSeed) const {
+  std::vector<std::string> words{"--dataset=" + names, "--dataset_dir=" + flags.datasetDir};
+  if (mixSeed)
+    words.insert(words.end(), {"--mix_strategy=" + flags.mixStrategy,
+                               "--interleave_probs=" + flags.interleaveProbabilities,
+                               fmt::format("--seed={}", *mixSeed)});
+  return runTool(*this, names, words);
 }
 
 } // namespace zerocc::runtime

@@ -154,6 +154,8 @@ kernels::UpdateArguments Operands::of(const plan::Update &update) const {
           .undecayed = at<int64_t>(update.undecayed()),
           .undecayedRanges =
               static_cast<int64_t>(plan::byteCount(update.undecayed()) / kRangeBytes),
+          .boosted = at<int64_t>(update.boosted()),
+          .boostedRanges = static_cast<int64_t>(plan::byteCount(update.boosted()) / kRangeBytes),
           .hyperparameters = at<kernels::Hyperparameters>(update.hyperparameters()),
           .decision = at<kernels::StepDecision>(update.decision()),
           .firstElement = shard * shardElements + update.before(),

@@ -9,7 +9,7 @@
 
 namespace zerocc::runtime {
 
-void addDataFlags(CLI::App &app, DataFlags &flags, const char *group) {
+void addDataFlags(CLI::App &app, DataFlags &flags, const std::string &group) {
   auto adopt = [&](CLI::Option *option) { return option->group(group)->take_last(); };
   auto option = [&](const char *name, auto &value, const char *help) {
     return adopt(app.add_option(name, value, help));
@@ -24,7 +24,15 @@ void addDataFlags(CLI::App &app, DataFlags &flags, const char *group) {
   option("--dataset", flags.dataset, "Instead of --data: names in dataset_info.json, with commas");
   option("--eval_dataset", flags.evalDataset, "Likewise, instead of --eval_data");
   option("--dataset_dir", flags.datasetDir, "The folder with dataset_info.json (default data)");
+  option("--mix_strategy", flags.mixStrategy,
+         "concat (default), or interleave_under, interleave_over or interleave_once")
+      ->transform(
+          CLI::IsMember({"concat", "interleave_under", "interleave_over", "interleave_once"}));
+  option("--interleave_probs", flags.interleaveProbabilities,
+         "Each data set's share, such as 0.8,0.2 (default: they take turns)")
+      ->type_name("LIST");
   option("--stage", flags.stage, "pt learns text, sft answers (default: as the rows suggest)")
+      ->type_name("pt|sft")
       ->each([](const std::string &stage) {
         if (stage != "pt" && stage != "sft")
           fail("'--stage' is '{}', which is not supported; use pt or sft", stage);
@@ -56,16 +64,27 @@ bool evaluates(const RunFlags &flags) {
          flags.dataFlags.valSize > 0;
 }
 
+bool readsTrainingData(const RunFlags &flags) {
+  return flags.trains || flags.dataFlags.valSize > 0;
+}
+
 void checkDataFlags(const RunFlags &flags) {
   const DataFlags &data = flags.dataFlags;
   auto exclude = [](const char *first, bool hasFirst, const char *second, bool hasSecond) {
     if (hasFirst && hasSecond)
       fail("'{}' and '{}' are both given; leave one out", first, second);
   };
-  if (flags.data.empty() && data.dataset.empty())
+  if (!flags.trains && !evaluates(flags))
+    fail("'--do_train' is false, and there is nothing to evaluate; give --eval_data, "
+         "--eval_dataset or --val_size");
+  if (flags.data.empty() && data.dataset.empty() && readsTrainingData(flags))
     fail("'--data' is missing; name a .txt, .json, .jsonl, .parquet or token file to train on, or "
-         "for "
-         "an exported model a .safetensors file, or give --dataset");
+         "for an exported model a .safetensors file, or give --dataset");
+  if (!data.interleaveProbabilities.empty() && data.mixStrategy == "concat")
+    fail("'--interleave_probs' is given, but '--mix_strategy' is concat; make that "
+         "interleave_under, interleave_over or interleave_once");
+  if (data.mixStrategy != "concat" && !flags.data.empty())
+    fail("'--mix_strategy' mixes the data sets of '--dataset'; give those in place of --data");
   if (!(data.valSize >= 0))
     fail("'--val_size' is {}; give a number of rows, or a fraction from 0 to 1", data.valSize);
   exclude("--data", !flags.data.empty(), "--dataset", !data.dataset.empty());
@@ -75,6 +94,13 @@ void checkDataFlags(const RunFlags &flags) {
   exclude("--train_on_prompt", data.trainOnPrompt, "--mask_history", data.maskHistory);
   if (flags.evalSteps > 0 && !evaluates(flags))
     fail("'--eval_steps' has nothing to evaluate; give --eval_data, --eval_dataset or --val_size");
+
+  bool watchesLoss = flags.patience || flags.checkpoints.savesBest();
+  if (watchesLoss && flags.trains && flags.evalSteps == 0)
+    fail("'--early_stopping_steps', '--load_best_model_at_end' and '--save_strategy' best compare "
+         "evaluations; give --eval_steps, or with LLaMA-Factory's flags an eval_strategy");
+  if (flags.checkpoints.endsWithBest && flags.checkpoints.strategy == "no")
+    fail("'--load_best_model_at_end' needs checkpoints, but '--save_strategy' is no; make it best");
 }
 
 } // namespace zerocc::runtime

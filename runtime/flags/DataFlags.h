@@ -19,6 +19,7 @@ struct RunFlags;
 struct DataFlags {
   std::string dataset, evalDataset, datasetDir = "data";
   std::string stage, chatTemplate, tokenizedPath;
+  std::string mixStrategy = "concat", interleaveProbabilities;
   std::optional<std::string> defaultSystem;
   std::optional<bool> packing, enableThinking;
   bool trainOnPrompt = false, maskHistory = false, dropLast = false;
@@ -27,11 +28,14 @@ struct DataFlags {
   double valSize = 0;
 };
 
-/// `flags` must outlive parsing.
-void addDataFlags(CLI::App &app, DataFlags &flags, const char *group);
+/// Registers them under the heading `group`. `flags` must outlive parsing.
+void addDataFlags(CLI::App &app, DataFlags &flags, const std::string &group);
 
 /// Whether the flags name something to evaluate on.
 bool evaluates(const RunFlags &flags);
+
+/// False for a run that only evaluates, on data of its own.
+bool readsTrainingData(const RunFlags &flags);
 
 /// The checks that need no file.
 void checkDataFlags(const RunFlags &flags);

@@ -236,6 +236,7 @@ ResolvedTraining resolveTraining(const plan::Training &training, const RunFlags 
   double rate = settings.get("learning_rate", kNotNegative, 5e-5, rateFlag);
   h.learningRate = settings.groupRate("adam_lr", rate, rateFlag);
   h.muonLearningRate = settings.groupRate("muon_lr", rate, rateFlag);
+  h.boost = checked(flags.loraPlusRatio.value_or(1), kNotNegative, "--loraplus_lr_ratio");
   h.beta1 = settings.get("adam_beta1", kBelowOne, 0.9, {"--adam_beta1", flags.adamBeta1});
   h.beta2 = settings.get("adam_beta2", kBelowOne, 0.999, {"--adam_beta2", flags.adamBeta2});
   h.epsilon =

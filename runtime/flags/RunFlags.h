@@ -1,19 +1,15 @@
-// The flags that are free at each run, and the conventions that all of zerocc's flags follow.
+// The flags that are free at each run.
 
 #ifndef ZEROCC_RUNTIME_FLAGS_RUNFLAGS_H
 #define ZEROCC_RUNTIME_FLAGS_RUNFLAGS_H
 
+#include "runtime/flags/Conventions.h"
 #include "runtime/flags/DataFlags.h"
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
-
-namespace CLI {
-class App;
-class Option;
-} // namespace CLI
 
 namespace zerocc::runtime {
 
@@ -22,6 +18,15 @@ struct CheckpointFlags {
   std::string strategy, resumeFrom, exportFrom;
   int64_t totalLimit = 0;
   bool onlyModel = false, overwrite = false, ignoreDataSkip = false;
+  /// The run ends with the model that had the lowest evaluation loss.
+  bool endsWithBest = false;
+
+  bool savesBest() const { return endsWithBest || strategy == "best"; }
+};
+
+struct ReportFlags {
+  std::string services, loggingDir, runName;
+  bool plots = false, hidesBar = false;
 };
 
 /// An optional is empty, and a string is "", when its flag was not given.
@@ -36,9 +41,13 @@ struct RunFlags {
   double epochs = 3;
   double loggingSteps = 1, evalSteps = 0; // below 1, a fraction of the run
   CheckpointFlags checkpoints;
-  std::string reportTo, loggingDir;
+  ReportFlags reports;
+  /// Without it, the run only evaluates.
+  bool trains = true;
+  /// So many evaluations in a row with no new lowest loss end the run.
+  std::optional<int64_t> patience;
 
-  std::optional<double> learningRate, warmupSteps, weightDecay;
+  std::optional<double> learningRate, warmupSteps, weightDecay, loraPlusRatio;
   std::optional<double> adamBeta1, adamBeta2, adamEpsilon, maxGradNorm;
   std::string schedulerType, schedulerArguments;
 
@@ -62,15 +71,6 @@ void addRunFlags(CLI::App &app, RunFlags &flags);
 
 /// The run flags that `app` has parsed, as words to hand to a training binary.
 std::vector<std::string> givenRunFlags(const CLI::App &app);
-
-/// By the type of its variable, or by a type name of `N`, `X` or `P`.
-bool takesNumber(const CLI::Option &option);
-
-/// Parses a command line in which `-` may stand for `_` in a flag's name, a boolean (any
-/// `add_flag`) is bare or followed by `true` or `false` in any letter case, a path may start with
-/// `~`, and no number is empty. Register names with `_`. Returns false after printing `--help` or
-/// `--version`; throws `Error` on bad flags.
-bool parseFlags(CLI::App &app, int argc, const char *const *argv);
 
 /// A training binary's whole command line; none after `--help`.
 std::optional<RunFlags> parseRunFlags(int argc, const char *const *argv);

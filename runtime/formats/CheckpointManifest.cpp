@@ -7,6 +7,7 @@
 #include "runtime/base/Hash.h"
 #include "runtime/base/Json.h"
 
+#include <bit>
 #include <cfloat>
 
 namespace zerocc::runtime {
@@ -38,6 +39,13 @@ json::object toJson(const Manifest &manifest) {
     shards.push_back(json::object{{"data_bytes", shard.dataBytes},
                                   {"index_bytes", shard.indexBytes},
                                   {"checksum", shard.checksum}});
+  // The loss is kept as its bits, since reading a decimal may change the last of them.
+  json::value best;
+  if (manifest.best)
+    best = {{"step", manifest.best->step},
+            {"loss_bits", std::bit_cast<uint64_t>(manifest.best->loss)},
+            {"age", manifest.best->age}};
+
   const kernels::StepState &state = manifest.state;
   return {{"version", kCheckpointVersion},
           {"step", manifest.step},
@@ -45,6 +53,7 @@ json::object toJson(const Manifest &manifest) {
           {"row", manifest.row},
           {"evaluated_step", manifest.evaluatedStep},
           {"evaluated_data", manifest.evaluatedData},
+          {"best_evaluation", std::move(best)},
           {"attempts", state.attempts},
           {"updates", state.updates},
           {"last_overflow", state.lastOverflow},
@@ -79,6 +88,11 @@ Manifest fromJson(const json::value &document) {
   manifest.evaluatedStep = count(document, "evaluated_step");
   if (const json::value *data = document.as_object().if_contains("evaluated_data"))
     manifest.evaluatedData = data->to_number<uint64_t>();
+  if (const json::value *best = document.as_object().if_contains("best_evaluation");
+      best && !best->is_null())
+    manifest.best = {count(*best, "step"),
+                     std::bit_cast<double>(best->at("loss_bits").to_number<uint64_t>()),
+                     count(*best, "age")};
   manifest.state.attempts = count(document, "attempts");
   manifest.state.updates = count(document, "updates");
   manifest.state.lastOverflow = count(document, "last_overflow", -1);

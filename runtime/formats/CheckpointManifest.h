@@ -18,6 +18,14 @@ constexpr int64_t kCheckpointVersion = 2;
 
 constexpr const char *kManifestName = "manifest.json";
 
+/// The lowest evaluation loss of a run so far.
+struct BestEvaluation {
+  int64_t step = 0;
+  double loss = 0;
+  /// The evaluations after it.
+  int64_t age = 0;
+};
+
 struct Manifest {
   struct Tensor {
     std::vector<int64_t> shape;
@@ -43,6 +51,7 @@ struct Manifest {
   int64_t evaluatedStep = 0;
   /// The fingerprint of the evaluation data; 0 if there was none, and in version 1.
   uint64_t evaluatedData = 0;
+  std::optional<BestEvaluation> best;
   kernels::StepState state;
   bool dynamicLossScale = false;
   int64_t nonFiniteSteps = 0;

@@ -5,6 +5,7 @@
 #include "kernels/Call.h"
 #include "runtime/base/Error.h"
 #include "runtime/formats/Alignment.h"
+#include "runtime/formats/Binary.h"
 #include "runtime/formats/Upgrade.h"
 #include "runtime/formats/Validate.h"
 
@@ -12,39 +13,6 @@
 
 namespace zerocc::plan {
 namespace {
-
-/// Reads the parts of an ELF file, refusing any that lie outside it.
-struct ElfReader {
-  std::string_view file, name;
-
-  std::string_view slice(uint64_t offset, uint64_t bytes) const {
-    if (offset > file.size() || bytes > file.size() - offset)
-      fail("{}: the binary is cut short or damaged; compile it again", name);
-    return file.substr(offset, bytes);
-  }
-
-  template <typename Record>
-  Record read(uint64_t offset) const {
-    Record record;
-    slice(offset, sizeof record).copy(reinterpret_cast<char *>(&record), sizeof record);
-    return record;
-  }
-
-  std::string_view planSection() const {
-    auto header = read<Elf64_Ehdr>(0);
-    auto section = [&](uint64_t index) {
-      return read<Elf64_Shdr>(header.e_shoff + index * sizeof(Elf64_Shdr));
-    };
-    for (uint64_t index = 0; index < header.e_shnum; ++index) {
-      Elf64_Shdr names = section(header.e_shstrndx), candidate = section(index);
-      std::string_view title = slice(names.sh_offset, names.sh_size);
-      title.remove_prefix(std::min<size_t>(candidate.sh_name, title.size()));
-      if (title.substr(0, title.find('\0')) == kPlanSection)
-        return slice(candidate.sh_offset, candidate.sh_size);
-    }
-    fail("{}: this program holds no plan; name one that `zerocc compile` wrote", name);
-  }
-};
 
 /// A well-encoded plan of a version that this zerocc knows.
 const Plan &decode(std::span<const uint8_t> bytes, std::string_view origin) {
@@ -76,7 +44,7 @@ PlanFile::PlanFile(const std::filesystem::path &path) {
   MappedFile file(path);
   std::string_view contents = file.bytes();
   if (contents.starts_with(ELFMAG))
-    contents = ElfReader{contents, path.native()}.planSection();
+    contents = readSection(contents, ZEROCC_PLAN_SECTION, path.native());
   // Anything else is refused from its first bytes, without copying a large file.
   else if (contents.size() < 8 || !PlanBufferHasIdentifier(contents.data()))
     contents = {};

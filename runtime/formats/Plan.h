@@ -15,9 +15,6 @@ namespace zerocc::plan {
 
 constexpr uint32_t kPlanVersion = 3;
 
-/// The ELF section in which a training binary holds its plan.
-constexpr std::string_view kPlanSection = ".zerocc_plan";
-
 /// Checks the encoding, the version, and that no op reaches outside its spans, its arena or the
 /// plan's tables. `bytes` must be aligned to 8 and outlive the result; errors name `origin`.
 /// It takes only the current version.

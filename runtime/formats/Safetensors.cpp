@@ -228,6 +228,23 @@ StoredTensors::StoredTensors(const fs::path &folder, std::string_view stem)
 
 StoredTensors::StoredTensors(const fs::path &file) : origin(file) { addFile(*this, file); }
 
+uint64_t SafetensorsLayout::add(std::string_view name, std::string_view typeName,
+                                const std::vector<int64_t> &shape, uint64_t bytes) {
+  json::object entry{{"dtype", typeName},
+                     {"shape", json::array(shape.begin(), shape.end())},
+                     {"data_offsets", json::array{end, end + bytes}}};
+  members += fmt::format(",{}:{}", json::serialize(json::string(name)), json::serialize(entry));
+  return std::exchange(end, end + bytes);
+}
+
+std::string SafetensorsLayout::header() const {
+  // Spaces align the data, so that readers can map it.
+  std::string text = "{" + members + "}";
+  uint64_t length = (text.size() + sizeof length - 1) / sizeof length * sizeof length;
+  text.resize(length, ' ');
+  return std::string(reinterpret_cast<const char *>(&length), sizeof length) + text;
+}
+
 void convertFloats(const void *source, plan::DType from, void *destination, plan::DType to,
                    int64_t elements) {
   if (from == to) {

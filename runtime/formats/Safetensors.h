@@ -49,6 +49,8 @@ struct StoredTensor {
   bool holdsNumbers() const;
   /// None unless it is F32, BF16 or F16.
   std::optional<plan::DType> floatType() const;
+  /// Its elements, if it has such a type.
+  int64_t floatCount() const { return static_cast<int64_t>(bytes) / plan::byteWidth(*floatType()); }
 };
 
 /// The tensors of `STEM.safetensors` in a folder, or of the shards that its index names.
@@ -61,6 +63,23 @@ struct StoredTensors {
   /// The file or the index, for messages.
   std::filesystem::path origin;
   std::map<std::string, StoredTensor, std::less<>> byName;
+};
+
+/// Lays tensors out end to end, for a new file.
+class SafetensorsLayout {
+public:
+  /// Returns the tensor's offset from the end of the header.
+  uint64_t add(std::string_view name, std::string_view typeName, const std::vector<int64_t> &shape,
+               uint64_t bytes);
+
+  /// All that the file has before its data.
+  std::string header() const;
+  uint64_t dataBytes() const { return end; }
+
+private:
+  /// Those of the header's JSON object.
+  std::string members = R"("__metadata__":{"format":"pt"})";
+  uint64_t end = 0;
 };
 
 /// Both types are floats. Narrowing rounds to nearest even.

@@ -5,7 +5,6 @@
 #include "runtime/base/Error.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <zlib.h>
 
 namespace zerocc::runtime {
@@ -13,22 +12,9 @@ namespace {
 
 /// The sum of the CRC-32 of each token's text, started from its number, so that neither the order
 /// nor the layout of the file counts. zerocc_tools/model.py computes the same.
-uint32_t digestVocabulary(const json::object &tokenizer) {
-  std::unordered_map<std::string_view, uint32_t> numbers;
-  const json::value &vocabulary = tokenizer.at("model").at("vocab");
-  if (const json::array *scored = vocabulary.if_array())
-    for (size_t number = 0; number < scored->size(); ++number)
-      numbers[(*scored)[number].at(0).as_string()] = number;
-  else
-    for (const auto &[text, number] : vocabulary.as_object())
-      numbers[text] = number.to_number<uint32_t>();
-
-  if (const json::value *added = tokenizer.if_contains("added_tokens"); added && added->is_array())
-    for (const json::value &token : added->get_array())
-      numbers[token.at("content").as_string()] = token.at("id").to_number<uint32_t>();
-
+uint32_t digestVocabulary(const TokenNumbers &numbers) {
   uint32_t sum = 0;
-  for (auto [text, number] : numbers)
+  for (const auto &[text, number] : numbers)
     sum += crc32_z(number, reinterpret_cast<const Bytef *>(text.data()), text.size());
   return sum;
 }
@@ -48,6 +34,25 @@ bool agree(const json::value &one, const json::value &other) {
 }
 
 } // namespace
+
+TokenNumbers numberTokens(const json::object &tokenizer, const std::filesystem::path &file) try {
+  TokenNumbers numbers;
+  const json::value &vocabulary = tokenizer.at("model").at("vocab");
+  if (const json::array *scored = vocabulary.if_array())
+    for (size_t number = 0; number < scored->size(); ++number)
+      numbers[std::string((*scored)[number].at(0).as_string())] = number;
+  else
+    for (const auto &[text, number] : vocabulary.as_object())
+      numbers[text] = number.to_number<uint32_t>();
+
+  if (const json::value *added = tokenizer.if_contains("added_tokens"); added && added->is_array())
+    for (const json::value &token : added->get_array())
+      numbers[std::string(token.at("content").as_string())] = token.at("id").to_number<uint32_t>();
+  return numbers;
+} catch (const std::exception &) {
+  fail("{}: has no vocabulary; save the model's tokenizer there with save_pretrained",
+       file.string());
+}
 
 TokenDescription::TokenDescription(std::string_view text, std::string dataName)
     : name(std::move(dataName)) {
@@ -84,25 +89,22 @@ TokenDescription::TokenDescription(std::string_view text, std::string dataName)
       fail("{}: a chat template is called '{}'; rename it in tokenizer_config.json", name, key);
 }
 
-void TokenDescription::checkTokenizer(const std::filesystem::path &folder) const {
+void TokenDescription::checkTokenizer(const std::filesystem::path &folder,
+                                      const AddedTokens &added) const {
   std::filesystem::path file = folder / "tokenizer.json";
   if (fingerprint.empty() || folder.empty() || !std::filesystem::exists(file))
     return;
 
-  json::object tokenizer = readJsonObject(file), found;
-  try {
-    found = {{"vocabulary", digestVocabulary(tokenizer)},
-             {"normalizer", tokenizer["normalizer"]},
-             {"pre_tokenizer", tokenizer["pre_tokenizer"]}};
-  } catch (const std::exception &) {
-    fail("{}: has no vocabulary; save the model's tokenizer there with save_pretrained",
-         file.string());
-  }
+  json::object tokenizer =
+      added.empty() ? readJsonObject(file) : ExtendedTokenizer(folder, added).file;
+  json::object found{{"vocabulary", digestVocabulary(numberTokens(tokenizer, file))},
+                     {"normalizer", tokenizer["normalizer"]},
+                     {"pre_tokenizer", tokenizer["pre_tokenizer"]}};
 
   for (const auto &[part, expected] : fingerprint)
     if (!agree(expected, found[part]))
       fail("{}: was made with another tokenizer than {}, whose {} differs; tokenise the data again "
-           "with this model's",
+           "with this model's, and the same added tokens",
            name, file.string(), std::string_view(part));
 }
 

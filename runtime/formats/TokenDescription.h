@@ -3,12 +3,18 @@
 #ifndef ZEROCC_RUNTIME_FORMATS_TOKENDESCRIPTION_H
 #define ZEROCC_RUNTIME_FORMATS_TOKENDESCRIPTION_H
 
-#include "runtime/base/Json.h"
+#include "runtime/formats/AddedTokens.h"
 
 #include <map>
+#include <unordered_map>
 #include <vector>
 
 namespace zerocc::runtime {
+
+using TokenNumbers = std::unordered_map<std::string, uint32_t>;
+
+/// Of all tokens in the contents of a tokenizer.json. Errors name `file`.
+TokenNumbers numberTokens(const json::object &tokenizer, const std::filesystem::path &file);
 
 /// How text became a token file's tokens, and so what a model that learns them must be saved with.
 /// It is empty for data that came as tokens. docs/reference/formats.md lists the keys.
@@ -17,8 +23,8 @@ struct TokenDescription {
   /// Errors call the data `name`.
   TokenDescription(std::string_view text, std::string name);
 
-  /// Fails if `folder` has a tokenizer.json, and that is not the one that made the tokens.
-  void checkTokenizer(const std::filesystem::path &folder) const;
+  /// Fails if `folder` has a tokenizer.json, and that with `added` did not make the tokens.
+  void checkTokenizer(const std::filesystem::path &folder, const AddedTokens &added) const;
 
   std::string name;
   json::object fingerprint;

@@ -384,6 +384,7 @@ private:
     span(update.second_moment(), "second_moment", {twoMoments, floats});
     optionalSpan(update.copy(), "copy", {update.elements(), floatWidth(update.copy_type())});
     span(update.undecayed(), "undecayed");
+    span(update.boosted(), "boosted");
     span(update.hyperparameters(), "hyperparameters", {sizeof(kernels::Hyperparameters)});
     span(update.decision(), "decision", {sizeof(kernels::StepDecision)});
   }

@@ -1,6 +1,7 @@
 // The `main` of every training binary.
 
 #include "runtime/calibrate/Calibrate.h"
+#include "runtime/formats/Binary.h"
 #include "runtime/train/Export.h"
 #include "runtime/train/Run.h"
 #include "runtime/train/RunInputs.h"
@@ -8,10 +9,7 @@
 #include <csignal>
 #include <cstdio>
 
-// NOLINTBEGIN(readability-identifier-naming): C symbols of the compiler's object
-extern "C" const uint8_t zerocc_plan[];
-extern "C" const uint64_t zerocc_plan_size;
-// NOLINTEND(readability-identifier-naming)
+ZEROCC_RESERVE_SECTION(ZEROCC_PLAN_SECTION);
 
 int main(int argc, char **argv) try {
   using namespace zerocc;
@@ -21,7 +19,10 @@ int main(int argc, char **argv) try {
   std::optional<runtime::RunFlags> flags = runtime::parseRunFlags(argc, argv);
   if (!flags)
     return 0;
-  const plan::Plan &plan = plan::loadPlan({zerocc_plan, zerocc_plan_size}, argv[0]);
+
+  std::string_view bytes = plan::ownSection(ZEROCC_PLAN_SECTION);
+  const plan::Plan &plan =
+      plan::loadPlan({reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size()}, argv[0]);
   if (flags->calibrate) {
     runtime::findInputs(plan, *flags).checkOutput("--calibrate", flags->calibrationFile);
     runtime::runCalibration(plan, *flags, runtime::createBackend);

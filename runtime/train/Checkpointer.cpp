@@ -59,9 +59,10 @@ Manifest::Shard checkShard(std::string_view report, const fs::path &draft, size_
 
 } // namespace
 
-Checkpointer::Checkpointer(const Job &job, Arena &arena, HostChannel &channel, int rank)
-    : job(job), flags(job.flags.checkpoints), arena(arena), channel(channel), rank(rank),
-      folder(job.output.path()), batches(job.batches()), newestStep(job.stepsDone()) {
+Checkpointer::Checkpointer(const Job &job, const BestModel &best, Arena &arena,
+                           HostChannel &channel, int rank)
+    : job(job), best(best), flags(job.flags.checkpoints), arena(arena), channel(channel),
+      rank(rank), folder(job.output.path()), batches(job.batches()), newestStep(job.stepsDone()) {
   if (job.checkpoint)
     newestPath = job.checkpoint->folder;
 }
@@ -129,7 +130,16 @@ void Checkpointer::claimFolder() {
 void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps) const {
   // While steps are not finite, the older checkpoints may be the only ones worth resuming.
   if (nonFiniteSteps == 0)
-    folder.prune(step, flags.totalLimit);
+    folder.prune(step, flags.totalLimit,
+                 flags.savesBest() && best.evaluation ? best.evaluation->step : -1);
+}
+
+void Checkpointer::replaceUnscheduledBest(int64_t step) {
+  if (!best.isAt(step) || flags.strategy == "best")
+    return;
+  if (fs::exists(unscheduledBest))
+    folder.remove(unscheduledBest);
+  unscheduledBest = flags.endsWithBest && !isScheduled(step) ? folder.path(step) : "";
 }
 
 void Checkpointer::setAsideAfter(int64_t step) {
@@ -157,15 +167,19 @@ int64_t Checkpointer::interval() const {
 bool Checkpointer::willSave() const {
   if (flags.strategy == "no" || job.stepsDone() == job.steps)
     return false;
-  return isDue(job.steps) ||
+  return flags.savesBest() || isScheduled(job.steps) ||
          (interval() > 0 && job.steps / interval() > job.stepsDone() / interval());
 }
 
 bool Checkpointer::isDue(int64_t step) const {
-  if (flags.strategy == "no")
+  return isScheduled(step) || (flags.savesBest() && best.isAt(step));
+}
+
+bool Checkpointer::isScheduled(int64_t step) const {
+  if (flags.strategy == "no" || flags.strategy == "best")
     return false;
   // Without a flag that asks for checkpoints, the model is all that a finished run needs.
-  if (step == job.steps && (flags.steps || !flags.strategy.empty()))
+  if ((step == job.steps || best.isOutOfPatience()) && (flags.steps || !flags.strategy.empty()))
     return true;
   if (flags.strategy == "epoch")
     return batches.position(step).epoch != batches.position(step - 1).epoch;
@@ -212,6 +226,7 @@ void Checkpointer::saveState(int64_t step, int64_t evaluatedStep, int64_t nonFin
     Manifest manifest = describe(step);
     manifest.evaluatedStep = evaluatedStep;
     manifest.evaluatedData = job.evalData ? job.evalData->fingerprint() : 0;
+    manifest.best = best.evaluation;
     manifest.nonFiniteSteps = nonFiniteSteps;
     for (size_t peer = 0; peer < reports.size(); ++peer)
       manifest.shards.push_back(checkShard(reports[peer], folder.draft(step), peer));
@@ -251,6 +266,7 @@ void Checkpointer::commit(int64_t step, int64_t nonFiniteSteps, const std::funct
            newestPath.empty() ? "" : fmt::format(", and {} is whole", newestPath.string()));
     }
     removeSuperseded();
+    replaceUnscheduledBest(step);
     prune(step, nonFiniteSteps);
   }
   newestStep = step;

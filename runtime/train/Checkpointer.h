@@ -5,14 +5,15 @@
 
 #include "runtime/Backend.h"
 #include "runtime/checkpoint/Folder.h"
-#include "runtime/train/Job.h"
+#include "runtime/train/BestModel.h"
 
 namespace zerocc::runtime {
 
 /// One rank's part in saving and resuming. Every rank makes the same calls, with its device idle.
 class Checkpointer {
 public:
-  Checkpointer(const Job &job, Arena &arena, HostChannel &channel, int rank);
+  /// `best` must outlive it.
+  Checkpointer(const Job &job, const BestModel &best, Arena &arena, HostChannel &channel, int rank);
 
   /// Refuses a disk that lacks room for the model, and for the run's first checkpoint if it is to
   /// save one. Only rank 0 calls it.
@@ -26,6 +27,7 @@ public:
   /// once all have loaded, so that a damaged checkpoint costs nothing else.
   void claimFolder();
 
+  /// Ask after the step's evaluation.
   bool isDue(int64_t step) const;
 
   /// Returns once `checkpoint-STEP` is committed. Only rank 0 needs to know `nonFiniteSteps`.
@@ -44,6 +46,7 @@ public:
 
 private:
   int64_t interval() const;
+  bool isScheduled(int64_t step) const;
   bool willSave() const;
   void checkSameCheckpoint();
   std::string writeShard(int64_t step) const;
@@ -51,9 +54,11 @@ private:
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
   void commit(int64_t step, int64_t nonFiniteSteps, const std::function<void()> &fill);
   void prune(int64_t step, int64_t nonFiniteSteps) const;
+  void replaceUnscheduledBest(int64_t step);
   void setAsideAfter(int64_t step);
 
   const Job &job;
+  const BestModel &best;
   const CheckpointFlags &flags;
   Arena &arena;
   HostChannel &channel;
@@ -63,6 +68,8 @@ private:
   Batches batches;
   std::optional<Manifest::Tensors> tensors;
   std::vector<std::filesystem::path> superseded;
+  /// The one that this run saved only for being the best so far.
+  std::filesystem::path unscheduledBest;
   std::filesystem::path newestPath;
   int64_t newestStep = 0;
 };

@@ -3,10 +3,13 @@
 #include "runtime/train/Export.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/ModelFolder.h"
 #include "runtime/checkpoint/State.h"
 #include "runtime/launch/Launcher.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/Settings.h"
+
+#include <fcntl.h>
 
 namespace zerocc::runtime {
 namespace {
@@ -63,6 +66,19 @@ void writeModelOf(const Checkpoint &checkpoint, const plan::Plan &plan,
                   std::ranges::copy(bytes, &out[offset]);
                 });
   });
+}
+
+void draftModelOf(const std::filesystem::path &checkpoint, const Job &job) {
+  namespace fs = std::filesystem;
+  if (fs::exists(checkpoint / kManifestName))
+    return writeModelOf(Checkpoint(checkpoint), job.plan, job.weights, job.writer);
+
+  // Under `--save_only_model` it is the model.
+  for (const fs::path &file : modelFilesIn(checkpoint)) {
+    fs::path copy = job.output.draft() / file.filename();
+    fs::copy(file, copy, fs::copy_options::recursive);
+    OffsetFile(copy, O_RDONLY).sync();
+  }
 }
 
 void exportCheckpoint(const plan::Plan &plan, const RunFlags &flags) {

@@ -11,6 +11,9 @@ namespace zerocc::runtime {
 void writeModelOf(const Checkpoint &checkpoint, const plan::Plan &plan,
                   const InitialWeights &weights, const ModelWriter &writer);
 
+/// Puts the model of one of the job's own checkpoints in its output's draft.
+void draftModelOf(const std::filesystem::path &checkpoint, const Job &job);
+
 /// Writes the model in `--export_checkpoint` to `--output_dir`.
 void exportCheckpoint(const plan::Plan &plan, const RunFlags &flags);
 

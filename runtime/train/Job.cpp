@@ -69,7 +69,9 @@ OutputFolder openOutput(const plan::Plan &plan, const RunFlags &flags, const fs:
 void checkTeachable(const plan::Plan &plan, const InitialWeights &weights,
                     const TokenDescription &tokens) {
   std::optional<size_t> head = weights.find("lm_head.weight");
-  if (!head || plan.parameters()->Get(*head)->trainable() || !weights.storedTensor(*head))
+  bool trainsCopy = weights.find("base_model.model.lm_head.weight").has_value();
+  if (!head || trainsCopy || plan.parameters()->Get(*head)->trainable() ||
+      !weights.storedTensor(*head))
     return;
 
   UntrainedTokens untrained(*weights.storedTensor(*head), tokens);
@@ -92,6 +94,8 @@ void checkTeachable(const plan::Plan &plan, const InitialWeights &weights,
 }
 
 int64_t countSteps(const Job &job) {
+  if (!job.flags.trains)
+    return 0;
   return job.flags.maxSteps > 0 ? job.flags.maxSteps : job.batches().stepsFor(job.flags.epochs);
 }
 
@@ -100,7 +104,13 @@ int64_t countSteps(const Job &job) {
 void checkFlags(const plan::Plan &plan, const RunFlags &flags) {
   resolveTraining(*plan.training(), flags, std::nullopt);
   checkDataFlags(flags);
-  if (flags.maxSteps <= 0 && flags.epochs == 0)
+  if (flags.loraPlusRatio && plan::text(plan.model()->adapter_config()).empty())
+    fail("'--loraplus_lr_ratio' needs '--finetuning_type' lora; give that, or leave it out");
+  if (!flags.trains && findCheckpoint(flags))
+    fail(
+        "'--do_train' is false, so there is nothing to resume; to evaluate a checkpoint, write its "
+        "model with --export_checkpoint, and name that");
+  if (flags.trains && flags.maxSteps <= 0 && flags.epochs == 0)
     fail("'--num_train_epochs' is 0, so there is nothing to train; raise it, or give --max_steps");
   if (evaluates(flags) && plan::findEntry(plan, "eval") == nullptr)
     fail("'--eval_data' cannot be used, since the plan has no 'eval' entry; drop the flag");
@@ -123,7 +133,14 @@ Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
       checkpoint(findCheckpoint(flags)), loader(plan, flags, modelFolder, output.path()),
       data(loader.training()), evalData(loader.evaluation(data)),
       restartsEpoch(startsEpochAgain(*this)), steps(countSteps(*this)),
-      training(resolveTraining(*plan.training(), flags, steps)) {
+      training(resolveTraining(*plan.training(), flags,
+                               flags.trains ? std::optional(steps) : std::nullopt)),
+      reports(isKeeper ? chooseReports(plan, flags) : Reports()) {
+  if (evalData)
+    evalBatches().checkFiller(INT64_MAX);
+  if (!flags.trains)
+    return;
+
   TokenDescription tokens(data.description(),
                           flags.data.empty() ? flags.dataFlags.dataset : flags.data);
   checkTeachable(plan, weights, tokens);
@@ -131,8 +148,6 @@ Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
   checkResumable(*this);
 
   batches().checkFiller(steps);
-  if (evalData)
-    evalBatches().checkFiller(INT64_MAX);
 }
 
 Batches Job::batches() const {

@@ -8,6 +8,7 @@
 #include "runtime/flags/Hyperparameters.h"
 #include "runtime/formats/CheckpointShards.h"
 #include "runtime/train/OutputFolder.h"
+#include "runtime/train/Reports.h"
 #include "runtime/weights/InitialWeights.h"
 #include "runtime/weights/ModelWriter.h"
 
@@ -50,6 +51,8 @@ struct Job : ModelFiles {
   bool restartsEpoch;
   int64_t steps;
   ResolvedTraining training;
+  /// Only the keeper, and so rank 0, has any.
+  Reports reports;
 };
 
 /// The checks of flags that need no file, for before any slow work.

@@ -28,10 +28,10 @@ std::string jsonNumber(double value) {
 
 } // namespace
 
-Monitor::Monitor(Options given, EventWriter *events)
+Monitor::Monitor(Options given, Dashboards dashboards)
     : options(std::move(given)), metrics(options.outputFolder / kMetricsName, std::ios::app),
-      events(events), nonFiniteSteps(options.nonFiniteSteps),
-      skipped(options.stepsDone - options.updatesDone) {}
+      dashboards(std::move(dashboards)), bar(options.steps, options.showsBar),
+      nonFiniteSteps(options.nonFiniteSteps), skipped(options.stepsDone - options.updatesDone) {}
 
 void Monitor::append(std::ofstream &stream, const char *name, const std::string &line) const {
   if (!stream.is_open())
@@ -58,12 +58,27 @@ void Monitor::recordStep(int64_t step, const kernels::StepDecision &decision, do
     checkLearning(step, decision);
   }
   skipped += decision.skipped;
-  if (step == options.steps)
-    checkOutcome();
+
+  if (step < options.steps) {
+    bar.draw(step, secondsLeftAfter(step));
+  } else if (step == options.steps) {
+    bar.clear();
+    checkOutcome(step);
+  }
 }
 
-void Monitor::checkOutcome() const {
-  if (skipped == options.steps)
+double Monitor::secondsLeftAfter(int64_t step) const {
+  return secondsPerStep * static_cast<double>(options.steps - step);
+}
+
+void Monitor::finish(double seconds) {
+  bar.clear();
+  for (const std::unique_ptr<Dashboard> &dashboard : dashboards)
+    dashboard->finish(seconds);
+}
+
+void Monitor::checkOutcome(int64_t step) const {
+  if (skipped == step)
     fail("every step was skipped ({0} of {0}), so nothing was learnt and no model is saved; see "
          "'grad_norm', 'loss_scale' and 'tokens' in {1}",
          skipped, (options.outputFolder / kMetricsName).string());
@@ -75,15 +90,17 @@ void Monitor::checkOutcome() const {
   if (skipped > 0)
     warn("{} of {} steps were skipped, for a gradient that was not finite or for want of a target; "
          "see 'skipped' in {}",
-         skipped, options.steps, (options.outputFolder / kMetricsName).string());
+         skipped, step, (options.outputFolder / kMetricsName).string());
 }
 
 void Monitor::recordEvaluation(int64_t step, double loss, double tokens, double seconds) {
   append(evaluations, kEvaluationsName,
          fmt::format(R"({{"step": {}, "eval_loss": {}, "tokens": {:.0f}, "seconds": {}}})", step,
                      jsonNumber(loss), tokens, seconds));
-  if (events)
-    events->write(step, {{"eval/loss", loss}});
+  for (const std::unique_ptr<Dashboard> &dashboard : dashboards)
+    dashboard->write(step, {{"eval/loss", loss}});
+
+  bar.clear();
   fmt::print("step {}/{}  eval loss {:.4f} over {:.0f} tokens\n", step, options.steps, loss,
              tokens);
   std::fflush(stdout);
@@ -100,17 +117,18 @@ void Monitor::printProgress(int64_t step, const kernels::StepDecision &decision,
     return;
   double loss = recent.lossSum / std::max(recent.tokens, 1.0),
          rate = recent.tokens / recent.seconds;
-  if (events)
-    events->write(step, {{"train/loss", loss},
-                         {"train/grad_norm", decision.gradNorm},
-                         {"train/learning_rate", decision.learningRate},
-                         {"train/loss_scale", decision.lossScale},
-                         {"train/tokens_per_second", rate}});
-  double left = secondsPerStep * static_cast<double>(options.steps - step);
+  for (const std::unique_ptr<Dashboard> &dashboard : dashboards)
+    dashboard->write(step, {{"train/loss", loss},
+                            {"train/grad_norm", decision.gradNorm},
+                            {"train/learning_rate", decision.learningRate},
+                            {"train/loss_scale", decision.lossScale},
+                            {"train/tokens_per_second", rate}});
+
+  bar.clear();
   fmt::print("step {}/{}  loss {:.4f}  grad norm {:.4g}  lr {:.3g}  {:.0f} tokens/s  "
              "{} left{}\n",
              step, options.steps, loss, decision.gradNorm, decision.learningRate, rate,
-             formatClock(left), decision.skipped ? "  (skipped)" : "");
+             formatClock(secondsLeftAfter(step)), decision.skipped ? "  (skipped)" : "");
   std::fflush(stdout);
   recent = {};
 }

@@ -4,10 +4,13 @@
 #define ZEROCC_RUNTIME_TRAIN_MONITOR_H
 
 #include "kernels/Step.h"
-#include "runtime/train/TensorBoard.h"
+#include "runtime/train/Dashboard.h"
+#include "runtime/train/ProgressBar.h"
 
 #include <filesystem>
 #include <fstream>
+#include <memory>
+#include <vector>
 
 namespace zerocc::runtime {
 
@@ -27,14 +30,24 @@ public:
     int64_t pretrainedVocabulary = 0;
     /// Where a resumed run stands.
     int64_t stepsDone = 0, updatesDone = 0, nonFiniteSteps = 0;
+    bool showsBar = false;
   };
+  using Dashboards = std::vector<std::unique_ptr<Dashboard>>;
 
   /// It appends to the logs in the folder.
-  explicit Monitor(Options options, EventWriter *events = nullptr);
+  explicit Monitor(Options options, Dashboards dashboards = {});
 
   /// Steps count from 1. Fails, after recording the step, if the run cannot go on.
   void recordStep(int64_t step, const kernels::StepDecision &decision, double seconds);
   void recordEvaluation(int64_t step, double loss, double tokens, double seconds);
+
+  /// Fails if a run that ends after `step` has nothing worth saving.
+  void checkOutcome(int64_t step) const;
+
+  /// Makes way for another line on the terminal.
+  void hideBar() { bar.clear(); }
+  /// Gives each dashboard so many seconds to catch up.
+  void finish(double seconds);
 
   /// Of the whole run, with those before it resumed.
   int64_t skippedSteps() const { return skipped; }
@@ -44,13 +57,14 @@ public:
 private:
   void append(std::ofstream &stream, const char *name, const std::string &line) const;
   void printProgress(int64_t step, const kernels::StepDecision &decision, double seconds);
+  double secondsLeftAfter(int64_t step) const;
   void checkLearning(int64_t step, const kernels::StepDecision &decision);
   void checkFinite(int64_t step, const kernels::StepDecision &decision);
-  void checkOutcome() const;
 
   Options options;
   std::ofstream metrics, evaluations;
-  EventWriter *events;
+  Dashboards dashboards;
+  ProgressBar bar;
 
   /// The steps since the last progress line.
   struct {

@@ -11,6 +11,7 @@
 #include <cmath>
 #include <fstream>
 #include <map>
+#include <span>
 
 namespace zerocc::runtime {
 namespace {
@@ -19,6 +20,8 @@ namespace fs = std::filesystem;
 
 /// How each of these files starts. Trainer indents its own, which tells the two apart.
 constexpr std::string_view kOpening = R"({"epoch":)";
+/// The text with which zerocc_tools/reporting.py signs a picture.
+constexpr std::string_view kPlotMark{"Software\0zerocc", 15};
 
 /// A line of a log. A figure that was not finite is null there, and NaN here.
 struct Line {
@@ -47,6 +50,10 @@ void forEachLine(const fs::path &log, const std::function<void(const Line &)> &v
 }
 
 json::value figure(double value) { return std::isfinite(value) ? json::value(value) : nullptr; }
+
+json::object describeEvaluation(double epochs, double loss, double seconds) {
+  return {{"epoch", epochs}, {"eval_loss", figure(loss)}, {"eval_runtime", figure(seconds)}};
+}
 
 /// Of the losses that are finite, as in Trainer.
 class MeanLoss {
@@ -88,10 +95,15 @@ public:
     log.push_back(atStep(trainResults(), facts.steps));
 
     double epochs = facts.epochsAfter(facts.steps);
+    std::string checkpoint = facts.bestCheckpoint;
     return {{"epoch", epochs},
             {"global_step", facts.steps},
-            {"max_steps", facts.steps},
-            {"num_train_epochs", static_cast<int64_t>(std::ceil(epochs))},
+            {"max_steps", facts.plannedSteps},
+            {"num_train_epochs",
+             static_cast<int64_t>(std::ceil(facts.epochsAfter(facts.plannedSteps)))},
+            {"best_metric", facts.best ? figure(facts.best->loss) : nullptr},
+            {"best_global_step", facts.best ? json::value(facts.best->step) : nullptr},
+            {"best_model_checkpoint", checkpoint.empty() ? nullptr : json::value(checkpoint)},
             {"train_batch_size", facts.microBatch},
             {"logging_steps", facts.loggingSteps},
             {"eval_steps", facts.evalSteps},
@@ -100,7 +112,7 @@ public:
   }
 
   RunTotals totals;
-  /// Of the last evaluation, or empty.
+  /// Of the last evaluation up to the saved model, or empty.
   json::object evalResults;
 
 private:
@@ -126,10 +138,11 @@ private:
   }
 
   void addEvaluation(const Line &line) {
-    evalResults = {{"epoch", facts.epochsAfter(line.step())},
-                   {"eval_loss", figure(line["eval_loss"])},
-                   {"eval_runtime", figure(line["seconds"])}};
-    entries.emplace(line.step(), atStep(evalResults, line.step()));
+    json::object results =
+        describeEvaluation(facts.epochsAfter(line.step()), line["eval_loss"], line["seconds"]);
+    entries.emplace(line.step(), atStep(results, line.step()));
+    if (!facts.endsWithBest || line.step() <= facts.best->step)
+      evalResults = std::move(results);
   }
 
   const RunFacts &facts;
@@ -138,15 +151,20 @@ private:
   std::multimap<int64_t, json::object> entries;
 };
 
-void setAsideForeignResults(const fs::path &folder, bool overwrites) {
+bool isOwn(const fs::path &path) {
+  if (!fs::is_regular_file(path))
+    return false;
+  MappedFile file(path);
+  return path.extension() == ".png" ? file.bytes().find(kPlotMark) != std::string_view::npos
+                                    : file.bytes().starts_with(kOpening);
+}
+
+void setAsideForeign(const fs::path &folder, std::span<const char *const> names, bool overwrites) {
   std::vector<fs::path> foreign;
-  for (const char *name : kResultNames) {
-    fs::path file = folder / name;
-    bool isFile = fs::is_regular_file(file);
-    if (fs::exists(file) &&
-        !(isFile && (overwrites || MappedFile(file).bytes().starts_with(kOpening))))
+  for (const char *name : names)
+    if (fs::path file = folder / name;
+        fs::exists(file) && !isOwn(file) && !(overwrites && fs::is_regular_file(file)))
       foreign.push_back(file);
-  }
 
   if (!foreign.empty())
     warn("{}: the {} that zerocc did not write is now in {}", folder.string(),
@@ -160,7 +178,13 @@ RunTotals writeResults(const fs::path &folder, const RunFacts &facts) {
   json::object all = history.trainResults();
   all.insert(history.evalResults.begin(), history.evalResults.end());
 
-  setAsideForeignResults(folder, facts.overwrites);
+  for (const char *name : kPlotNames)
+    if (isOwn(folder / name))
+      fs::remove(folder / name); // an earlier run's
+  if (facts.plots)
+    setAsideForeign(folder, kPlotNames, facts.overwrites);
+
+  setAsideForeign(folder, kResultNames, facts.overwrites);
   const json::object contents[] = {all, history.trainResults(), history.evalResults,
                                    history.state()};
   static_assert(std::size(contents) == std::size(kResultNames));
@@ -172,6 +196,13 @@ RunTotals writeResults(const fs::path &folder, const RunFacts &facts) {
       writeFile(folder / kResultNames[index], json::serialize(contents[index]) + "\n");
   }
   return history.totals;
+}
+
+void writeEvaluationResults(const fs::path &folder, double loss, double seconds, bool overwrites) {
+  constexpr const char *kNames[] = {"all_results.json", "eval_results.json"};
+  setAsideForeign(folder, kNames, overwrites);
+  for (const char *name : kNames)
+    writeFile(folder / name, json::serialize(describeEvaluation(0, loss, seconds)) + "\n");
 }
 
 } // namespace zerocc::runtime

@@ -3,6 +3,8 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_RESULTS_H
 #define ZEROCC_RUNTIME_TRAIN_RESULTS_H
 
+#include "runtime/formats/CheckpointManifest.h"
+
 #include <filesystem>
 #include <functional>
 
@@ -10,16 +12,25 @@ namespace zerocc::runtime {
 
 constexpr const char *kResultNames[] = {"all_results.json", "train_results.json",
                                         "eval_results.json", "trainer_state.json"};
+constexpr const char *kPlotNames[] = {"training_loss.png", "training_eval_loss.png"};
 
 /// What the logs in the output folder do not say.
 struct RunFacts {
-  int64_t steps = 0, rowsPerStep = 0, microBatch = 0;
+  /// Fewer steps than planned are done if the run stops early.
+  int64_t steps = 0, plannedSteps = 0, rowsPerStep = 0, microBatch = 0;
   /// 0 for never.
   int64_t loggingSteps = 0, evalSteps = 0, saveSteps = 0;
   /// The epochs that are done after a step, which counts from 1.
   std::function<double(int64_t)> epochsAfter;
   /// Whether another program's files of those names may be replaced, and not set aside.
   bool overwrites = false;
+  bool plots = false;
+
+  std::optional<BestEvaluation> best;
+  /// Empty if that step was not saved.
+  std::filesystem::path bestCheckpoint;
+  /// The saved model is that step's, and so are the evaluation's results.
+  bool endsWithBest = false;
 };
 
 /// Over all steps that are logged, those before a resume included.
@@ -29,6 +40,10 @@ struct RunTotals {
 };
 
 RunTotals writeResults(const std::filesystem::path &folder, const RunFacts &facts);
+
+/// For a run that only evaluates.
+void writeEvaluationResults(const std::filesystem::path &folder, double loss, double seconds,
+                            bool overwrites);
 
 } // namespace zerocc::runtime
 

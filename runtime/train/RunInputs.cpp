@@ -39,6 +39,7 @@ void addDatasets(Inputs &inputs, const DataFlags &flags) try {
 std::vector<std::string_view> reportNames() {
   std::vector<std::string_view> names{kMetricsName, kEvaluationsName, kSummaryName};
   names.insert(names.end(), std::begin(kResultNames), std::end(kResultNames));
+  names.insert(names.end(), std::begin(kPlotNames), std::end(kPlotNames));
   return names;
 }
 

@@ -39,6 +39,8 @@ void addOptimizer(Settings &settings, const kernels::Hyperparameters &hyper) {
   add(settings, "learning_rate", hyper.learningRate);
   if (hyper.muonLearningRate != hyper.learningRate)
     add(settings, "muon_lr", hyper.muonLearningRate);
+  if (hyper.boost != 1)
+    add(settings, "loraplus_lr_ratio", hyper.boost);
   add(settings, "weight_decay", hyper.weightDecay);
   add(settings, "adam_beta1", hyper.beta1);
   add(settings, "adam_beta2", hyper.beta2);

@@ -8,7 +8,6 @@
 
 #include <chrono>
 #include <fcntl.h>
-#include <sstream>
 
 namespace zerocc::runtime {
 namespace {
@@ -63,27 +62,6 @@ fs::path newFileIn(const fs::path &folder) {
 }
 
 } // namespace
-
-fs::path tensorBoardFolder(const plan::Training &training, const RunFlags &flags) {
-  std::string_view configured = plan::text(training.tensorboard_folder());
-  bool isWanted = !configured.empty() || (flags.reportTo.empty() && !flags.loggingDir.empty());
-  std::string names = flags.reportTo;
-  for (char &letter : names)
-    letter = letter == ',' ? ' ' : static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  std::istringstream words(names);
-  for (std::string name; words >> name;) {
-    if (name == "tensorboard" || name == "all")
-      isWanted = true;
-    else if (name != "none")
-      warn("'--report_to' names '{}', which gets no logs; use tensorboard, or see metrics.jsonl",
-           name);
-  }
-  if (!isWanted)
-    return {};
-  if (!flags.loggingDir.empty())
-    return flags.loggingDir;
-  return configured.empty() ? fs::path(flags.outputDir) / "runs" : configured;
-}
 
 EventWriter::EventWriter(const fs::path &folder, int64_t firstStep)
     : file(newFileIn(folder), O_WRONLY | O_CREAT | O_EXCL) {

@@ -2,27 +2,34 @@
 
 #include "runtime/train/Trainer.h"
 
-#include "runtime/base/Format.h"
 #include "runtime/data/Checks.h"
 #include "runtime/exec/StepTally.h"
 #include "runtime/launch/Vitals.h"
 #include "runtime/profile/Comparison.h"
 #include "runtime/profile/Trace.h"
 #include "runtime/train/Checkpointer.h"
+#include "runtime/train/Closing.h"
+#include "runtime/train/Export.h"
 #include "runtime/train/Feeder.h"
 #include "runtime/train/Monitor.h"
 #include "runtime/train/Results.h"
 #include "runtime/train/Resume.h"
-#include "runtime/train/RunSummary.h"
+#include "runtime/train/TensorBoard.h"
+#include "runtime/train/Wandb.h"
 
 #include <fmt/core.h>
-
-#include <sys/resource.h>
 
 namespace zerocc::runtime {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// How long the dashboards may take to catch up. A scheduler gives a stopped job little time.
+constexpr double kSecondsAtEnd = 120, kSecondsAtStop = 5;
+
+struct Evaluation {
+  double loss = 0, tokens = 0, seconds = 0;
+};
 
 class Trainer {
 public:
@@ -30,7 +37,7 @@ public:
       : job(job), plan(job.plan), device(device), communicator(communicator), channel(channel),
         rank(communicator.rank()), arena(*plan.memory(), device),
         executor(plan, device, communicator, arena, [this](const plan::Op &op) { saveBucket(op); }),
-        feeder(plan, device, arena, rank), checkpointer(job, arena, channel, rank),
+        feeder(plan, device, arena, rank), best(job), checkpointer(job, best, arena, channel, rank),
         batches(job.batches()), idle(device.createEvent(false)),
         recordIdle(device.prepare(0, RecordArguments{idle})), issued(job.stepsDone()),
         reported(issued), evaluated(lastEvaluatedStep(job)) {
@@ -50,19 +57,27 @@ public:
   }
 
   void run() {
+    if (!job.flags.trains)
+      return evaluateAlone();
+
     if (rank == 0)
       checkpointer.checkRoom();
     load();
+    best.resume(channel);
     // The first step's time is then its own, and no output is touched if a rank cannot start.
     channel.barrier();
     startLogs();
     if (!train())
       return saveAndStop();
-    std::optional<Footprint> footprint = device.footprint();
+
+    Closing closing{
+        job,  channel,           rank, issued, monitor ? monitor->skippedSteps() : 0, tally,
+        best, device.footprint()};
     saveFinalModel();
     checkpointer.removeSuperseded();
-    writeRunSummary(footprint);
-    reportResults(footprint);
+    if (monitor)
+      monitor->finish(kSecondsAtEnd);
+    closing.report();
     if (profile && issued > job.stepsDone())
       writeProfile(profile->timeline());
   }
@@ -89,16 +104,21 @@ private:
   void startLogs() {
     if (rank != 0)
       return;
-    if (fs::path folder = tensorBoardFolder(*plan.training(), job.flags); !folder.empty())
-      events.emplace(folder, issued + 1);
+    Monitor::Dashboards dashboards;
+    if (const fs::path &folder = job.reports.tensorBoardFolder; !folder.empty())
+      dashboards.push_back(std::make_unique<EventWriter>(folder, issued + 1));
     checkpointer.claimFolder();
+    if (job.reports.wandb)
+      dashboards.push_back(std::make_unique<Wandb>(job));
+
     // A module is often exported as it was initialised.
     bool pretrained = !job.flags.trainFromScratch && plan::text(plan.model()->archive()).empty();
     Monitor::Options options{.outputFolder = job.output.path(),
                              .steps = job.steps,
                              .loggingSteps = job.interval(job.flags.loggingSteps),
                              .lossScaling = job.training.hyperparameters.lossScaling,
-                             .pretrainedVocabulary = pretrained ? plan.model()->vocabulary() : 0};
+                             .pretrainedVocabulary = pretrained ? plan.model()->vocabulary() : 0,
+                             .showsBar = !job.flags.reports.hidesBar};
     if (job.checkpoint) {
       options.stepsDone = issued;
       options.updatesDone = job.checkpoint->manifest.state.updates;
@@ -107,7 +127,7 @@ private:
                  job.checkpoint->folder.string());
       std::fflush(stdout);
     }
-    monitor.emplace(std::move(options), events ? &*events : nullptr);
+    monitor.emplace(std::move(options), std::move(dashboards));
   }
 
   /// Returns false if a signal stopped it.
@@ -115,17 +135,27 @@ private:
     // A signal may have cut short the evaluation before the checkpoint.
     if (isEvaluationDue() && !evaluate())
       return false;
-    while (issued < job.steps) {
+    if (best.isAt(issued))
+      best.checkpoint = checkpointer.newest();
+
+    while (issued < job.steps && !best.isOutOfPatience()) {
       if (mustStop())
         return false;
       issueStep();
-      bool evaluates = isEvaluationDue(), saves = checkpointer.isDue(issued);
+      bool evaluates = isEvaluationDue();
       // The next step would record over a profile's events.
-      takeResults(/*drain=*/evaluates || saves || issued == job.steps || profile);
+      takeResults(
+          /*drain=*/evaluates || checkpointer.isDue(issued) || issued == job.steps || profile);
       if (evaluates && !evaluate())
         return false;
-      if (saves)
+      if (checkpointer.isDue(issued))
         saveCheckpoint();
+    }
+
+    if (monitor && issued < job.steps) {
+      fmt::print("stopping early after step {}: the eval loss was lowest after step {}\n", issued,
+                 best.evaluation->step);
+      monitor->checkOutcome(issued);
     }
     return true;
   }
@@ -160,6 +190,33 @@ private:
 
   /// Returns false if a signal stopped it.
   bool evaluate() {
+    std::optional<Evaluation> result = measureLoss();
+    if (!result)
+      return false;
+
+    evaluated = issued;
+    best.record(issued, result->loss);
+    if (monitor)
+      monitor->recordEvaluation(issued, result->loss, result->tokens, result->seconds);
+    return true;
+  }
+
+  /// Leaves the rest of the output folder as it is.
+  void evaluateAlone() {
+    load();
+    channel.barrier();
+    std::optional<Evaluation> result = measureLoss();
+    if (!result || rank != 0)
+      return;
+
+    writeEvaluationResults(job.output.path(), result->loss, result->seconds,
+                           job.flags.checkpoints.overwrite);
+    fmt::print("eval loss {:.4f} over {:.0f} tokens; the results are in {}\n", result->loss,
+               result->tokens, job.output.path().string());
+  }
+
+  /// None if a signal stopped it.
+  std::optional<Evaluation> measureLoss() {
     Batches rows = job.evalBatches();
     int64_t taken = 0;
     double lossSum = 0, tokens = 0, seconds = 0;
@@ -179,14 +236,14 @@ private:
     }
     addResults(/*drain=*/true);
     if (batch < rows.stepsPerEpoch())
-      return false;
-    evaluated = issued;
-    if (monitor)
-      monitor->recordEvaluation(issued, lossSum / tokens, tokens, seconds);
-    return true;
+      return std::nullopt;
+    return Evaluation{lossSum / tokens, tokens, seconds};
   }
 
   void saveCheckpoint() {
+    if (monitor)
+      monitor->hideBar();
+
     auto start = std::chrono::steady_clock::now();
     int64_t nonFiniteSteps = monitor ? monitor->nonFiniteRun() : 0;
     if (job.flags.checkpoints.onlyModel)
@@ -194,6 +251,9 @@ private:
                              [&](const fs::path &folder) { exportModel(folder); });
     else
       checkpointer.saveState(issued, evaluated, nonFiniteSteps);
+    if (best.isAt(issued))
+      best.checkpoint = checkpointer.newest();
+
     std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     if (rank == 0)
       fmt::print("saved {} in {:.3f} s\n", checkpointer.newest().string(), taken.count());
@@ -204,6 +264,8 @@ private:
     takeResults(/*drain=*/true);
     if (!checkpointer.hasSaved(issued))
       saveCheckpoint();
+    if (monitor)
+      monitor->finish(kSecondsAtStop);
     if (rank != 0 || issued == 0)
       return;
     std::string notice =
@@ -239,74 +301,24 @@ private:
   }
 
   void saveFinalModel() {
-    if (rank != 0)
-      return exportModel(job.output.draft());
+    bool isEarlier = job.flags.checkpoints.endsWithBest && best.evaluation && !best.isAt(issued);
+    if (rank != 0) {
+      if (!isEarlier)
+        exportModel(job.output.draft());
+      return;
+    }
+
     job.output.startDraft();
     try {
-      exportModel(job.output.draft());
+      if (isEarlier)
+        draftModelOf(best.checkpoint, job);
+      else
+        exportModel(job.output.draft());
     } catch (...) {
       job.output.discardDraft();
       throw;
     }
     job.output.replaceModel();
-  }
-
-  uint64_t mostOfAnyRank(uint64_t own) {
-    uint64_t most = 0;
-    for (const std::string &theirs : channel.allGather(std::to_string(own)))
-      most = std::max<uint64_t>(most, std::stoull(theirs));
-    return most;
-  }
-
-  void writeRunSummary(std::optional<Footprint> footprint) {
-    json::object counts;
-    auto add = [&](const char *name, uint64_t own) { counts[name] = mostOfAnyRank(own); };
-    add("collectives_per_step", tally.traffic().collectives);
-    add("sent_bytes_per_step", tally.traffic().sentBytes);
-    counts["steps_by_row_length"] = parseJson(tally.formatJson(), kSummaryName);
-    add("skipped_steps", monitor ? monitor->skippedSteps() : 0);
-    if (footprint) {
-      add("device_bytes_used", footprint->usedBytes);
-      add("reserve_bytes", footprint->reserveBytes);
-    }
-    if (rank != 0)
-      return;
-
-    // A run that resumed at its end has counted nothing.
-    RunSummary summary(job.output.path());
-    if (issued > job.stepsDone() || summary.isEmpty())
-      summary.setCounts(std::move(counts));
-    summary.recordModel(issued);
-    summary.write();
-  }
-
-  void reportResults(std::optional<Footprint> footprint) {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    uint64_t peak = mostOfAnyRank(footprint ? footprint->usedBytes : usage.ru_maxrss * 1024);
-    if (rank != 0)
-      return;
-
-    const RunFlags &flags = job.flags;
-    RunTotals totals = writeResults(job.output.path(),
-                                    {.steps = job.steps,
-                                     .rowsPerStep = batches.globalRows(),
-                                     .microBatch = plan.training()->micro_batch(),
-                                     .loggingSteps = job.interval(flags.loggingSteps),
-                                     .evalSteps = job.interval(flags.evalSteps),
-                                     .saveSteps = job.interval(flags.checkpoints.steps.value_or(0)),
-                                     .epochsAfter = job.epochsAfter(),
-                                     .overwrites = flags.checkpoints.overwrite});
-
-    std::string summary = fmt::format(
-        "trained {} steps in {}, at {:.0f} tokens/s, in at most {} a {}; the {} is in {}\n",
-        totals.steps, formatClock(totals.seconds),
-        totals.seconds > 0 ? totals.tokens / totals.seconds : 0, formatBytes(peak),
-        footprint ? "GPU" : "rank",
-        plan::text(plan.model()->adapter_config()).empty() ? "model" : "adapter",
-        job.output.path().string());
-    std::fputs(summary.c_str(), stdout); // fmt::print would throw if the reader has gone
-    std::fflush(stdout);
   }
 
   void writeProfile(const report::Timeline &measured) const {
@@ -325,6 +337,7 @@ private:
   Arena arena;
   Executor executor;
   Feeder feeder;
+  BestModel best;
   Checkpointer checkpointer;
   Batches batches;
   Event idle;
@@ -339,7 +352,6 @@ private:
   /// The last step that was issued, whose result was read, and that was evaluated.
   int64_t issued, reported, evaluated;
   StepTally tally;
-  std::optional<EventWriter> events;
   std::optional<Monitor> monitor;
 };
 

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr const char *kTokenizerConfig = "tokenizer_config.json";
 constexpr const char *kSpecialTokens = "special_tokens_map.json";
+constexpr const char *kAddedTokens = "added_tokens.json";
 constexpr const char *kGenerationConfig = "generation_config.json";
 constexpr const char *kTemplate = "chat_template.jinja";
 constexpr const char *kOtherTemplates = "additional_chat_templates";
@@ -38,7 +39,7 @@ std::vector<std::string> listCompanions(const fs::path &folder) {
 } // namespace
 
 Companions::Companions(const fs::path &model, const fs::path &adapter,
-                       const TokenDescription &tokens) {
+                       const TokenDescription &tokens, const AddedTokens &added) {
   fs::path tokenizer = tokenizerFolder(model, adapter);
   for (const std::string &name : listCompanions(tokenizer))
     take(tokenizer, name);
@@ -52,6 +53,8 @@ Companions::Companions(const fs::path &model, const fs::path &adapter,
   if (!adapter.empty() && tokenizer == adapter)
     addStopTokens(endTokenOfTokenizer(), model);
 
+  if (!added.empty())
+    addTokens(ExtendedTokenizer(tokenizer, added));
   if (!tokens.chatTemplates.empty())
     setTemplates(tokens.chatTemplates);
   if (!tokens.tokenizerConfig.empty() && files.contains("tokenizer.json"))
@@ -82,6 +85,25 @@ json::object Companions::read(const std::string &name) const {
 void Companions::store(const std::string &name, const json::object &object) {
   if (object != read(name))
     files[name].changed = json::serialize(object) + "\n";
+}
+
+void Companions::addTokens(const ExtendedTokenizer &tokenizer) {
+  store("tokenizer.json", tokenizer.file);
+
+  // transformers 4 keeps the list in these two files as well.
+  json::object config = read(kTokenizerConfig), numbers = read(kAddedTokens);
+  json::value *decoder = config.if_contains("added_tokens_decoder");
+  for (const json::value &token : tokenizer.entries) {
+    json::object entry = token.as_object();
+    numbers[entry["content"].as_string()] = entry["id"];
+    entry.erase("id");
+    if (decoder && decoder->is_object())
+      decoder->get_object()[json::serialize(token.at("id"))] = entry;
+  }
+
+  store(kTokenizerConfig, config);
+  if (files.contains(kAddedTokens))
+    store(kAddedTokens, numbers);
 }
 
 void Companions::setTemplates(const std::map<std::string, std::string> &templates) {

@@ -18,7 +18,7 @@ public:
   Companions() = default;
   /// Either folder may be empty.
   Companions(const std::filesystem::path &model, const std::filesystem::path &adapter,
-             const TokenDescription &tokens);
+             const TokenDescription &tokens, const AddedTokens &added = {});
 
   /// Whether a file or folder beside a model is one of them.
   static bool includes(std::string_view name);
@@ -41,6 +41,7 @@ private:
   json::object read(const std::string &name) const;
   void store(const std::string &name, const json::object &object);
 
+  void addTokens(const ExtendedTokenizer &tokenizer);
   void setTemplates(const std::map<std::string, std::string> &templates);
   void setTokenizerConfig(const json::object &settings);
   void addStopTokens(const std::vector<int64_t> &tokens, const std::filesystem::path &model);

@@ -1,17 +1,17 @@
-// Matches stored tensors to a plan's parameters, and loads them chunk by chunk.
+// Decides where each parameter starts from, and loads it chunk by chunk.
 
 #include "runtime/weights/InitialWeights.h"
 
 #include "kernels/Quantize.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Hash.h"
+#include "runtime/data/Tokenizer.h"
 #include "runtime/formats/Archive.h"
 #include "runtime/weights/RandomWeights.h"
 
 #include <fmt/format.h>
 
-#include <cstring>
-#include <set>
+#include <cmath>
 
 namespace zerocc::runtime {
 namespace {
@@ -65,37 +65,10 @@ private:
   std::vector<kernels::QuantizedBlock<8>> blocks;
 };
 
-void checkTensor(const StoredTensor &tensor, std::string_view name,
-                 const plan::Parameter &parameter) {
-  std::string file = tensor.file->path();
-  auto shape = plan::items(parameter.shape());
-  if (!std::ranges::equal(tensor.shape, shape))
-    fail("{}: '{}' has shape [{}], but the model needs [{}]; compile with the config that belongs "
-         "to these weights",
-         file, name, fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
-  if (!tensor.floatType())
-    fail("{}: '{}' has type {}; save the weights as F32, BF16 or F16", file, name, tensor.typeName);
-  uint64_t bytes = plan::elementCount(parameter) * plan::byteWidth(*tensor.floatType());
-  if (tensor.bytes != bytes)
-    fail("{}: '{}' has {} bytes, but its shape needs {}; download or copy the file again", file,
-         name, tensor.bytes, bytes);
-}
-
-bool holdSameValues(const StoredTensor &one, const StoredTensor &other, int64_t elements) {
-  ChunkReader left, right;
-  for (int64_t first = 0; first < elements; first += kChunkElements) {
-    int64_t count = std::min(kChunkElements, elements - first);
-    if (std::memcmp(left.read(one, first, count, DType::F32).data(),
-                    right.read(other, first, count, DType::F32).data(), count * sizeof(float)) != 0)
-      return false;
-  }
-  return true;
-}
-
 /// Hashes the values as float32, and refuses any that is not finite.
 uint64_t scan(const StoredTensor &tensor, const plan::Parameter &parameter, ChunkReader &reader) {
   uint64_t checksum = 0;
-  int64_t elements = plan::elementCount(parameter);
+  int64_t elements = tensor.floatCount();
   for (int64_t first = 0; first < elements; first += kChunkElements) {
     std::span<const std::byte> chunk =
         reader.read(tensor, first, std::min(kChunkElements, elements - first), DType::F32);
@@ -109,72 +82,23 @@ uint64_t scan(const StoredTensor &tensor, const plan::Parameter &parameter, Chun
   return checksum;
 }
 
-/// A parameter's or a buffer's.
-std::vector<std::string_view> namesOf(const auto &tensor) {
-  std::vector<std::string_view> names{plan::text(tensor.name())};
-  for (const flatbuffers::String *alias : plan::items(tensor.aliases()))
-    names.push_back(plan::text(alias));
-  return names;
-}
-
-/// Up to the rounding of a model that was saved in 16 bits.
-bool holdsValuesOf(const StoredTensor &tensor, const plan::Buffer &buffer) {
-  const NumberType *own = NumberType::named(plan::text(buffer.type()));
-  if (!own || !tensor.holdsNumbers() ||
-      !std::ranges::equal(tensor.shape, plan::items(buffer.shape())))
-    return false;
-  const NumberType &type = *NumberType::named(tensor.typeName);
-  size_t count = tensor.bytes / type.bytes;
-  if (count * own->bytes != plan::items(buffer.bytes()).size())
-    return false;
-  std::vector<std::byte> bytes(tensor.bytes);
-  tensor.read(0, type.bytes, bytes);
-  double tolerance = type.isFloat && type.bytes == 2 ? 0x1p-8 : 0;
-  for (size_t index = 0; index < count; ++index) {
-    double found = 0, expected = 0;
-    type.load(&bytes[index * type.bytes], {&found, 1});
-    own->load(buffer.bytes()->data() + index * own->bytes, {&expected, 1});
-    if (std::abs(found - expected) > tolerance * std::abs(found))
-      return false;
-  }
-  return true;
-}
-
-/// A buffer is a constant of the plan, so weights cannot bring another.
-void matchBuffers(const plan::Model &model, const StoredTensors &tensors,
-                  std::set<std::string_view> &known) {
-  for (const plan::Buffer *buffer : plan::items(model.buffers()))
-    for (std::string_view name : namesOf(*buffer)) {
-      known.insert(name);
-      if (auto found = tensors.byName.find(name);
-          found != tensors.byName.end() && !holdsValuesOf(found->second, *buffer))
-        fail("{}: the buffer '{}' differs from the one that was compiled in; export the model with "
-             "these weights loaded, and compile that",
-             tensors.origin.string(), name);
-    }
-}
-
-/// Masks and rotary frequencies, which older transformers saved and every model recomputes.
-bool isDerivedBuffer(std::string_view name) {
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.ends_with(".inv_freq");
-}
-
 } // namespace
 
 InitialWeights::InitialWeights(const plan::Plan &plan,
                                const std::optional<std::filesystem::path> &source, uint64_t seed)
     : plan(plan), seed(seed), stored(plan::items(plan.parameters()).size()),
       storedChecksums(stored.size()), sources(source ? source->string() : "random weights") {
+  for (const plan::Start *start : plan::items(plan.model()->starts()))
+    addStart(*start);
   if (source)
-    match(isArchive(*source) ? Archive(*source).weights() : StoredTensors(*source, "model"), false);
+    matchModel(isArchive(*source) ? Archive(*source).weights() : StoredTensors(*source, "model"));
 
   std::string_view folder = plan::text(plan.model()->adapter_path());
   StoredTensors adapter = folder.empty() ? StoredTensors() : StoredTensors(folder, "adapter_model");
   for (const plan::TrainedRows *rows : plan::items(plan.model()->trained_rows()))
     startTrainedRows(*rows, adapter);
   if (!folder.empty()) {
-    match(adapter, true);
+    matchAdapter(adapter);
     sources += fmt::format(" with the adapter {}", folder);
   }
 
@@ -182,6 +106,73 @@ InitialWeights::InitialWeights(const plan::Plan &plan,
   for (size_t index = 0; index < stored.size(); ++index)
     if (stored[index])
       storedChecksums[index] = scan(*stored[index], *plan.parameters()->Get(index), reader);
+  if (source && !plan::items(plan.model()->resized()).empty())
+    grow(ExtendedTokenizer(tokenizerFolder(*source, folder), addedTokensOf(*plan.model())));
+}
+
+void InitialWeights::addStart(const plan::Start &start) {
+  std::optional<size_t> index = find(plan::text(start.parameter()));
+  if (!index || plan::items(start.sources()).empty())
+    fail("the plan's '{}' starts from nothing; compile it again", plan::text(start.parameter()));
+
+  if (start.kind() <= plan::StartKind::Continued) {
+    copies[*index] = &start;
+    return;
+  }
+  std::optional<size_t> matrix = find(plan::text(start.sources()->Get(0)));
+  if (!matrix || plan::items(plan.parameters()->Get(*matrix)->shape()).size() != 2)
+    fail("the plan's '{}' is of no matrix; compile it again", plan::text(start.parameter()));
+  norms[*index] = {*matrix, start.kind() == plan::StartKind::RowNorms};
+}
+
+/// What the model's files call a parameter, or what it is a copy of.
+TensorNames InitialWeights::namesInModel(size_t index) const {
+  if (!copies.contains(index))
+    return namesOf(*plan.parameters()->Get(index));
+
+  TensorNames names;
+  for (const flatbuffers::String *name : *copies.at(index)->sources())
+    names.push_back(plan::text(name));
+  return names;
+}
+
+bool InitialWeights::mayGrow(size_t index) const {
+  std::string_view name = namesInModel(index).front();
+  return std::ranges::any_of(plan::items(plan.model()->resized()),
+                             [&](const auto *resized) { return plan::text(resized) == name; });
+}
+
+void InitialWeights::matchModel(const StoredTensors &tensors) {
+  TensorMatcher matcher(tensors);
+  matcher.takeBuffers(*plan.model());
+  for (size_t index = 0; index < stored.size(); ++index)
+    if (const plan::Parameter &parameter = *plan.parameters()->Get(index);
+        !parameter.adapter() || copies.contains(index))
+      stored[index] = matcher.take(namesInModel(index), parameter, mayGrow(index));
+  matcher.refuseRest();
+}
+
+void InitialWeights::matchAdapter(const StoredTensors &tensors) {
+  TensorMatcher matcher(tensors);
+  for (size_t index = 0; index < stored.size(); ++index) {
+    const plan::Parameter &parameter = *plan.parameters()->Get(index);
+    bool isNewCopy = copies.contains(index) && copies[index]->kind() == plan::StartKind::Copy;
+    if (parameter.adapter() && !trainedRows.contains(index) && !isNewCopy)
+      stored[index] = matcher.take(namesOf(parameter), parameter, mayGrow(index));
+  }
+  matcher.refuseRest();
+}
+
+void InitialWeights::grow(const ExtendedTokenizer &tokenizer) {
+  if (tokenizer.size > plan.model()->vocabulary())
+    fail("{}: its tokenizer has {} tokens with the new ones, and the binary has room for {}; "
+         "compile with this model",
+         sources, tokenizer.size, plan.model()->vocabulary());
+
+  for (size_t index = 0; index < stored.size(); ++index)
+    if (stored[index] && mayGrow(index))
+      grown.try_emplace(index, *stored[index], tokenizer, std::string(namesInModel(index).front()),
+                        seed);
 }
 
 std::optional<size_t> InitialWeights::find(std::string_view name) const {
@@ -225,6 +216,9 @@ void InitialWeights::startTrainedRows(const plan::TrainedRows &rows, StoredTenso
 
 std::optional<uint64_t> InitialWeights::checksum(size_t index) const {
   const plan::Parameter &parameter = *plan.parameters()->Get(index);
+  // The new rows of a frozen tensor follow from the seed.
+  if (grown.contains(index) && !parameter.trainable())
+    return hashSeed(seed, SeedUse::Fingerprint, storedChecksums[index], 0);
   if (stored[index] || trainedRows.contains(index))
     return storedChecksums[index];
   if (parameter.adapter())
@@ -240,51 +234,28 @@ uint64_t InitialWeights::checksum() const {
   return all;
 }
 
-void InitialWeights::match(const StoredTensors &tensors, bool adapter) {
-  std::set<std::string_view> known;
-  if (!adapter)
-    matchBuffers(*plan.model(), tensors, known);
-  for (size_t index = 0; index < stored.size(); ++index) {
-    const plan::Parameter &parameter = *plan.parameters()->Get(index);
-    if (parameter.adapter() != adapter || trainedRows.contains(index))
-      continue;
-    std::vector<std::string_view> names = namesOf(parameter);
-    std::string_view loadedName;
-    for (std::string_view name : names) {
-      auto found = tensors.byName.find(name);
-      if (found == tensors.byName.end() || name == loadedName)
-        continue;
-      known.insert(name);
-      checkTensor(found->second, name, parameter);
-      if (!stored[index]) {
-        stored[index] = found->second;
-        loadedName = name;
-      } else if (!holdSameValues(*stored[index], found->second, plan::elementCount(parameter))) {
-        fail("{}: '{}' and '{}' differ, but the model ties them; set 'tie_word_embeddings' to "
-             "false in config.json and compile again",
-             tensors.origin.string(), loadedName, name);
-      }
-    }
-    if (!stored[index])
-      fail("{}: has no tensor '{}'; compile with the config that belongs to these weights",
-           tensors.origin.string(), names.front());
-  }
+void InitialWeights::readNorms(Norms of, int64_t first, std::span<float> values) const {
+  const auto &shape = *plan.parameters()->Get(of.matrix)->shape();
+  int64_t count = std::ssize(values), rows = of.isOfRows ? count : shape[0];
+  std::vector<float> part(of.isOfRows ? shape[1] : count);
+  std::vector<double> squares(count);
 
-  std::vector<std::string_view> unused;
-  for (const auto &[name, tensor] : tensors.byName)
-    if (!known.contains(name) && !isDerivedBuffer(name))
-      unused.push_back(name);
-  if (!unused.empty())
-    fail("{}: the model has no place for '{}'{}; compile with the config that belongs to these "
-         "weights, or save them without what it lacks",
-         tensors.origin.string(), unused.front(),
-         unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : "");
+  for (int64_t row = 0; row < rows; ++row) {
+    read(of.matrix, of.isOfRows ? (first + row) * shape[1] : row * shape[1] + first, part);
+    for (int64_t column = 0; double value : part)
+      squares[of.isOfRows ? row : column++] += value * value;
+  }
+  std::ranges::transform(squares, values.begin(), [](double sum) { return std::sqrt(sum); });
 }
 
 void InitialWeights::read(size_t parameter, int64_t first, std::span<float> values) const {
   const std::optional<StoredTensor> &tensor = stored[parameter];
-  if (tensor)
+  if (grown.contains(parameter))
+    grown.at(parameter).read(first, values);
+  else if (tensor)
     readFloats(*tensor, first, values);
+  else if (norms.contains(parameter))
+    readNorms(norms.at(parameter), first, values);
   else if (auto rows = trainedRows.find(parameter); rows != trainedRows.end())
     std::copy_n(rows->second.begin() + first, values.size(), values.begin());
   else
@@ -319,8 +290,9 @@ void InitialWeights::load(Arena &arena, int rank, bool frozenOnly) const {
       for (int64_t at = std::max(slot->offset(), shardStart); at < end; at += kChunkElements) {
         int64_t first = at - slot->offset(), count = std::min(kChunkElements, end - at);
         std::span<const std::byte> chunk =
-            tensor ? reader.read(*tensor, first, count, type)
-                   : reader.compute(*this, slot->parameter(), first, count, type);
+            tensor && !grown.contains(slot->parameter())
+                ? reader.read(*tensor, first, count, type)
+                : reader.compute(*this, slot->parameter(), first, count, type);
         arena.write(*bucket->storage(), plan::bytesFor(bucket->type(), at - shardStart),
                     quantized ? quantizer.quantize(chunk, type) : chunk);
       }

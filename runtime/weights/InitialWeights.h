@@ -4,7 +4,8 @@
 #define ZEROCC_RUNTIME_WEIGHTS_INITIALWEIGHTS_H
 
 #include "runtime/exec/Arena.h"
-#include "runtime/formats/Safetensors.h"
+#include "runtime/weights/GrownTensor.h"
+#include "runtime/weights/TensorMatcher.h"
 
 namespace zerocc::runtime {
 
@@ -13,8 +14,8 @@ namespace zerocc::runtime {
 class InitialWeights {
 public:
   /// `source` is a folder or an archive; with none, the model's parameters are random. An
-  /// adapter's are random unless the plan names one to continue; its trained tokens start as the
-  /// model's.
+  /// adapter's are random unless the plan names one to continue; its trained tokens and its copies
+  /// start as the model's.
   InitialWeights(const plan::Plan &plan, const std::optional<std::filesystem::path> &source,
                  uint64_t seed);
 
@@ -41,7 +42,18 @@ public:
   const std::string &origin() const { return sources; }
 
 private:
-  void match(const StoredTensors &tensors, bool adapter);
+  struct Norms {
+    size_t matrix;
+    bool isOfRows;
+  };
+
+  void addStart(const plan::Start &start);
+  TensorNames namesInModel(size_t index) const;
+  bool mayGrow(size_t index) const;
+  void matchModel(const StoredTensors &tensors);
+  void matchAdapter(const StoredTensors &tensors);
+  void grow(const ExtendedTokenizer &tokenizer);
+  void readNorms(Norms of, int64_t first, std::span<float> values) const;
   void startTrainedRows(const plan::TrainedRows &rows, StoredTensors &adapter);
 
   const plan::Plan &plan;
@@ -50,6 +62,10 @@ private:
   std::vector<uint64_t> storedChecksums;           // likewise
   /// The values of each parameter that stands in for rows of another.
   std::map<size_t, std::vector<float>> trainedRows;
+  /// An adapter's parameters that start as the model's, and DoRA's that start as their lengths.
+  std::map<size_t, const plan::Start *> copies;
+  std::map<size_t, Norms> norms;
+  std::map<size_t, GrownTensor> grown;
   std::string sources;
 };
 

@@ -77,7 +77,8 @@ ModelWriter ModelWriter::into(const fs::path &folder) const {
 }
 
 void ModelWriter::describeTokens(const TokenDescription &tokens) {
-  companions = Companions(modelFolder, plan::text(plan.model()->adapter_path()), tokens);
+  companions = Companions(modelFolder, plan::text(plan.model()->adapter_path()), tokens,
+                          addedTokensOf(*plan.model()));
 }
 
 uint64_t ModelWriter::bytes() const { return weightBytes() + config.size() + companions.bytes(); }
@@ -88,17 +89,12 @@ fs::path ModelWriter::weights() const {
 
 void ModelWriter::layOutTensors() {
   plan::DType type = plan.training()->type();
-  json::object tensors{{"__metadata__", json::object{{"format", "pt"}}}};
+  SafetensorsLayout layout;
   auto add = [&](const auto &tensor, std::string_view typeName, uint64_t bytes) {
-    json::array shape;
-    for (int64_t size : plan::items(tensor.shape()))
-      shape.emplace_back(size);
-    json::object &entry = tensors[plan::text(tensor.name())].emplace_object();
-    entry["dtype"] = typeName;
-    entry["shape"] = std::move(shape);
-    entry["data_offsets"] = json::array{dataBytes, dataBytes + bytes};
-    return std::exchange(dataBytes, dataBytes + bytes);
+    auto shape = plan::items(tensor.shape());
+    return layout.add(plan::text(tensor.name()), typeName, {shape.begin(), shape.end()}, bytes);
   };
+
   // The widest elements come first, which leaves every tensor aligned.
   for (int64_t width : {8, 4, 2, 1}) {
     for (const plan::Buffer *buffer : plan::items(plan.model()->buffers()))
@@ -113,11 +109,9 @@ void ModelWriter::layOutTensors() {
         offset = add(*parameter, EnumNameDType(type), plan::elementCount(*parameter) * width);
     }
   }
-  // Spaces align the data, so that readers can map it.
-  std::string text = json::serialize(tensors);
-  uint64_t length = (text.size() + sizeof length - 1) / sizeof length * sizeof length;
-  text.resize(length, ' ');
-  header = std::string(reinterpret_cast<const char *>(&length), sizeof length) + text;
+
+  header = layout.header();
+  dataBytes = layout.dataBytes();
 }
 
 void ModelWriter::checkCoverage() const {

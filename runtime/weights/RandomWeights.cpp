@@ -48,22 +48,27 @@ void drawUniform(uint64_t seed, uint64_t name, int64_t first, std::span<float> o
 
 } // namespace
 
+void drawNormal(std::string_view name, float deviation, uint64_t seed, int64_t first,
+                std::span<float> out) {
+  static const std::vector<float> quantiles = normalQuantiles();
+  drawUniform(seed, hashName(name), first, out);
+  for (float &value : out)
+    value = deviation * quantiles[static_cast<int>(value * kQuantiles)];
+}
+
 void drawWeights(const plan::Parameter &parameter, uint64_t seed, int64_t first,
                  std::span<float> out) {
   float scale = parameter.scale();
+  std::string_view name = plan::text(parameter.name());
   if (parameter.initializer() == plan::Initializer::Constant) {
     std::ranges::fill(out, scale);
-    return;
-  }
-  drawUniform(seed, hashName(plan::text(parameter.name())), first, out);
-  if (parameter.initializer() == plan::Initializer::Uniform) {
+  } else if (parameter.initializer() == plan::Initializer::Uniform) {
+    drawUniform(seed, hashName(name), first, out);
     for (float &value : out)
       value = scale * (2 * value - 1);
-    return;
+  } else {
+    drawNormal(name, scale, seed, first, out);
   }
-  static const std::vector<float> quantiles = normalQuantiles();
-  for (float &value : out)
-    value = scale * quantiles[static_cast<int>(value * kQuantiles)];
 }
 
 } // namespace zerocc::runtime

@@ -12,6 +12,10 @@ namespace zerocc::runtime {
 void drawWeights(const plan::Parameter &parameter, uint64_t seed, int64_t first,
                  std::span<float> out);
 
+/// Likewise, from the normal distribution, for the tensor `name`.
+void drawNormal(std::string_view name, float deviation, uint64_t seed, int64_t first,
+                std::span<float> out);
+
 } // namespace zerocc::runtime
 
 #endif // ZEROCC_RUNTIME_WEIGHTS_RANDOMWEIGHTS_H

@@ -1,16 +1,14 @@
 #include "test/codegen/Runner.h"
 
-#include "compiler/link/Libraries.h"
+#include "compiler/link/SharedLibrary.h"
 #include "kernels/Float16.h"
-#include "passes/codegen/Tool.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/File.h"
+#include "runtime/cpu/GeneratedKernels.h"
 
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/Support/Memory.h"
 #include "llvm/Support/Process.h"
 
-#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
@@ -69,15 +67,7 @@ private:
 } // namespace
 
 const KernelFunction *loadKernels(HostObject &object) {
-  ScratchFolder scratch;
-  std::string source = scratch / "kernels.o", library = scratch / "kernels.so";
-  writeFile(source, object.finish());
-  runTool(
-      {std::string(kLinker), "-fuse-ld=lld", "-shared", "-static-libgcc", source, "-o", library});
-  void *handle = dlopen(library.c_str(), RTLD_NOW);
-  if (!handle)
-    fail("{}", dlerror());
-  return static_cast<const KernelFunction *>(dlsym(handle, "zerocc_kernels"));
+  return runtime::cpu::loadKernels(linkSharedLibrary(object.finish()));
 }
 
 std::string checkCase(const KernelSet::Case &test, function_ref<void(void *const *)> run) {

@@ -30,7 +30,7 @@ target_link_libraries(zerocc-gpu-tests PRIVATE ZeroccStoredKernels)
 
 set(cases "$<FILTER:$<TARGET_OBJECTS:CodegenTest>,EXCLUDE,Test[.]cpp>")
 add_executable(zerocc-store-kernels StoreKernels.cpp ${cases})
-target_link_libraries(zerocc-store-kernels PUBLIC ZeroccLink ZeroccStoredKernels GTest::gtest
-                                                  ${CMAKE_DL_LIBS})
+target_link_libraries(zerocc-store-kernels PUBLIC ZeroccLink ZeroccRuntimeCpu ZeroccStoredKernels
+                                                  GTest::gtest ${CMAKE_DL_LIBS})
 zerocc_use_mlir(zerocc-store-kernels)
 target_link_options(zerocc-store-kernels PRIVATE "LINKER:--export-dynamic-symbol=zeroccEmulate*")

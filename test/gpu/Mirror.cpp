@@ -115,6 +115,7 @@ void Mirror::redirect(UpdateArguments &args) {
   redirect(args.secondMoment, args.elements * kWord);
   redirect(args.copy, bytesOf(args.elements, args.copyType));
   redirect(args.undecayed, 2 * args.undecayedRanges * kLongWord);
+  redirect(args.boosted, 2 * args.boostedRanges * kLongWord);
   redirect(args.hyperparameters, sizeof(Hyperparameters));
   redirect(args.decision, sizeof(StepDecision));
 }

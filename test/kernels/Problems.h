@@ -128,6 +128,8 @@ struct UpdateProblem : Pinned {
             .copy = copy.data(),
             .undecayed = undecayed.data(),
             .undecayedRanges = std::ssize(undecayed) / 2,
+            .boosted = boosted.data(),
+            .boostedRanges = std::ssize(boosted) / 2,
             .hyperparameters = &hyperparameters,
             .decision = &decision,
             .firstElement = 3 * kBlockElements,
@@ -138,7 +140,9 @@ struct UpdateProblem : Pinned {
 
   Tensor gradient, master, first, second, copy;
   std::vector<int64_t> undecayed = {0, 256, 512, 1024, 1536, 1792, 1792, 2048};
-  Hyperparameters hyperparameters = {.beta1 = 0.9,
+  std::vector<int64_t> boosted = {768, 1280, 2048, 2304};
+  Hyperparameters hyperparameters = {.boost = 1.5,
+                                     .beta1 = 0.9,
                                      .beta2 = 0.99,
                                      .epsilon = 1e-3,
                                      .weightDecay = 0.1,

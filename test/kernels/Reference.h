@@ -156,11 +156,15 @@ inline UpdateResults referenceUpdate(const UpdateArguments &args) {
   UpdateResults results = {state(args.master), state(args.firstMoment), state(args.secondMoment),
                            Values(args.elements)};
   for (int64_t index = 0; index < args.elements; ++index) {
-    double decay = h.weightDecay, rate = step.learningRate;
-    for (int64_t range = 0; range < args.undecayedRanges; ++range)
-      if (args.undecayed[2 * range] <= args.firstElement + index &&
-          args.firstElement + index < args.undecayed[2 * range + 1])
-        decay = 0;
+    auto isWithin = [element = args.firstElement + index](const int64_t *bounds, int64_t ranges) {
+      for (int64_t range = 0; range < ranges; ++range)
+        if (bounds[2 * range] <= element && element < bounds[2 * range + 1])
+          return true;
+      return false;
+    };
+    double decay = isWithin(args.undecayed, args.undecayedRanges) ? 0 : h.weightDecay;
+    double boost = isWithin(args.boosted, args.boostedRanges) ? h.boost : 1;
+    double rate = boost * step.learningRate;
     double &w = results.master[index], &m = results.first[index], &v = results.second[index];
     double g = gradient[index] * step.gradientScale, decayed = g + decay * w;
     auto adam = [&](double d) {
@@ -193,7 +197,7 @@ inline UpdateResults referenceUpdate(const UpdateArguments &args) {
       m = h.momentum * m + (1 - h.momentum) * g;
       break;
     case Algorithm::MuonApply:
-      w -= step.muonLearningRate * (gradient[index] + decay * w);
+      w -= boost * step.muonLearningRate * (gradient[index] + decay * w);
       break;
     }
     results.copy[index] =

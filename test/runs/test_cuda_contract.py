@@ -18,7 +18,7 @@ from reference import Recipe
 
 RECORDER = TOOLS.parent / "test/zerocc-cuda-recorder"
 pytestmark = pytest.mark.skipif(
-    not (TOOLS.parent / "lib/libZeroccRuntimeCuda.a").exists(),
+    not (TOOLS.parent / "lib/zerocc/runner-cuda").exists(),
     reason="zerocc was built without the CUDA toolkit",
 )
 

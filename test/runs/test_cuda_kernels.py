@@ -7,7 +7,7 @@ import pytest
 from harness import TOOLS, assert_refused, attempt, command, scratch, succeed
 
 pytestmark = pytest.mark.skipif(
-    not (TOOLS.parent / "lib/libZeroccRuntimeCuda.a").exists(),
+    not (TOOLS.parent / "lib/zerocc/runner-cuda").exists(),
     reason="zerocc was built without the CUDA toolkit",
 )
 

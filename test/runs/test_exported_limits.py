@@ -93,7 +93,7 @@ def test_checks_and_repeated_writes_give_the_same_bits_in_every_layout():
 
 
 @pytest.mark.long
-@pytest.mark.skipif(not (TOOLS.parent / "lib/libZeroccRuntimeCuda.a").exists(), reason="built without CUDA")
+@pytest.mark.skipif(not (TOOLS.parent / "lib/zerocc/runner-cuda").exists(), reason="built without CUDA")
 def test_checks_and_repeated_writes_compile_for_a_gpu():
     job = TensorJob(Lines("x.scatter(1, n, o * table(n * 3).sum(1)).square().mean()"), rows_of())
     assert job.compile(zero(3) | PRECISIONS["bf16"], 2, target="cuda", hardware="h100-sxm").is_file()

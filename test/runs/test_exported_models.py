@@ -291,7 +291,7 @@ def test_an_exported_model_gets_the_kernels_of_the_built_in_one(family, attentio
 
 
 @pytest.mark.long
-@pytest.mark.skipif(not (TOOLS.parent / "lib/libZeroccRuntimeCuda.a").exists(), reason="built without CUDA")
+@pytest.mark.skipif(not (TOOLS.parent / "lib/zerocc/runner-cuda").exists(), reason="built without CUDA")
 @pytest.mark.parametrize("name", MODULES)
 def test_a_module_compiles_for_a_gpu(name):
     job = TensorJob(*MODULES[name]())

@@ -83,6 +83,22 @@ def test_pip_install_from_a_wheel(tmp_path, source, venv):
     assert Path(module.strip()).samefile(venv / "lib/zerocc/python/zerocc_tools/__init__.py")
 
 
+def test_the_portable_wheel_needs_only_an_old_glibc(tmp_path, venv):
+    run(ROOT / "tools/build-wheel", "--wheel-dir", tmp_path, *PIP_OPTIONS)
+    (wheel,) = tmp_path.glob("*-manylinux_2_28_*.whl")
+    assert wheel.stat().st_size < 100e6
+    run(venv / "bin/pip", "install", "--no-compile", wheel)
+    assert_trains_the_example(venv, tmp_path)
+
+    # That glibc's own loader resolves every symbol, with no library of this machine.
+    (old,) = (TOOLS.parent / "portable/toolchain").glob("*/sysroot/lib64")
+    (runtime,) = (TOOLS.parent / "portable/toolchain").glob("lib/gcc/*/*")
+    loader = [old / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", f"{old}:{runtime}"]
+    for program in (tmp_path / "train", *(venv / "bin" / name for name in ("zerocc", "zerocc-dump", "zerocc-opt"))):
+        assert run(*loader, program, "--version", env={"LD_BIND_NOW": "1"}).startswith("zerocc")
+        assert " => /lib" not in run(*loader, "--list", program)
+
+
 def test_pip_install_from_git(tmp_path, source, venv):
     run(venv / "bin/pip", "install", "--no-compile", *PIP_OPTIONS, f"git+{source.as_uri()}")
     shutil.rmtree(source)

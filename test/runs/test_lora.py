@@ -2,6 +2,8 @@
 
 import json
 
+import optimizers
+import peft.optimizers
 import pytest
 import reference
 import torch
@@ -13,6 +15,10 @@ from reference import Recipe
     ("gpt2", {}),
     ("qwen2", {"target_modules": ["q_proj", "down_proj"], "use_rslora": True}),
     ("llama", {"trainable_token_indices": [200, 3, 6]}),
+    ("gpt2", {"use_dora": True, "modules_to_save": ["wte", "ln_f"]}),
+    long("llama", {"use_dora": True, "modules_to_save": ["lm_head"]}), long("phi", {"use_dora": True}),
+    long("phi", {"modules_to_save": ["lm_head", "mlp"], "target_modules": ["q_proj"]}),
+    long("llama", {"modules_to_save": ["embed_tokens", "lm_head"]}),
     long("phi", {"trainable_token_indices": {"embed_tokens": [9, 12], "lm_head": [9, 12]}}),
     long("qwen2", {"trainable_token_indices": [9, 12]}), long("gpt2", {"trainable_token_indices": [9, 12]}),
     long("phi", {"target_modules": r".*\.1\..*(fc1|dense)"}), long("llama", {}), long("qwen3", {}),
@@ -79,7 +85,10 @@ def test_a_frozen_tensor_costs_only_its_weights(stage):
 
 def test_what_cannot_be_adapted_is_refused(llama):
     assert_refused(llama.line(zero(3), 2, finetuning_type="lora", lora_target="q_prj"), "q_prj")
-    assert_refused(Job(lora={"use_dora": True}).line(zero(3), 2), "adapter_config.json", "'use_dora'")
+    assert_refused(Job(lora={"bias": "all"}).line(zero(3), 2), "adapter_config.json", "'bias'")
+    assert_refused(Job(lora={}).line(zero(3), 2, use_dora=True), "--use_dora", "adapter_config.json")
+    assert_refused(llama.line(zero(3), 2, finetuning_type="lora", additional_target="head"), "'head'")
+    assert_refused(llama.line(zero(3), 2, loraplus_lr_ratio=4), "--loraplus_lr_ratio", "lora")
     assert_refused(Job(lora={}).line(zero(3), 2, lora_rank=5), "--lora_rank", "'r'")
     for tokens in ("251", "one"):
         assert_refused(llama.line(zero(3), 2, finetuning_type="lora", trainable_token_indices=tokens),
@@ -98,3 +107,44 @@ def test_a_new_adapter_with_rslora_trains_as_pefts_does():
 
 def test_rslora_is_not_laid_over_an_adapter_that_was_trained_without():
     assert_refused(Job(lora={}).line(zero(3), 2, use_rslora=True), "--use_rslora", "adapter_config.json")
+
+
+@pytest.mark.parametrize(("family", "flags"), [
+    ("llama", {"use_dora": True, "additional_target": "lm_head,norm"}),
+    long("gpt2", {"use_dora": True}), long("qwen2", {"additional_target": "embed_tokens,layers.1.mlp"}),
+], ids=str)
+def test_a_new_variant_starts_as_the_model_and_trains_as_pefts(family, flags):
+    job, flags = Job(family), flags | {"finetuning_type": "lora"}
+    start, run = job.train(zero(3), 3, max_steps=1, **flags), job.train(zero(2), 2, **flags)
+    assert run.column("loss")[0] == pytest.approx(job.expected.losses[0], rel=1e-5)
+
+    del job.expected
+    job.adapter = start.folder
+    job.assert_matches(run)
+
+
+def test_dora_with_dropout_is_the_same_in_every_layout_and_evaluates_as_peft_does():
+    job = Job("qwen2", Recipe(steps=2), lora={"use_dora": True, "lora_dropout": 0.2})
+    flags = dict(reproducible=True, eval_data=job.run_flags()["data"])
+    one, two = job.train(zero(3), 2, **flags), job.train(zero(0), 1, **flags)
+    one.assert_same_bits(two)
+
+    expected = reference.mean_loss(job.load(one).eval(), job.rows).item()
+    assert one.column("eval_loss", "eval.jsonl") == pytest.approx([expected], rel=1e-5)
+
+
+@pytest.mark.parametrize("config", [zero(3), long(zero(2, offload_optimizer={"device": "cpu"}))])
+def test_lora_plus_raises_the_rates_that_peft_does(config, monkeypatch):
+    job = Job("qwen2", lora={"use_dora": True, "modules_to_save": ["q_proj"], "target_modules": ["up_proj"]})
+    model, recipe = job.load(), job.recipe
+    theirs = peft.optimizers.create_loraplus_optimizer(
+        model, torch.optim.AdamW, lr=recipe.learning_rate, loraplus_lr_ratio=8, eps=recipe.adam_epsilon,
+        loraplus_weight_decay=recipe.weight_decay)
+    monkeypatch.setattr(optimizers, "of_trainer", lambda *_: theirs)
+
+    expected = reference.train(model, job.rows, recipe)
+    job.assert_matches(job.train(config, 2, loraplus_lr_ratio=8), expected=expected)
+
+
+def test_dora_in_bf16():
+    Job(lora={"use_dora": True}).check((zero(3), 2, 6), bf16=True, tolerance=BFLOAT16)

@@ -5,6 +5,8 @@ import re
 import shutil
 
 import pytest
+import reference
+import torch
 from harness import ROOT, Job, Run, assert_refused, command, edit_json, launch, long, succeed, zero
 from reference import Recipe
 
@@ -77,3 +79,24 @@ def test_every_tool_has_a_version_and_examples(llama):
                  ["zerocc-tokenize"], [llama.compile(zero(0), 1)]]:
         assert "Example" in succeed(command(*tool, "--help")).stdout, tool
         assert succeed(command(*tool, "--version")).stdout == f"zerocc {number}\n", tool
+
+
+def test_a_file_for_llama_factorys_export_merges(tmp_path):
+    job = Job(lora={})
+    (tmp_path / "merge.yaml").write_text(
+        f"model_name_or_path: {job.model}\nadapter_name_or_path: {job.adapter}\ntemplate: llama3\n"
+        "trust_remote_code: true\nexport_dir: merged\nexport_size: 5\nexport_legacy_format: false\n")
+    assert_refused(command("zerocc", "merge", "merge.yaml", "export_quantization_bit=4"),
+                   "export_quantization_bit", cwd=tmp_path)
+
+    succeed(command("zerocc", "merge", "merge.yaml"), cwd=tmp_path)
+    torch.testing.assert_close(reference.load_model(tmp_path / "merged").state_dict(),
+                               job.load().merge_and_unload().state_dict())
+
+
+def test_help_is_by_task_and_shows_nothing_of_the_parser():
+    for name in ("train", "compile", "preview", "calibrate"):
+        shown = succeed(command("zerocc", name, "--help")).stdout
+        assert not re.search(r"INT|FLOAT|REQUIRED|:\{| in \[|\d{12}", shown), name
+        if name in ("train", "compile"):
+            assert max(group.count("\n  --") for group in shown.split("\n\n")) <= 25

@@ -126,3 +126,10 @@ def test_deepspeeds_schedule(name, warmup):
              else {"warmup_min_lr": low, "warmup_max_lr": high})
     rates = [0 if name == "WarmupCosineLR" else low, *map(rate, range(steps - 1))]
     assert_rates(rates, zero(0) | {"scheduler": {"type": name, "params": keys}}, lr_scheduler_type=None)
+
+
+def test_use_muon_is_the_configs_muon_with_the_flags_settings(llama):
+    keys = dict.fromkeys(("lr", "betas", "eps", "weight_decay"), "auto")
+    configured = llama.train(zero(3) | {"optimizer": {"type": "Muon", "params": keys}}, 2)
+    llama.train(zero(3), 2, use_muon=True).assert_same_bits(configured)
+    assert_refused(llama.line(zero(3) | {"optimizer": {"type": "AdamW"}}, 2, use_muon=True), "--use_muon")

@@ -57,7 +57,7 @@ TEST(Flags, NoNumberOrPathMayBeEmpty) {
     EXPECT_THAT([&] { parse({attached.c_str(), "--shuffle"}); }, failsWith(flag.c_str()));
   }
   RunFlags flags = parse({"--report_to=", "--train_from_scratch"});
-  EXPECT_TRUE(flags.reportTo.empty() && flags.trainFromScratch);
+  EXPECT_TRUE(flags.reports.services.empty() && flags.trainFromScratch);
 }
 
 TEST(Flags, APathMayStartAtAHomeFolder) {

@@ -1,5 +1,6 @@
 #include "test/runtime/Support.h"
 
+#include "runtime/formats/Binary.h"
 #include "tools/dump/Report.h"
 
 #include <elf.h>
@@ -17,7 +18,7 @@ std::string bytesOf(const Record &record) {
 }
 
 std::string binaryHolding(std::string_view plan) {
-  std::string names = fmt::format("{}{}{}", '\0', kPlanSection, '\0');
+  std::string names = fmt::format("{}{}{}", '\0', ZEROCC_PLAN_SECTION, '\0');
   Elf64_Ehdr header{.e_ident = ELFMAG, .e_shoff = sizeof header, .e_shnum = 2, .e_shstrndx = 0};
   Elf64_Shdr namesSection{.sh_offset = sizeof header + 2 * sizeof namesSection,
                           .sh_size = names.size()};

@@ -33,9 +33,11 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
-# Static, so that a compiled binary needs neither.
+# Static, so that the machines that run zerocc and its binaries need none of them.
 find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
+find_library(YAML_LIBRARY libyaml.a REQUIRED)
 find_library(ZLIB_STATIC_LIBRARY libz.a REQUIRED)
+find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)

@@ -1,4 +1,4 @@
-// `zerocc calibrate` links a binary that trains nothing, and runs its `--calibrate`. The compiler
+// `zerocc calibrate` writes a binary that trains nothing, and runs its `--calibrate`. The compiler
 // thus needs neither target's libraries, and measures the very code that trains.
 
 #include "runtime/calibrate/Calibrate.h"
@@ -8,6 +8,7 @@
 #include "passes/codegen/Tool.h"
 #include "tools/driver/Cache.h"
 #include "tools/driver/Commands.h"
+#include "tools/driver/NvidiaPackages.h"
 
 namespace fs = std::filesystem;
 
@@ -36,7 +37,10 @@ void calibrate(const CommandLine &line) {
   mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
   plan::PlanT plan = runtime::emptyPlan(target, static_cast<int>(ranks));
   codegen::ScratchFolder scratch;
-  writeExecutable(*module, plan, /*cpu=*/"", scratch / "calibration");
+  LinkOptions link;
+  if (target == plan::Target::Cuda)
+    link.nvidiaPackages = findNvidiaPackages();
+  writeExecutable(*module, plan, link, scratch / "calibration");
 
   std::vector<std::string> words{scratch / "calibration", "--calibrate=" + output.string()};
   if (line.run.threads)

@@ -2,12 +2,12 @@
 
 #include "tools/driver/CommandLine.h"
 
-#include "runtime/formats/Archive.h"
-
 #include "compiler/config/LlamaFactory.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Paths.h"
+#include "runtime/formats/Archive.h"
 #include "runtime/launch/Processes.h"
+#include "tools/driver/CompileOptions.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -17,7 +17,6 @@
 namespace zerocc {
 namespace {
 
-constexpr const char *kGroup = "Fixed when compiling";
 constexpr const char *kModelFlag = "--model_name_or_path";
 
 constexpr const char *kCompileExamples = R"(Examples:
@@ -36,84 +35,15 @@ constexpr const char *kTrainExamples = R"(Examples:
 
 A YAML file, its name=value overrides and the flags of `llamafactory-cli train` work too.
 Binaries are kept in $ZEROCC_CACHE, or else $XDG_CACHE_HOME/zerocc or ~/.cache/zerocc.)";
-constexpr const char *kMergeExamples = R"(Example:
-  zerocc merge ./Qwen2.5-0.5B --adapter_name_or_path trainer_output -o merged)";
+constexpr const char *kMergeExamples = R"(Examples:
+  zerocc merge ./Qwen2.5-0.5B --adapter_name_or_path trainer_output -o merged
+  zerocc merge merge_lora/llama3_lora_sft.yaml)";
 constexpr const char *kExamples = R"(Examples:
   zerocc compile MODEL --deepspeed ds_config.json --world_size 8 --bf16 -o train
   ./train --data corpus.txt --output_dir out --learning_rate 1e-5
   zerocc train MODEL --data corpus.txt
 
 `zerocc compile --help` and `zerocc train --help` list the flags.)";
-
-void addCompileFlags(CLI::App &app, CommandLine &line) {
-  auto option = [&](const char *name, auto &value, const char *help, const char *type) {
-    app.add_option(name, value, help)->group(kGroup)->type_name(type)->take_last();
-  };
-  auto boolean = [&](const char *name, auto &value, const std::string &help) {
-    // Bound to a variable, an absent flag would read as false, and contradict a config.
-    app.add_flag(name, help)->group(kGroup)->take_last()->each([&value, name](std::string word) {
-      word = CLI::detail::to_lower(word);
-      if (word != "true" && word != "false")
-        fail("'{}' is '{}'; make it true or false", name, word);
-      value = word == "true";
-    });
-  };
-  CompileFlags &flags = line.compile;
-  option("--deepspeed", flags.deepspeed, "A DeepSpeed config (default: stage 3)", "FILE");
-  option("--target", flags.target, "(default: cuda where a GPU is visible)", "cpu|cuda");
-  option("--cpu", flags.cpu, "The processor, such as x86-64-v3 (default: this one)", "NAME");
-  option("--world_size", flags.worldSize, "(default: the launcher's, the visible GPUs, or 1)", "N");
-  option("--ranks_per_node", flags.ranksPerNode, "Must divide the world size", "N");
-  option("--cutoff_len", flags.rowLength, "Tokens in a row (default: 2048 or the model's limit)",
-         "N");
-  option("--row_lengths", flags.rowLengths,
-         "Shorter rows for short batches, such as 256,512 (default auto: halvings)",
-         "auto|off|LIST");
-  boolean("--neat_packing", flags.options.neatPacking,
-          "Pack documents into rows, where they do not attend to each other");
-  option("--per_device_train_batch_size", flags.microBatch, "Rows in a micro-batch (default 8)",
-         "N");
-  option("--gradient_accumulation_steps", flags.accumulation, "(default 1)", "N");
-  boolean("--bf16", flags.bf16, "Train in bf16, with float32 masters");
-  boolean("--fp16", flags.fp16, "Train in fp16, with float32 masters and loss scaling");
-  boolean("--gradient_checkpointing", flags.options.recompute,
-          "Recompute activations (default: as memory demands)");
-  option("--hardware", flags.hardware,
-         "A GPU, such as h100-sxm, b200 or rtx-4090, or a hardware file (default: this machine)",
-         "FILE");
-  option("--attention_kernel", flags.attentionKernel,
-         "On a GPU, tiled keeps attention off cuDNN (default auto: cuDNN where it can)",
-         "auto|tiled");
-  option("--inter_node_bandwidth", flags.interNodeBandwidth,
-         "For each node, such as 100Gbit or 400GB (default: the hardware's)", "RATE");
-  option("--memory_limit", flags.memoryLimit, "For each rank, such as 70GiB", "SIZE");
-  option("--norm_type", flags.options.normType, "The clipping norm: p >= 1, or inf (default 2)",
-         "P");
-  boolean("--reproducible", flags.options.reproducible,
-          "The same bits at every stage and world size");
-  boolean("--fixed_policy", flags.options.fixedPolicy, "Plan as FSDP2 does, for comparison");
-
-  LoraFlags &lora = flags.lora;
-  option("--finetuning_type", lora.finetuningType, "(default full)", "full|freeze|lora");
-  option("--lora_rank", lora.rank, "(default 8)", "N");
-  option("--lora_alpha", lora.alpha, "(default: twice the rank)", "X");
-  option("--lora_dropout", lora.dropout, "(default 0)", "X");
-  boolean("--use_rslora", lora.stabilized, "Scale adapters by alpha over the rank's square root");
-  option("--lora_target", lora.targets, "Such as q_proj,v_proj (default all)", "LIST");
-  option("--trainable_token_indices", lora.tokens,
-         "Tokens whose embedding and head are trained too (default: those that need it)", "LIST");
-  option("--adapter_name_or_path", lora.adapter, "A PEFT adapter to continue", "DIR");
-
-  FreezeFlags &freeze = flags.freeze;
-  option("--freeze_trainable_layers", freeze.layers,
-         "Under freeze, train the last N layers, or below 0 the first (default 2)", "N");
-  option("--freeze_trainable_modules", freeze.modules,
-         "Within those layers, such as mlp (default all)", "LIST");
-  option("--freeze_extra_modules", freeze.extraModules,
-         "Outside the layers, such as embed_tokens,lm_head", "LIST");
-
-  app.add_flag("--print_ir", line.printIr, "Write the IR to standard error after each pass");
-}
 
 CLI::App *addConvert(CLI::App &app, CommandLine &line) {
   CLI::App *command = app.add_subcommand(
@@ -133,20 +63,13 @@ CLI::App *addCalibrate(CLI::App &app, CommandLine &line) {
   command->footer("Example:\n  zerocc calibrate --world_size 4 -o machine.json");
   command->add_option("-o,--output", line.output,
                       "A file for --hardware (default: store it as this machine's)");
-  command->add_option("--target", line.compile.target, "(default: cuda where a GPU is visible)");
+  command->add_option("--target", line.compile.target, "(default: cuda where a GPU is visible)")
+      ->type_name("cpu|cuda");
   command->add_option("--world_size", line.compile.worldSize, "(default: the visible GPUs, or 2)")
       ->check(CLI::Range(1, runtime::kMaxLocalRanks));
   command->add_option("--threads", line.run.threads, "For each CPU rank (default: cores / ranks)")
       ->check(CLI::Range(1, 4096));
   return command;
-}
-
-std::vector<std::string> shapingWords(const CLI::App &app) {
-  std::vector<std::string> words;
-  for (const CLI::Option *option : app.get_options())
-    if (option->count() > 0 && option->get_group() == kGroup && option->get_type_name() != "FILE")
-      words.push_back(option->get_lnames().front() + "=" + option->results().back());
-  return words;
 }
 
 OwnFlags flagsOf(const CLI::App &command) {
@@ -183,9 +106,26 @@ std::vector<std::string> translateForCompiling(std::span<const std::string> give
   return kept;
 }
 
+/// The words of `zerocc merge` with a file for `llamafactory-cli export`.
+std::vector<std::string> translateForMerging(std::span<const std::string> given,
+                                             const CLI::App &merge, const CLI::App &train) {
+  OwnFlags own = flagsOf(merge), all = flagsOf(train);
+  all.insert(own.begin(), own.end());
+
+  std::vector<std::string> words(given.begin(), given.end());
+  std::ranges::replace(words, std::string("-o"), std::string("--output"));
+  words = translateExportWords(words, all);
+  // The adapter has its own template and settings.
+  std::erase_if(words, [&](const std::string &word) {
+    return word.starts_with("--") && !own.contains(word.substr(2, word.find('=') - 2));
+  });
+  return words;
+}
+
 /// The words of a job may be LLaMA-Factory's, and are translated first.
-bool parse(CLI::App &app, const CLI::App &compile, const CLI::App &train, const CLI::App &preview,
-           std::vector<std::string> words) {
+bool parse(CLI::App &app, std::vector<std::string> words) {
+  const CLI::App &compile = *app.get_subcommand("compile"), &train = *app.get_subcommand("train"),
+                 &preview = *app.get_subcommand("preview"), &merge = *app.get_subcommand("merge");
   if (words.size() > 1) {
     std::vector<std::string> rest(words.begin() + 2, words.end());
     for (const CLI::App *command : {&train, &preview})
@@ -193,6 +133,8 @@ bool parse(CLI::App &app, const CLI::App &compile, const CLI::App &train, const 
         rest = translateTrainWords(rest, flagsOf(*command));
     if (compile.check_name(words[1]) && std::ranges::any_of(rest, isJobFile))
       rest = translateForCompiling(rest, compile, train);
+    if (merge.check_name(words[1]) && std::ranges::any_of(rest, isJobFile))
+      rest = translateForMerging(rest, merge, train);
 
     words.resize(2);
     words.insert(words.end(), rest.begin(), rest.end());
@@ -224,8 +166,8 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   addCompileFlags(*compile, line);
 
   CLI::App *train = command("train", "Compile, unless cached, and run", kTrainExamples);
-  addCompileFlags(*train, line);
   runtime::addRunFlags(*train, line.run);
+  addCompileFlags(*train, line);
 
   CLI::App *preview = command("preview", "Show rows as the model sees them", kPreviewExamples);
   addCompileFlags(*preview, line);
@@ -244,13 +186,19 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   merge->add_option("-o,--output", line.output, "The folder to write")->required();
 
   CLI::App *convert = addConvert(app, line), *calibrate = addCalibrate(app, line);
+  CLI::App *doctor =
+      app.add_subcommand("doctor", "Say what this machine has and lacks, and train a tiny model")
+          ->footer("Example:\n  zerocc doctor");
 
-  if (!parse(app, *compile, *train, *preview, {argv, argv + argc}))
+  if (!parse(app, {argv, argv + argc}))
     return std::nullopt;
   if (app.get_subcommands().empty())
-    fail("give a command: compile, train, preview, merge, convert or calibrate; see --help");
-  if (*convert || *calibrate) {
-    line.command = *convert ? CommandLine::Command::Convert : CommandLine::Command::Calibrate;
+    fail(
+        "give a command: compile, train, preview, merge, convert, calibrate or doctor; see --help");
+  if (*convert || *calibrate || *doctor) {
+    line.command = *convert     ? CommandLine::Command::Convert
+                   : *calibrate ? CommandLine::Command::Calibrate
+                                : CommandLine::Command::Doctor;
     return line;
   }
   line.command = *compile   ? CommandLine::Command::Compile

@@ -10,7 +10,7 @@ namespace zerocc {
 
 /// What the `zerocc` tool was asked to do.
 struct CommandLine {
-  enum class Command { Compile, Train, Preview, Merge, Convert, Calibrate };
+  enum class Command { Compile, Train, Preview, Merge, Convert, Calibrate, Doctor };
   Command command = Command::Compile;
   std::string model, output;
   /// The YAML file that some of the flags came from, or empty.

@@ -20,6 +20,9 @@ void convert(const CommandLine &line);
 
 void calibrate(const CommandLine &line);
 
+/// Replaces this process with the Python tool that finishes the report.
+[[noreturn]] void doctor();
+
 /// Refuses an `-o` that cannot be a file, or that is an input.
 void checkOutput(const CommandLine &line);
 

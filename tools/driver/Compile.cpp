@@ -6,7 +6,7 @@
 #include "compiler/import/Model.h"
 #include "compiler/link/Link.h"
 #include "dialects/graph/Graph.h"
-#include "passes/graph/Head.h"
+#include "passes/graph/AdapterNames.h"
 #include "runtime/base/SwapFile.h"
 #include "runtime/data/Hub.h"
 #include "runtime/flags/Hyperparameters.h"
@@ -15,9 +15,11 @@
 #include "tools/driver/Cache.h"
 #include "tools/driver/Commands.h"
 #include "tools/driver/Hosts.h"
+#include "tools/driver/NvidiaPackages.h"
 #include "tools/driver/Preview.h"
 #include "tools/driver/Remedies.h"
 #include "tools/driver/TokensToTrain.h"
+#include "tools/driver/Vocabulary.h"
 
 #include <cstring>
 #include <unistd.h>
@@ -71,8 +73,7 @@ public:
     if (flags.deepspeed)
       config = DeepSpeedConfig::load(*flags.deepspeed);
     loadDialects(context);
-    model = openModel(runtime::fetchModel(line.model, /*withWeights=*/false), context,
-                      {.segments = flags.options.neatPacking});
+    openWithVocabulary();
     if (model.exported && !model.limits.length && std::exchange(flags.rowLength, {}))
       warn("'--cutoff_len' has no effect, since {} takes no 'input_ids'", line.model);
     options = resolveOptions(flags, config, model.limits, machine);
@@ -90,6 +91,9 @@ public:
       description.vocabulary = *graph::kVocabularyAttr.get(*module);
     }
     description.path = model.folder;
+    description.resized = vocabulary.parameters;
+    for (const plan::AddedTokenT &token : vocabulary.added)
+      description.added_tokens.push_back(std::make_unique<plan::AddedTokenT>(token));
     adapt(flags.lora);
   }
 
@@ -97,12 +101,13 @@ public:
   void trainUntrainedTokens() {
     const std::string &given = line.run.modelPath;
     bool isInArchive = given.empty() ? !description.archive.empty() : runtime::isArchive(given);
-    if (!options.lora || isInArchive)
+    if (!options.lora || isInArchive || !line.run.trains ||
+        llvm::is_contained(options.lora->saved, "lm_head.weight"))
       return;
 
     LoraFlags flags = line.compile.lora;
     addUntrainedTokens(flags, line.run, *module, given.empty() ? model.folder : given,
-                       {options.rowLength, description.vocabulary});
+                       {options.rowLength, description.vocabulary}, vocabulary.added);
     adapt(flags);
   }
 
@@ -116,9 +121,11 @@ public:
                   fmt::format("{} {} {} {} {} {} {}", EnumNameTarget(options.target),
                               options.architecture, options.worldSize, options.ranksPerNode,
                               options.memoryLimit, options.hostMemoryLimit, options.hardware)});
+    if (isOnlyEvaluated())
+      parts.emplace_back("only evaluated");
     for (const RateField &field : kRateFields)
       parts.push_back(fmt::format("{}", options.rates.*field.member));
-    for (const fs::path &tool : linkInputs(options.target))
+    for (const fs::path &tool : linkInputs(options.target, linkOptions()))
       parts.push_back(fmt::format("{} {} {}", tool.string(), fs::file_size(tool),
                                   fs::last_write_time(tool).time_since_epoch().count()));
     return parts;
@@ -140,7 +147,7 @@ public:
     if (line.planOnly)
       writePlan(plan, output);
     else
-      writeExecutable(*module, plan, line.compile.cpu, output, options.architecture);
+      writeExecutable(*module, plan, linkOptions(), output);
   }
 
   /// As much of a plan as reading the data takes.
@@ -154,6 +161,37 @@ public:
   }
 
 private:
+  void openWithVocabulary() {
+    const CompileFlags &flags = line.compile;
+    BuildOptions build{.segments = flags.options.neatPacking,
+                       .embeddingNoise = flags.embeddingNoise};
+    fs::path path = runtime::fetchModel(line.model, /*withWeights=*/false);
+    model = openModel(path, context, build);
+
+    // The tokenizer goes with the weights.
+    const std::string &weights = line.run.modelPath;
+    vocabulary =
+        resolveVocabulary(flags, model, fs::is_directory(weights) ? weights : model.folder);
+    build.vocabulary = vocabulary.size;
+    if (vocabulary.size > 0)
+      model = openModel(path, context, build);
+  }
+
+  /// Such a job needs no memory for gradients and moments. Quantising frozen weights would change
+  /// its loss, though.
+  bool isOnlyEvaluated() const {
+    const LoraFlags &lora = line.compile.lora;
+    return !line.run.trains && model.isConfig && !lora.adapter && lora.finetuningType != "lora" &&
+           !options.extensions.quantizedFrozen;
+  }
+
+  LinkOptions linkOptions() const {
+    LinkOptions link{.cpu = line.compile.cpu, .gpuArchitecture = options.architecture};
+    if (options.target == plan::Target::Cuda)
+      link.nvidiaPackages = findNvidiaPackages();
+    return link;
+  }
+
   /// Where a run finds the model and the Python tools.
   void addOrigins(plan::PlanT &plan) const {
     plan.model = std::make_unique<plan::ModelT>(description);
@@ -162,10 +200,20 @@ private:
 
   mlir::OwningOpRef<mlir::ModuleOp> build(int64_t microBatch, int64_t rowLength) const {
     mlir::OwningOpRef<mlir::ModuleOp> built = model.build(microBatch, rowLength);
+    if (isOnlyEvaluated()) {
+      freezeAllButLastVector(*built);
+      return built;
+    }
     if (line.compile.lora.finetuningType != "freeze")
       return built;
 
     freezeAllBut(line.compile.freeze, *built);
+    for (const std::string &name : vocabulary.parameters)
+      if (auto grown = built->lookupSymbol<graph::ParameterOp>(name); grown && grown.getFrozen())
+        fail("'{}' gets rows for new tokens, and freezing would leave them random; name its module "
+             "in '--freeze_extra_modules'",
+             name);
+
     auto newHead = built->lookupSymbol<graph::ParameterOp>(model.untrained);
     if (newHead && newHead.getFrozen())
       fail("{}: '{}' is new, and freezing would leave it random; name its module in "
@@ -174,7 +222,8 @@ private:
     return built;
   }
 
-  void adapt(const LoraFlags &flags) {
+  void adapt(LoraFlags flags) {
+    flags.savesTokenMatrices = vocabulary.isResized;
     std::optional<Lora> lora = resolveLora(flags, *module, model.folder);
     if (!lora)
       return;
@@ -186,10 +235,14 @@ private:
     options.lora = lora->options;
     description.adapter_config = lora->adapterConfig;
     description.adapter_path = lora->adapterPath;
+    description.starts.clear();
+    for (const plan::StartT &start : lora->starts)
+      description.starts.push_back(std::make_unique<plan::StartT>(start));
+
     description.trained_rows.clear();
     for (const std::string &matrix : lora->options.tokenMatrices) {
       plan::TrainedRowsT &rows = *description.trained_rows.emplace_back(new plan::TrainedRowsT);
-      rows.parameter = trainedRowsName(matrix);
+      rows.parameter = adapterName(matrix, kTrainedRowsSuffix);
       rows.matrix = matrix;
       rows.rows = lora->options.tokens;
     }
@@ -229,6 +282,7 @@ private:
   DeepSpeedConfig config;
   mlir::MLIRContext context;
   Model model;
+  Vocabulary vocabulary;
   Machine machine;
   Options options;
   mlir::OwningOpRef<mlir::ModuleOp> module;

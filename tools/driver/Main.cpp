@@ -28,6 +28,8 @@ int main(int argc, char **argv) try {
   case Command::Calibrate:
     zerocc::calibrate(*line);
     break;
+  case Command::Doctor:
+    zerocc::doctor();
   case Command::Train:
     zerocc::train(*line);
   }

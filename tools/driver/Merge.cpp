@@ -1,21 +1,23 @@
-// Merging copies the model's files and then rewrites each adapted weight where it lies, so the
-// result keeps the original's shards and types.
+// Merging copies the model's files, with the weights that the adapter has trained whole, and then
+// rewrites each adapted weight where it lies. The result keeps the original's shards and types.
 
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"
 #include "dialects/graph/Graph.h"
-#include "passes/graph/Head.h"
+#include "passes/graph/AdapterNames.h"
 #include "runtime/data/Hub.h"
 #include "runtime/formats/Safetensors.h"
 #include "runtime/weights/Companions.h"
 #include "tools/driver/Commands.h"
+#include "tools/driver/ReplaceTensors.h"
+#include "tools/driver/Vocabulary.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <fcntl.h>
-#include <set>
 #include <unistd.h>
 
 namespace fs = std::filesystem;
@@ -35,9 +37,7 @@ StoredTensor take(StoredTensors &tensors, const std::vector<std::string> &names,
     if (!entry)
       continue;
     const StoredTensor &tensor = entry.mapped();
-    if (tensor.shape != shape || !tensor.floatType() ||
-        std::cmp_not_equal(tensor.bytes,
-                           shape[0] * shape[1] * plan::byteWidth(*tensor.floatType())))
+    if (tensor.shape != shape || !tensor.floatType() || !tensor.holdsNumbers())
       fail("{}: '{}' is [{}] of {} in {} bytes, but should be [{}] floats; check that the model, "
            "the adapter and their configs belong together",
            tensor.file->path().string(), name, fmt::join(tensor.shape, ", "), tensor.typeName,
@@ -63,11 +63,30 @@ std::vector<float> readMatrix(const StoredTensor &tensor, bool transposed = fals
 
 /// One adapted layer. `left` and `right` are B and A, or for a weight stored in x out, A and B.
 struct Patch {
+  std::vector<std::string> names;
   StoredTensor weight, left, right;
   bool transposed;
+  /// DoRA's.
+  std::optional<StoredTensor> magnitude = {};
+
+  /// Gives each output the length that DoRA has trained.
+  void rescale(std::vector<float> &sum) const {
+    int64_t columns = weight.shape[1];
+    auto outputOf = [&](int64_t at) { return transposed ? at % columns : at / columns; };
+    std::vector<float> lengths(magnitude->shape[0]);
+    runtime::readFloats(*magnitude, 0, lengths);
+
+    std::vector<double> squares(lengths.size());
+    for (int64_t at = 0; at < std::ssize(sum); ++at)
+      squares[outputOf(at)] += double{sum[at]} * sum[at];
+    for (auto [length, square] : llvm::zip_equal(lengths, squares))
+      length /= square > 0 ? static_cast<float>(std::sqrt(square)) : 1;
+    for (int64_t at = 0; at < std::ssize(sum); ++at)
+      sum[at] *= lengths[outputOf(at)];
+  }
 
   /// Adds scale * left * right in float32, and rounds once.
-  void apply(const LoraOptions &options, const fs::path &folder) const {
+  void apply(const LoraOptions &options, StoredTensors &copied) const {
     std::vector<float> sum = readMatrix(weight), l = readMatrix(left, transposed),
                        r = readMatrix(right, transposed);
     int64_t rows = weight.shape[0], columns = weight.shape[1];
@@ -80,24 +99,29 @@ struct Patch {
           to[column] += factor * from[column];
       }
     }
+    if (magnitude)
+      rescale(sum);
+
     std::vector<std::byte> bytes(weight.bytes);
     runtime::convertFloats(sum.data(), plan::DType::F32, bytes.data(), *weight.floatType(),
                            rows * columns);
-    runtime::OffsetFile(folder / weight.file->path().filename(), O_WRONLY)
-        .write(weight.offset, bytes);
+    StoredTensor place = take(copied, names, weight.shape);
+    runtime::OffsetFile(place.file->path(), O_WRONLY).write(place.offset, bytes);
   }
 };
 
 /// The rows of an embedding or a head that an adapter replaces.
 struct RowPatch {
-  StoredTensor weight, rows;
+  std::vector<std::string> names;
+  StoredTensor original, rows;
 
-  void apply(const LoraOptions &options, const fs::path &folder) const {
+  void apply(const LoraOptions &options, StoredTensors &copied) const {
+    StoredTensor weight = take(copied, names, original.shape);
     std::vector<float> values = readMatrix(rows);
     int64_t width = weight.shape[1];
     std::vector<std::byte> bytes(width * plan::byteWidth(*weight.floatType()));
 
-    runtime::OffsetFile file(folder / weight.file->path().filename(), O_WRONLY);
+    runtime::OffsetFile file(weight.file->path(), O_WRONLY);
     for (auto [index, token] : llvm::enumerate(options.tokens)) {
       runtime::convertFloats(&values[index * width], plan::DType::F32, bytes.data(),
                              *weight.floatType(), width);
@@ -109,25 +133,60 @@ struct RowPatch {
 struct Patches {
   std::vector<Patch> layers;
   std::vector<RowPatch> tokens;
+  std::map<std::string, Replacement> saved;
+  /// Whether the head is no longer the embedding.
+  bool unties = false;
 };
 
-/// The weights and the config, but no weights in other formats, and not the tokenizer.
-std::set<fs::path> filesOf(const fs::path &folder, const StoredTensors &weights) {
-  std::set<fs::path> files{weights.origin};
-  for (const auto &[name, tensor] : weights.byName) {
-    if (tensor.file->path().parent_path() != folder)
-      fail("{}: puts '{}' outside its folder; save the model again with save_pretrained",
-           weights.origin.string(), name);
-    files.insert(tensor.file->path());
-  }
-  for (const fs::directory_entry &file : fs::directory_iterator(folder)) {
+/// The config, but not the weights in any format, and not the tokenizer.
+void copyDescriptions(const fs::path &model, const fs::path &folder) {
+  for (const fs::directory_entry &file : fs::directory_iterator(model)) {
     std::string name = file.path().filename(), extension = file.path().extension();
     if (file.is_regular_file() && !name.ends_with(".index.json") && !name.starts_with("adapter_") &&
         !runtime::Companions::includes(name) &&
         llvm::is_contained({".json", ".txt", ".model", ".jinja", ".mlir"}, extension))
-      files.insert(file.path());
+      copyForWriting(file, folder);
   }
-  return files;
+}
+
+void amendConfig(const fs::path &file, mlir::ModuleOp model, bool unties) {
+  if (!fs::exists(file))
+    return;
+
+  json::object config = readJsonObject(file);
+  if (std::optional<int64_t> vocabulary = graph::kVocabularyAttr.get(model))
+    config["vocab_size"] = *vocabulary;
+  if (unties)
+    config["tie_word_embeddings"] = false;
+  writeFile(file, json::serialize(config) + "\n");
+}
+
+/// Of a tied matrix, the side that the adapter lacks keeps the model's values.
+void findSaved(const Lora &lora, const mlir::SymbolTable &parameters, const StoredTensors &weights,
+               StoredTensors &factors, Patches &patches) {
+  constexpr const char *kHead = "lm_head.weight";
+  for (const auto &[name, start] : llvm::zip_first(lora.options.saved, lora.starts)) {
+    Shape shape =
+        parameters.lookup<graph::ParameterOp>(start.sources[0]).getType().getShape().vec();
+    auto stored = llvm::find_if(start.sources, [&](auto &source) {
+      return weights.byName.contains(source) && weights.byName.at(source).floatType();
+    });
+    if (stored == start.sources.end())
+      fail("{}: has no floats under '{}'; check that the model and the adapter belong together",
+           weights.origin.string(), name);
+
+    const StoredTensor &original = weights.byName.at(*stored);
+    bool isTied = start.sources[0] != kHead && llvm::is_contained(start.sources, kHead);
+    if (isTied) {
+      patches.unties = true;
+      patches.saved.try_emplace(kHead, original, original);
+      patches.saved.try_emplace(*stored == kHead ? start.sources[0] : *stored, original, original);
+    }
+
+    const std::string &key = name == kHead || *stored == kHead ? name : *stored;
+    patches.saved.insert_or_assign(key,
+                                   Replacement{original, take(factors, {start.parameter}, shape)});
+  }
 }
 
 Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weights) {
@@ -138,27 +197,30 @@ Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weight
     auto parameter = parameters.lookup<graph::ParameterOp>(name);
     std::vector<std::string> names = namesOf(parameter);
     Shape shape = parameter.getType().getShape().vec();
-    std::string prefix = "base_model.model." + moduleOf(name);
     int64_t rank = lora.options.rank;
-    StoredTensor a = take(factors, {prefix + ".lora_A.weight"}, {rank, shape[!inByOut]});
-    StoredTensor b = take(factors, {prefix + ".lora_B.weight"}, {shape[inByOut], rank});
+    StoredTensor a = take(factors, {adapterName(name, kDownSuffix)}, {rank, shape[!inByOut]});
+    StoredTensor b = take(factors, {adapterName(name, kUpSuffix)}, {shape[inByOut], rank});
     patches.layers.push_back(
-        {take(weights, names, shape), inByOut ? a : b, inByOut ? b : a, inByOut});
+        {names, take(weights, names, shape), inByOut ? a : b, inByOut ? b : a, inByOut});
+    if (lora.options.decomposed)
+      patches.layers.back().magnitude =
+          take(factors, {adapterName(name, kMagnitudeSuffix)}, {shape[inByOut]});
   }
 
   for (const std::string &name : lora.options.tokenMatrices) {
     auto parameter = parameters.lookup<graph::ParameterOp>(name);
     std::vector<std::string> names = namesOf(parameter);
     Shape shape = parameter.getType().getShape().vec();
-    StoredTensor rows =
-        take(factors, {trainedRowsName(name)}, {std::ssize(lora.options.tokens), shape[1]});
+    StoredTensor rows = take(factors, {adapterName(name, kTrainedRowsSuffix)},
+                             {std::ssize(lora.options.tokens), shape[1]});
 
     // A file may hold a tied matrix under each of its names.
     do
-      patches.tokens.push_back({take(weights, names, shape), rows});
+      patches.tokens.push_back({names, take(weights, names, shape), rows});
     while (llvm::any_of(names, [&](auto &other) { return weights.byName.contains(other); }));
   }
 
+  findSaved(lora, parameters, weights, factors, patches);
   if (!factors.byName.empty())
     fail("{}: '{}' is no factor of a layer in 'target_modules', and merging would lose it; use "
          "PEFT's merge_and_unload for this adapter",
@@ -173,7 +235,8 @@ void merge(const CommandLine &line) {
   if (fs::exists(output) && !(fs::is_directory(output) && fs::is_empty(output)))
     fail("'-o' is '{}', which already holds something; name a new or empty folder", line.output);
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  Model model = openModel(runtime::fetchModel(line.model, /*withWeights=*/true), context);
+  fs::path path = runtime::fetchModel(line.model, /*withWeights=*/true);
+  Model model = openModel(path, context);
   if (!line.run.modelPath.empty())
     model.folder = runtime::fetchModel(line.run.modelPath, /*withWeights=*/true);
   else if (model.exported && (model.folder.empty() || !model.exported->archive.empty()))
@@ -182,6 +245,9 @@ void merge(const CommandLine &line) {
          line.model);
   if (model.folder.empty())
     fail("{}: comes with no weights; give the model's folder", line.model);
+  if (int64_t grown = resolveVocabulary(line.compile, model, model.folder).size)
+    model.build = openModel(path, context, {.vocabulary = grown}).build;
+
   mlir::OwningOpRef<mlir::ModuleOp> module = model.build(1, 1);
   Lora lora = resolveLora(line.compile.lora, *module, model.folder).value();
   StoredTensors weights(model.folder, "model");
@@ -195,15 +261,17 @@ void merge(const CommandLine &line) {
   });
   try {
     fs::create_directories(partial);
-    for (const fs::path &file : filesOf(model.folder, weights)) {
-      fs::copy_file(file, partial / file.filename());
-      fs::permissions(partial / file.filename(), fs::perms::owner_write, fs::perm_options::add);
-    }
+    copyWeights(weights, patches.saved, partial);
+    copyDescriptions(model.folder, partial);
     companions.write(partial);
+    if (!patches.saved.empty())
+      amendConfig(partial / "config.json", *module, patches.unties);
+
+    StoredTensors copied(partial, "model");
     for (const Patch &patch : patches.layers)
-      patch.apply(lora.options, partial);
+      patch.apply(lora.options, copied);
     for (const RowPatch &patch : patches.tokens)
-      patch.apply(lora.options, partial);
+      patch.apply(lora.options, copied);
     fs::rename(partial, output);
   } catch (const fs::filesystem_error &error) {
     fail("{}: cannot write it: {}; check the path and its free space", line.output,

@@ -62,7 +62,8 @@ void printFirstRows(const plan::PlanT &unpacked, const CommandLine &line) {
 
   writeFile(scratch / "rows.json", json::serialize(rows));
   fs::path tokenizer = runtime::tokenizerFolder(model, unpacked.model->adapter_path);
-  std::vector<std::string> words{fmt::format("--total={}", data.size()), scratch / "rows.json"};
+  std::vector<std::string> words = runtime::tokenWords(runtime::addedTokensOf(*plan.model()));
+  llvm::append_values(words, fmt::format("--total={}", data.size()), scratch / "rows.json");
   if (!tokenizer.empty() && fs::exists(tokenizer / "tokenizer.json"))
     words.push_back("--tokenizer=" + tokenizer.string());
 

@@ -26,7 +26,7 @@ runtime::TokenDescription describeData(const runtime::RunFlags &run,
   const std::string &name = run.data.empty() ? run.dataFlags.dataset : run.data;
   fs::path tokens = name;
   if (run.data.empty())
-    tokens = tokenizer.tokenizeDatasets(name);
+    tokens = tokenizer.tokenizeDatasets(name, run.seed);
   else if (runtime::needsTokenizing(name))
     tokens = tokenizer.tokenize(name);
   else if (!runtime::isTokenFile(MappedFile(name)))
@@ -64,7 +64,8 @@ std::vector<int64_t> tokensOfCheckpoint(const fs::path &checkpoint) {
 } // namespace
 
 void addUntrainedTokens(LoraFlags &flags, const runtime::RunFlags &run, mlir::ModuleOp model,
-                        const std::string &folder, runtime::DataShape shape) {
+                        const std::string &folder, runtime::DataShape shape,
+                        const runtime::AddedTokens &added) {
   std::optional<TokenMatrices> matrices = findTokenMatrices(model);
   if (!matrices || run.trainFromScratch)
     return;
@@ -75,8 +76,8 @@ void addUntrainedTokens(LoraFlags &flags, const runtime::RunFlags &run, mlir::Mo
   } else {
     fs::path weights = runtime::fetchModel(folder, /*withWeights=*/true);
     fs::path tools = fs::read_symlink("/proc/self/exe").parent_path();
-    runtime::TokenDescription description =
-        describeData(run, {run.dataFlags, shape, weights, flags.adapter.value_or(""), tools});
+    runtime::TokenDescription description = describeData(
+        run, {run.dataFlags, shape, weights, flags.adapter.value_or(""), tools, added});
     if (!description.learntTokens.empty())
       tokens = findUntrained(model.lookupSymbol<graph::ParameterOp>(matrices->head), weights,
                              description);

@@ -6,6 +6,7 @@
 #include "compiler/config/CompileFlags.h"
 #include "runtime/data/Documents.h"
 #include "runtime/flags/RunFlags.h"
+#include "runtime/formats/AddedTokens.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -15,7 +16,8 @@ namespace zerocc {
 /// data that the model in `folder` never learnt. It tokenises the data, which the binary then finds
 /// in the cache.
 void addUntrainedTokens(LoraFlags &flags, const runtime::RunFlags &run, mlir::ModuleOp model,
-                        const std::string &folder, runtime::DataShape shape);
+                        const std::string &folder, runtime::DataShape shape,
+                        const runtime::AddedTokens &added);
 
 } // namespace zerocc
 

@@ -90,6 +90,7 @@ def add_case(case: Case, folder: Path, target: str, hardware: str = USUAL_HARDWA
     compile_case(case, folder, target, folder / "train", hardware)
     plan = json.loads(call([TOOLS / "zerocc-dump", "train", "--json"], folder).output)
     options: Json = {"data": f"{case.name}/rows.jsonl", "train_from_scratch": "true", "max_grad_norm": 1.0}
+    options |= case.run_options
     described = {
         "flags": options,
         "ranks": case.ranks,

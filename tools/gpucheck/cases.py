@@ -61,6 +61,7 @@ class Case:
     accumulation: int = 2
     tolerance: tuple[float, float] | None = None  # A case with none is timed, and not compared.
     export: Json | None = None  # zerocc-export's flags, if the model comes as an archive
+    run_options: Json = field(default_factory=dict)
     prompts: bool = False  # whether most tokens have no label
     # The targets of a timed case. By peer: the least speed and the most memory, as multiples of the peer's.
     peers: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -78,6 +79,7 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
         )
     config: Json = PRECISIONS[precision] | {"zero_optimization": zero}
     options: Json = {"ranks_per_node": 2} if ranks > 2 else {}  # ZeRO++ then takes both of its hops
+    run_options: Json = {}
     match feature:
         case "muon":
             config["optimizer"] = {"type": "Muon", "params": {"muon_lr": 0.01, "adam_lr": 1e-3, "eps": 1e-5}}
@@ -85,6 +87,10 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             options |= dict(finetuning_type="lora", gradient_checkpointing="true")
         case "lora-tokens":
             options |= dict(finetuning_type="lora", trainable_token_indices="1,2")
+        case "dora":  # with LoRA+, NEFTune and a head that is trained whole
+            options |= dict(finetuning_type="lora", use_dora="true", additional_target="lm_head")
+            options |= dict(neftune_noise_alpha=5)
+            run_options = {"loraplus_lr_ratio": 4}
         case "packed":
             options |= dict(neat_packing="true")
         case "reproducible":
@@ -108,7 +114,8 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             zero |= dict(offload_optimizer={"device": "nvme", "nvme_path": "swap"})
     words = [f"{ranks}ranks" if ranks > 1 else "", family, f"stage{stage}", precision, feature]
     model = FAMILIES[family] | {"model_type": family}
-    return Case("-".join(filter(None, words)), model, config, options, ranks, tolerance=TOLERANCES[precision])
+    name, tolerance = "-".join(filter(None, words)), TOLERANCES[precision]
+    return Case(name, model, config, options, ranks, tolerance=tolerance, run_options=run_options)
 
 
 def exported(family: str, precision: str, changes: Json, **export: object) -> Case:
@@ -165,6 +172,7 @@ def cases_of(part: str, toy: bool) -> list[Case]:
             adapters = [
                 small("llama", 3, "bf16", feature="lora"),
                 small("qwen2", 3, "fp32", feature="lora-tokens"),  # whose head has rows of its own
+                small("llama", 3, "fp32", feature="dora"),
             ]
             cases += [
                 small("llama", 3, "bf16", feature="tiled"),

@@ -2,7 +2,8 @@
 # is a copy of `launcher`, which looks there.
 
 set(folder lib/zerocc/python)
-set(commands zerocc-convert zerocc-decode zerocc-export zerocc-fetch zerocc-tokenize)
+set(commands zerocc-convert zerocc-decode zerocc-doctor zerocc-export zerocc-fetch zerocc-report
+             zerocc-tokenize)
 
 # In a build that folder is a link to this one, so the commands run the very files that are tested.
 file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/${folder}) # it does not follow a link

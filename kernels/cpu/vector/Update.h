@@ -38,10 +38,12 @@ ZEROCC_INLINE void updateRun(const UpdateCoefficients &coefficients, int64_t off
 
 template <Algorithm Kind, int Moments>
 void updateBlocks(UpdateArguments args, int64_t begin, int64_t end) {
-  const UpdateCoefficients byDecay[] = {updateCoefficients(args, false),
-                                        updateCoefficients(args, true)};
+  UpdateCoefficients byGroup[kParameterGroups];
+  for (int group = 0; group < kParameterGroups; ++group)
+    byGroup[group] = updateCoefficients(args, group);
+
   for (int64_t block = begin; block < end; block += kBlockElements) {
-    UpdateCoefficients coefficients = byDecay[isDecayed(args, args.firstElement + block)];
+    UpdateCoefficients coefficients = byGroup[parameterGroup(args, args.firstElement + block)];
     for (int64_t offset = block; offset < block + kBlockElements; offset += kUpdateRun) {
       alignas(Floats) float values[kUpdateRun];
       convert(elementAt(args.gradient, args.gradientType, offset), args.gradientType, values,

@@ -8,6 +8,20 @@ func.func @stop_gradient_goes(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }
 
+// CHECK-LABEL: func @noise_is_centred_and_scaled
+// CHECK-SAME: (%[[X:.+]]: tensor<4xf32>, %[[BOUND:.+]]: tensor<4xf32>, %[[KEYS:.+]]: tensor<1x2xi32>)
+// CHECK: %[[RANDOM:.+]] = graph.random %[[KEYS]]
+// CHECK: %[[TWICE:.+]] = arith.mulf %[[RANDOM]]
+// CHECK: %[[UNIT:.+]] = arith.subf %[[TWICE]]
+// CHECK-NEXT: %[[NOISE:.+]] = arith.mulf %[[UNIT]], %[[BOUND]]
+// CHECK-NEXT: arith.addf %[[X]], %[[NOISE]]
+func.func @noise_is_centred_and_scaled(%x: tensor<4xf32>, %bound: tensor<4xf32>,
+    %keys: tensor<1x2xi32>) -> tensor<4xf32> {
+  %y = graph.noise %x, %bound, %keys
+      : (tensor<4xf32>, tensor<4xf32>, tensor<1x2xi32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
 // CHECK-LABEL: func @dropout_compares_random_numbers_and_rescales
 // CHECK-SAME: (%[[X:.+]]: tensor<4xf32>, %[[KEYS:.+]]: tensor<1x2xi32>)
 // CHECK-NEXT: %[[SALT:.+]] = graph.constant dense<7>

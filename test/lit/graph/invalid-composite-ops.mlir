@@ -20,6 +20,16 @@ func.func @drops_everything(%x: tensor<4x8xf32>, %y: tensor<4x2xi32>) {
 
 // -----
 
+// graph.noise C1
+func.func @noisy_rows_do_not_divide(%x: tensor<4x8xf32>, %y: tensor<3x2xi32>) {
+  // expected-error @below {{'graph.noise' op needs keys of rows x 2, where rows divides the leading axis}}
+  %0 = graph.noise %x, %x, %y
+      : (tensor<4x8xf32>, tensor<4x8xf32>, tensor<3x2xi32>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
 // graph.attention C1
 func.func @other_head_size(%q: tensor<2x8x4x16xf32>, %k: tensor<2x8x2x8xf32>) {
   // expected-error @below {{'graph.attention' op needs rows x length x heads x size, with equal rows and sizes}}

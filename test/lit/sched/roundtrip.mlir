@@ -67,7 +67,7 @@ func.func @update(%r: !record, %n: !number, %words: !words, %g: !m) {
   sched.record_loss %n, %n, %words {micro_batch = 3} : !number, !number, !words
   sched.partial_norm %g, %words {group_size = 2} : !m, !words
   sched.decide %words, %r, %n, %r : !words, !record, !number, !record
-  sched.update lion %g, %r, %r, %g, %g {operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>}
+  sched.update lion %g, %r, %r, %g, %g {operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0, 0>}
       : !m, !record, !record, !m, !m
   return
 }

@@ -20,7 +20,7 @@
 func.func @streamed(%gradient: !shard, %record: !record, %master: !shard) {
   %staged = sched.alloc gathered : !shard
   sched.copy %master, %staged : !shard, !shard
-  sched.update sgd %gradient, %record, %record, %staged {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0, 0, 0>}
+  sched.update sgd %gradient, %record, %record, %staged {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0, 0, 0, 0>}
       : !shard, !record, !record, !shard
   sched.copy %staged, %master : !shard, !shard
   return
@@ -45,7 +45,7 @@ func.func @on_the_host(%gradient: !shard, %record: !record, %master: !shard) {
 // CHECK-NEXT: sched.update
 // CHECK-NEXT: return
 func.func @not_offloaded(%gradient: !shard, %record: !record, %master: !shard) {
-  sched.update sgd %gradient, %record, %record, %master {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0, 0, 0>}
+  sched.update sgd %gradient, %record, %record, %master {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0, 0, 0, 0>}
       : !shard, !record, !record, !shard
   return
 }

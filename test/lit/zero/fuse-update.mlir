@@ -5,7 +5,7 @@
 !whole = !zero.flat<512 x f32, data 2 replicated>
 !shard = !zero.flat<512 x f32, data 2 sharded>
 !whole16 = !zero.flat<512 x bf16, data 2 replicated>
-graph.parameter @a : tensor<16x16xbf16> normal 0.02
+graph.parameter @a : tensor<16x16xbf16> normal 0.02 {boosted}
 graph.parameter @bias : tensor<16xbf16> constant 0.0 {undecayed}
 graph.parameter @c : tensor<16x16xf32> normal 0.02
 zero.mesh [data 2] stage 2
@@ -25,7 +25,7 @@ zero.state @d.master master of @d : !whole
 // CHECK-NEXT: %[[M:.+]] = zero.load @b.moment1
 // CHECK-NEXT: %[[V:.+]] = zero.load @b.moment2
 // CHECK-NEXT: %[[NEW:.+]]:4 = zero.update adamw %[[G]] to %[[MASTER]], %[[M]], %[[V]]
-// CHECK-SAME: by %[[DECISION]] {undecayed = array<i64: 256, 512>}
+// CHECK-SAME: by %[[DECISION]] {boosted = array<i64: 0, 256>, undecayed = array<i64: 256, 512>}
 // CHECK-NEXT: zero.store @b.master, %[[NEW]]#0
 // CHECK-NEXT: zero.store @b.moment1, %[[NEW]]#1
 // CHECK-NEXT: zero.store @b.moment2, %[[NEW]]#2
@@ -34,7 +34,7 @@ zero.state @d.master master of @d : !whole
 // CHECK: :3 = zero.update adamw %[[H]] to {{.*}} by %[[DECISION]] :
 
 // LION-NOT: moment2
-// LION: zero.update lion %{{[^,]+}} to %{{[0-9]+}}, %{{[0-9]+}} by %{{[0-9]+}} :
+// LION: zero.update lion %{{[^,]+}} to %{{[0-9]+}}, %{{[0-9]+}} by %{{[0-9]+}} {boosted = array<i64: 0, 256>} :
 
 // BAD: error: 'muon_apply' is no value of 'algorithm'
 func.func @step(%g: !shard, %h: !whole) {

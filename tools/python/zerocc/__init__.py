@@ -40,12 +40,14 @@ def plan(model: Model, **flags: object) -> Json:
 
 
 def train(model: Model, *, output_dir: Model, **flags: object) -> list[Json]:
-    """Trains as `zerocc train` does, and returns the rows of `metrics.jsonl`.
+    """Trains as `zerocc train` does, and returns the rows of `metrics.jsonl`: none if it only evaluates.
 
     An interrupt saves a checkpoint before it is raised.
     """
     folder = Path(output_dir).expanduser()
     _run("train", model, flags | {"output_dir": folder}, echo=sys.stdout)
+    if _word(flags.get("do_train")).lower() == "false" or not (folder / "metrics.jsonl").exists():
+        return []
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import errno
+import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +12,9 @@ from typing import Any
 
 from zerocc_tools import __version__, hub
 from zerocc_tools.errors import Console, InputError, warn
+from zerocc_tools.mixing import STRATEGIES, parse_mix
+from zerocc_tools.model import ModelFolder
+from zerocc_tools.optional import EXTRAS, require
 from zerocc_tools.options import Options
 from zerocc_tools.sources import open_datasets, open_path
 from zerocc_tools.tokenizing import Tokenizing
@@ -100,6 +104,11 @@ def run(parser: argparse.ArgumentParser, words: Words, command: Callable[[argpar
     sys.exit(1)
 
 
+def add_token_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--add_tokens", default="", help="tokens that the job adds, with commas")
+    parser.add_argument("--add_special_tokens", default="", help="likewise, special ones")
+
+
 def tokenize(words: Words = None) -> None:
     parser = make_parser(
         "zerocc-tokenize",
@@ -127,6 +136,10 @@ def tokenize(words: Words = None) -> None:
     add("--mask_history", type=boolean, default=False, help="learn only the last answer of a conversation")
     add("--cutoff_len", type=positive, help="shorten the prompts and answers of longer conversations")
     add("--max_samples", type=positive, help="take only the first rows of each data set")
+    add("--mix_strategy", choices=STRATEGIES, default="concat", help="how data sets are joined")
+    add("--interleave_probs", default="", help="each one's share, such as 0.8,0.2 (default: they take turns)")
+    add("--seed", type=int, default=42, help="for those shares (default 42)")
+    add_token_flags(parser)
     add("--vocab_size", type=positive, default=Options.vocab_size, help="refuse 'input_ids' from this one up")
 
     def command(given: argparse.Namespace) -> str:
@@ -137,7 +150,8 @@ def tokenize(words: Words = None) -> None:
         else:
             sources = open_datasets(given.dataset, given.dataset_dir, given.stage)
         options = Options(**{field.name: getattr(given, field.name) for field in dataclasses.fields(Options)})
-        job = Tokenizing(sources, hub.find(given.tokenizer) if given.tokenizer else None, options)
+        mix = parse_mix(given.mix_strategy, given.interleave_probs, given.seed, len(sources))
+        job = Tokenizing(sources, hub.find(given.tokenizer) if given.tokenizer else None, options, mix)
         if given.output:
             for warning in job.write(given.output):
                 warn(warning)
@@ -157,11 +171,54 @@ def decode(words: Words = None) -> None:
     parser.add_argument("rows", type=path, help="a JSON list of rows")
     parser.add_argument("--total", type=positive, required=True, help="the rows that the data has")
     parser.add_argument("--tokenizer", type=path, help="a folder with tokenizer.json (default: show numbers)")
+    add_token_flags(parser)
 
     def command(given: argparse.Namespace) -> str:
         from zerocc_tools import previewing
 
-        return previewing.show(given.rows, given.total, given.tokenizer)
+        added = Options(add_tokens=given.add_tokens, add_special_tokens=given.add_special_tokens).added_tokens
+        return previewing.show(given.rows, given.total, given.tokenizer and ModelFolder(given.tokenizer, added))
+
+    run(parser, words, command)
+
+
+def report(words: Words = None) -> None:
+    parser = make_parser(
+        "zerocc-report",
+        "Draws a run's losses, or sends them to wandb. A training binary runs it.",
+        "zerocc-report --plot trainer_output",
+    )
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--plot", type=path, metavar="DIR", help="draw the logs in this output folder")
+    task.add_argument("--wandb", metavar="NAME", help="send the lines of standard input, as this run")
+    task.add_argument("--require", choices=EXTRAS, dest="package", help="fail if this package is missing")
+
+    def command(given: argparse.Namespace) -> str:
+        from zerocc_tools import reporting
+
+        if given.package:
+            require(given.package)
+        elif given.plot:
+            reporting.plot(given.plot)
+        else:
+            reporting.send_to_wandb(given.wandb, sys.stdin.buffer)
+        return ""
+
+    run(parser, words, command)
+
+
+def doctor(words: Words = None) -> None:
+    parser = make_parser("zerocc-doctor", "Does most of `zerocc doctor`, which runs it.", "zerocc doctor")
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--machine", type=json.loads, metavar="JSON", help="what the compiler has found")
+    task.add_argument("--nvidia_packages", action="store_true", help="print their folders")
+
+    def command(given: argparse.Namespace) -> str:
+        from zerocc_tools import doctoring
+
+        if given.nvidia_packages:
+            return "".join(f"{folder}\n" for folder in doctoring.nvidia_packages())
+        sys.exit(0 if doctoring.examine(given.machine) else 1)
 
     run(parser, words, command)
 

@@ -47,8 +47,9 @@ def token_texts(listed: object) -> list[str]:
 
 
 class ModelFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, added_tokens: dict[str, bool] | None = None) -> None:
+        """`added_tokens` are not in the folder yet, and say whether each is special."""
+        self.path, self.added_tokens = path, added_tokens or {}
 
     def files(self) -> list[Path]:
         named = [self.path / name for name in DESCRIPTION_FILES if (self.path / name).exists()]
@@ -104,6 +105,11 @@ class ModelFolder:
         tokenizer.add_special_tokens(
             [text for text in sorted(named) if tokenizer.token_to_id(text) is not None]
         )
+
+        # runtime/formats/AddedTokens.cpp saves them with the same numbers.
+        for text, special in self.added_tokens.items():
+            if text not in whole:
+                tokenizer.add_tokens([AddedToken(text, normalized=not special, special=special)])
         return tokenizer
 
     @cached_property
@@ -168,12 +174,13 @@ class ModelFolder:
         return self.special_ids[self.end_text]
 
     def fingerprint(self) -> Json:
-        """What decides the tokens of a text. runtime/data/TokenizerCheck.cpp computes the same."""
+        """What decides the tokens of a text. runtime/formats/TokenDescription.cpp computes the same."""
         file = json.loads((self.path / "tokenizer.json").read_text(encoding="utf-8-sig"))
         vocabulary = file["model"]["vocab"]
         if isinstance(vocabulary, list):
             vocabulary = {entry[0]: number for number, entry in enumerate(vocabulary)}
         vocabulary |= {token["content"]: token["id"] for token in file.get("added_tokens") or []}
+        vocabulary |= {text: self.tokenizer.token_to_id(text) for text in self.added_tokens}
 
         total = sum(zlib.crc32(text.encode(), number) for text, number in vocabulary.items())
         return {"vocabulary": total % 2**32} | {key: file.get(key) for key in ("normalizer", "pre_tokenizer")}

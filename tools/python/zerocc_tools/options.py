@@ -15,6 +15,14 @@ class Options:
     cutoff_len: int | None = None
     max_samples: int | None = None
     vocab_size: int = 2**31 - 1
+    add_tokens: str = ""
+    add_special_tokens: str = ""
+
+    @property
+    def added_tokens(self) -> dict[str, bool]:
+        """Whether each is special, in the order in which they are numbered."""
+        lists = ((self.add_tokens, False), (self.add_special_tokens, True))
+        return {text.strip(): special for texts, special in lists for text in texts.split(",") if text.strip()}
 
     @property
     def thinking(self) -> bool | None:

@@ -52,10 +52,10 @@ def show_row(row: dict[str, list[int]], title: str, decode: Decode) -> str:
     return f"=== {title}: {len(ids)} tokens, {sum(learnt)} learnt\n{text}\n"
 
 
-def show(rows: Path, total: int, tokenizer: Path | None) -> str:
+def show(rows: Path, total: int, tokenizer: ModelFolder | None) -> str:
     decode: Decode = as_numbers
     if tokenizer:
-        decode = partial(ModelFolder(tokenizer).tokenizer.decode, skip_special_tokens=False)
+        decode = partial(tokenizer.tokenizer.decode, skip_special_tokens=False)
 
     listed = enumerate(json.loads(rows.read_text()), 1)
     shown = [show_row(row, f"row {number} of {total}", decode) for number, row in listed]

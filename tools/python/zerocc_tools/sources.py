@@ -10,6 +10,7 @@ from pathlib import Path
 from zerocc_tools.chat.conversation import MessageForm
 from zerocc_tools.errors import InputError, warn
 from zerocc_tools.files import Json, Row, find_files, read_object, read_rows
+from zerocc_tools.hub_data import HubData, fetch_info, open_hub_data
 from zerocc_tools.layouts import (
     MEDIA_COLUMNS,
     SYSTEM_COLUMNS,
@@ -21,7 +22,7 @@ from zerocc_tools.layouts import (
     detect_layout,
 )
 
-REMOTE_KEYS = ("hf_hub_url", "ms_hub_url", "om_hub_url", "script_url", "cloud_file_name")
+REMOTE_KEYS = ("ms_hub_url", "om_hub_url", "script_url", "cloud_file_name")
 PREFERENCE_COLUMNS = ("chosen", "rejected", "kto_tag")
 ALPACA_COLUMNS = ("prompt", "query", "response", "system", "history", "tools")
 CHAT_COLUMNS = ("messages", "system", "tools")
@@ -42,6 +43,7 @@ class Source:
     layout: Layout
     random_samples: int | None = None
     named_columns: tuple[str, ...] = ()
+    hub_data: HubData | None = None
 
     @property
     def is_text(self) -> bool:
@@ -52,6 +54,8 @@ class Source:
         return not self.is_text and not isinstance(self.layout, TokenLayout)
 
     def all_rows(self) -> Iterator[Row]:
+        if self.hub_data:
+            return iter(self.hub_data)
         return itertools.chain.from_iterable(map(read_rows, self.files))
 
     def rows(self, most: int | None) -> Iterator[tuple[int, Row]]:
@@ -99,6 +103,12 @@ class Entry:
 
     def refuse(self, key: str, cause: str) -> InputError:
         return InputError(f"{self.info}: '{key}' of '{self.name}' {cause}")
+
+    def text(self, key: str) -> str | None:
+        value = self.keys.get(key)
+        if not isinstance(value, str | None):
+            raise self.refuse(key, f"is {value!r}; make it a string")
+        return value
 
     def names(self, key: str, known: tuple[str, ...]) -> dict[str, str]:
         table = self.keys.get(key) or {}
@@ -152,27 +162,43 @@ class Entry:
         return tuple(name for name in usual if name not in listed.values())
 
     def source(self) -> Source:
+        hub_name = self.text("hf_hub_url")
         for key in REMOTE_KEYS:
-            if key in self.keys:
+            if key in self.keys and not hub_name:
                 raise self.refuse(key, "is not supported; download the files, and name them in 'file_name'")
         if self.keys.get("ranking"):
             raise self.refuse("ranking", "is not supported; only text for pt and sft is")
         file, samples = self.keys.get("file_name"), self.keys.get("num_samples")
-        if not isinstance(file, str):
+        if not isinstance(file, str) and not hub_name:
             raise self.refuse("file_name", "is missing; name a file or a folder")
         if samples is not None and not (type(samples) is int and 0 < samples <= MAX_SAMPLES):
             raise self.refuse("num_samples", f"is {samples!r}; give a whole number from 1 to {MAX_SAMPLES}")
         layout = self.layout()
         named = tuple(filter(None, (self.keys.get("columns") or {}).values()))
-        return Source(self.name, find_files(self.info.parent / file), layout, samples, named)
+        if not hub_name:
+            return Source(self.name, find_files(self.info.parent / str(file)), layout, samples, named)
+
+        data = open_hub_data(hub_name, self.text("subset"), self.text("folder"), self.text("split") or "train")
+        return Source(self.name, data.files, layout, samples, named, data)
+
+
+def read_entries(folder: Path, names: list[str]) -> tuple[Path, Json]:
+    """As in LLaMA-Factory, the folder may be ONLINE, for names on the hub, or REMOTE: and such a name."""
+    if str(folder) == "ONLINE":
+        return folder, {name: {"hf_hub_url": name} for name in names}
+
+    kind, _, repository = str(folder).partition(":")
+    info = fetch_info(repository) if kind == "REMOTE" else folder / "dataset_info.json"
+    if not info.is_file():
+        raise InputError(f"{info}: no such file; set '--dataset_dir' to its folder, or give a file as --data")
+    return info, read_object(info)
 
 
 def open_datasets(names: str, folder: Path, stage: str | None) -> list[Source]:
-    info = folder / "dataset_info.json"
-    if not info.is_file():
-        raise InputError(f"{info}: no such file; set '--dataset_dir' to its folder, or give a file as --data")
-    entries, sources = read_object(info), []
-    for name in filter(None, map(str.strip, names.split(","))):
+    listed = list(filter(None, map(str.strip, names.split(","))))
+    info, entries = read_entries(folder, listed)
+    sources = []
+    for name in listed:
         if name not in entries:
             nearest = "".join(f", or write '{n}'" for n in difflib.get_close_matches(name, entries, 1))
             raise InputError(f"{info}: has no data set '{name}'; add it{nearest}")
