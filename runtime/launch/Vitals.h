@@ -85,7 +85,8 @@ inline bool mustStop() {
 
 /// Such as "SIGTERM", once `mustStop` has returned true.
 inline std::string stopSignalName() {
-  return fmt::format("SIG{}", sigabbrev_np(ownVitals->stopSignal));
+  int signal = ownVitals->stopSignal;
+  return signal == SIGINT ? "SIGINT" : signal == SIGHUP ? "SIGHUP" : "SIGTERM";
 }
 
 /// Ends this process from any thread, with no tearing down, which might wait for peers.

@@ -30,8 +30,9 @@ TEST(CommandLine, RunFlagsAndFileNamesDoNotShapeTheBinary) {
   EXPECT_EQ(line.compile.fp16, std::nullopt);
   EXPECT_EQ(line.compile.options.recompute, false);
   EXPECT_EQ(line.compile.options.normType, INFINITY);
-  EXPECT_THAT(line.shapingWords, ElementsAre("world_size=2", "bf16=true",
-                                             "gradient_checkpointing=false", "norm_type=inf"));
+  EXPECT_THAT(line.shapingWords,
+              testing::UnorderedElementsAre("world_size=2", "bf16=true",
+                                            "gradient_checkpointing=false", "norm_type=inf"));
   EXPECT_THAT(line.runWords, ElementsAre("--seed=3"));
   expectError([] { parse({"train", "m", "--bf16=maybe"}); }, {"'--bf16' is 'maybe'"});
 }

@@ -356,7 +356,7 @@ TEST_F(Import, PeftAdapters) {
   auto refuses = [&](const char *keys, const char *mention) {
     expectError([&] { lora({.adapter = adapter(keys)}); }, {"adapter_config.json", mention});
   };
-  refuses(R"("use_dora": true)", "'use_dora'");
+  refuses(R"("lora_bias": true)", "'lora_bias'");
   refuses(R"("bias": "all")", "'bias'");
   refuses(R"("layers_to_transform": 0)", "'layers_to_transform'");
   refuses(R"("init_lora_weights": "pissa")", "'init_lora_weights'");

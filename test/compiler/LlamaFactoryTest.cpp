@@ -136,12 +136,19 @@ TEST_F(LlamaFactory, PathsMayStartAtTheHomeFolder) {
 }
 
 TEST_F(LlamaFactory, AllThatWeLackIsNamedAtOnce) {
-  expectRefused(job + "stage: dpo\nfinetuning_type: oft\nuse_dora: true\nquantization_bit: 4\n"
+  expectRefused(job + "stage: dpo\nfinetuning_type: oft\npissa_init: true\nquantization_bit: 4\n"
                       "lerning_rate: 1\nbf16: maybe\n",
-                {"job.yaml:4: 'stage' is dpo", ":5: 'finetuning_type'", ":6: 'use_dora'",
+                {"job.yaml:4: 'stage' is dpo", ":5: 'finetuning_type'", ":6: 'pissa_init'",
                  ":7: 'quantization_bit'", "nearest, 'learning_rate'", ":9: 'bf16' is 'maybe'"});
-  expectRefused("stage: sft\ndo_eval: true\n", {"'do_eval'", "add do_train"});
-  EXPECT_EQ(parseFile(job + "use_dora: false\noptim: adamw_torch\n").model, "base");
+  EXPECT_EQ(parseFile(job + "pissa_init: false\noptim: adamw_torch\nray_num_workers: 4\n").model,
+            "base");
+}
+
+TEST_F(LlamaFactory, AJobWithDoEvalAloneOnlyEvaluates) {
+  const std::string evaluating = "model_name_or_path: base\neval_dataset: a\ndo_eval: true\n";
+  EXPECT_FALSE(parseFile(evaluating).run.trains);
+  EXPECT_TRUE(parseFile(evaluating + "do_train: true\n").run.trains);
+  EXPECT_TRUE(parseFile(evaluating + "data: rows.jsonl\n").run.trains);
 }
 
 TEST_F(LlamaFactory, BadYamlIsNamed) {

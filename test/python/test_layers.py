@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = {
     "llvm":                            "",
     "mlir":                            "llvm",
+    "lld":                             "llvm",
 
     "kernels":                         "",
     "kernels/calls":                   "kernels",
@@ -61,7 +62,7 @@ LAYERS = {
     "compiler/Options.h":              "passes/Passes.td",
     "compiler/config":                 "compiler/Options.h",
     "compiler/emit":                   "compiler/Options.h",
-    "compiler/link":                   "passes/Passes.td",
+    "compiler/link":                   "passes/Passes.td lld",
     "compiler/import/torch":           "passes/Passes.td",
     "compiler/import/torch/operators": "compiler/import/torch",
     "compiler/import":                 "compiler/import/torch compiler/config",
@@ -71,6 +72,7 @@ LAYERS = {
     "tools/driver":                    "compiler runtime/train runtime/calibrate",
     "tools":                           "compiler",
     "tools/bench":                     "kernels/cpu test/passes",
+    "tools/wheel":                     "",
     "test/passes":                     "passes/planner",
 }
 
@@ -78,8 +80,8 @@ LAYERS = {
 CHECKED = ("kernels", "runtime", "dialects", "passes", "compiler", "tools")
 SOURCE_SUFFIXES = (".h", ".cpp", ".cu", ".cuh", ".td", ".in")
 # The libraries that are not made by `add_library`, and the functions that link one.
-FOREIGN_LIBRARIES = {"LLVM": "llvm", "MLIR": "mlir"}
-LINKING_FUNCTIONS = {"zerocc_use_base": "ZeroccBase", "zerocc_use_mlir": "MLIR"}
+FOREIGN_LIBRARIES = {"ZeroccLlvmLibraries": "llvm", "ZeroccMlirLibraries": "mlir", "ZeroccLld": "lld"}
+LINKING_FUNCTIONS = {"zerocc_use_base": "ZeroccBase", "zerocc_use_mlir": "ZeroccMlirLibraries"}
 
 
 def usable_layers(layers: dict[str, str]) -> dict[str, set[str]]:
@@ -169,7 +171,7 @@ def test_the_table_keeps_the_parts_apart():
         return set().union(*(usable[layer] for layer in LAYERS if Path(layer).parts[0] in tops))
 
     assert all(layer.startswith("kernels") for layer in used_by("kernels"))
-    assert not used_by("runtime") & {"llvm", "mlir"}
+    assert not used_by("runtime") & {"llvm", "mlir", "lld"}
     assert {layer for layer in used_by("dialects", "passes", "compiler") if layer.startswith("runtime")} == {
         "runtime/base", "runtime/formats"}
 
@@ -187,7 +189,7 @@ def test_a_cycle_is_refused():
     ("dialects/graph/A.td", 'include "dialects/zero/B.td"', "may not include dialects/zero/B.td"),
     ("runtime/misc/A.h", "", "runtime/misc is not among the layers"),
     ("compiler/config/CMakeLists.txt", "target_link_libraries(A\n  PRIVATE Flags)", "may not link Flags"),
-    ("runtime/exec/CMakeLists.txt", "zerocc_use_mlir(A)", "may not link MLIR"),
+    ("runtime/exec/CMakeLists.txt", "zerocc_use_mlir(A)", "may not link ZeroccMlirLibraries"),
 ])
 def test_a_fault_in_a_made_up_tree_is_named(tmp_path, file, text, fault):
     def write(name, contents):

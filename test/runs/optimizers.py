@@ -58,8 +58,10 @@ class Muon(torch.optim.Optimizer):
 
 
 def of_trainer(named: dict[str, Tensor], rate: float, epsilon: float, decay: float) -> torch.optim.Optimizer:
-    groups = [{"params": [p for p in named.values() if p.ndim > 1], "weight_decay": decay},
-              {"params": [p for p in named.values() if p.ndim <= 1], "weight_decay": 0.0}]
+    """Trainer spares biases and norms, which are all vectors but DoRA's."""
+    decayed = {name for name, p in named.items() if p.ndim > 1 or "lora_magnitude" in name}
+    groups = [{"params": [p for name, p in named.items() if name in decayed], "weight_decay": decay},
+              {"params": [p for name, p in named.items() if name not in decayed], "weight_decay": 0.0}]
     return torch.optim.AdamW(groups, rate, eps=epsilon)
 
 

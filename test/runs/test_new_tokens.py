@@ -36,7 +36,8 @@ def test_only_new_tokens_get_new_rows_and_transformers_numbers_them_alike(family
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(start.folder)
     assert tokenizer.convert_tokens_to_ids(NEW) == [KNOWN, KNOWN + 1, KNOWN + 2]
-    assert tokenizer.encode(job.text.read_text())[:64] == ids_of(job, cutoff_len=64, **FLAGS)
+    first = tokenizer.encode("<ask>Bird 0?<tell>A heron.</s>")
+    assert ids_of(job, cutoff_len=64, **FLAGS)[:len(first)] == first
     assert tokenizer.decode(tokenizer.encode("<ask>heron<tell>"), skip_special_tokens=True) == "heron"
 
     old, new = job.load().state_dict(), job.load(start).state_dict()

@@ -8,7 +8,19 @@ import probe
 import pytest
 import torch
 import transformers
-from harness import BFLOAT16, FLOAT32, Job, Tolerance, command, each, long, scratch, succeed, zero
+from harness import (
+    BFLOAT16,
+    FLOAT32,
+    Job,
+    Tolerance,
+    assert_refused,
+    command,
+    each,
+    long,
+    scratch,
+    succeed,
+    zero,
+)
 from optimizers import SECTIONS
 from reference import Recipe
 

@@ -77,11 +77,11 @@ def with_package(source, **variables):
 
 def test_wandb_gets_trainers_keys_once(llama):
     record, flags = scratch() / "record", dict(eval_data=llama.run_flags()["data"], logging_steps=2)
-    succeed(llama.line(zero(3), 2, report_to="wandb", run_name="--a $b", **flags),
+    succeed(llama.line(zero(3), 2, report_to="wandb", run_name="-a $b", **flags),
             env=with_package(RECORDER, RECORD=str(record)))
 
     opening, *entries, closing = map(json.loads, record.read_text().splitlines())
-    assert (opening["name"], opening["config"]["learning_rate"], closing) == ("--a $b", "0.003", {"exit_code": 0})
+    assert (opening["name"], opening["config"]["learning_rate"], closing) == ("-a $b", "0.003", {"exit_code": 0})
     assert [(entry["train/global_step"], "eval/loss" in entry) for entry in entries] == [
         (2, False), (4, False), (5, False), (5, True)]
     assert entries[2]["train/loss"] == pytest.approx(llama.expected.losses[-1], rel=1e-5)

@@ -41,7 +41,7 @@ TEST(Flags, BadOnesAreNamed) {
                                                {"--threads", "0"},
                                                {"--timeout", "nan"},
                                                {"--save_steps", "-5"},
-                                               {"--save_strategy", "best"}})
+                                               {"--save_strategy", "often"}})
     EXPECT_THAT([&] { parse(words); }, failsWith(words[0]));
   EXPECT_THAT([] { parse({"--shuffle=maybe"}); }, failsWith("--shuffle"));
 }

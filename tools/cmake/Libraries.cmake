@@ -12,6 +12,8 @@ add_library(ZeroccLld INTERFACE)
 target_link_libraries(ZeroccLld INTERFACE ${LLD_ELF_LIBRARY} ${LLVM_LIBRARY_DIR}/liblldCommon.a
                       ZeroccLlvmLibraries ${ZLIB_STATIC_LIBRARY} ${ZSTD_LIBRARY})
 
+add_library(ZeroccSupplements STATIC EXCLUDE_FROM_ALL tools/wheel/Supplements.cpp)
+
 if(NOT ZEROCC_PORTABLE)
   target_link_libraries(ZeroccLlvmLibraries INTERFACE LLVM)
   target_link_libraries(ZeroccMlirLibraries INTERFACE MLIR LLVM)
@@ -37,7 +39,18 @@ set(triple ${CMAKE_SYSTEM_PROCESSOR}-conda-linux-gnu)
 file(GLOB gcc_folder ${ZEROCC_PORTABLE}/toolchain/lib/gcc/${triple}/*)
 add_link_options(--target=${triple} --sysroot=${ZEROCC_PORTABLE}/toolchain/${triple}/sysroot
                  --gcc-install-dir=${gcc_folder} -static-libstdc++ -static-libgcc
-                 LINKER:--gc-sections,--as-needed,--discard-all)
+                 LINKER:--gc-sections,--as-needed,--strip-debug,--discard-all)
 
-add_library(ZeroccOldGlibc STATIC tools/wheel/Supplements.cpp)
-link_libraries(ZeroccOldGlibc -pthread dl rt)
+# lld starts every back end of LLVM. Empty functions, which come first, leave the unused ones out.
+set(stubs "")
+set(unused_targets ${LLVM_TARGETS_TO_BUILD})
+list(REMOVE_ITEM unused_targets X86 NVPTX)
+foreach(target ${unused_targets})
+  foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)
+    string(APPEND stubs "extern \"C\" void LLVMInitialize${target}${part}() {}\n")
+  endforeach()
+endforeach()
+file(CONFIGURE OUTPUT UnusedTargets.cpp CONTENT "${stubs}")
+target_sources(ZeroccSupplements PRIVATE ${PROJECT_BINARY_DIR}/UnusedTargets.cpp)
+
+link_libraries(ZeroccSupplements -pthread dl rt)

@@ -1,6 +1,5 @@
 // What the wheel's objects need beyond glibc 2.28 and the archives that they are linked with.
 
-#include <cerrno>
 #include <cstdint>
 #include <cstdlib>
 #include <ctime>
@@ -40,3 +39,8 @@ int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, cl
 
 } // extern "C"
 // NOLINTEND(readability-identifier-naming,bugprone-reserved-identifier)
+
+/// Debian ships Polly only as a shared plug-in. lld would ask for it to optimise bitcode, and is
+/// given none.
+// NOLINTNEXTLINE(misc-use-internal-linkage)
+[[noreturn]] void getPollyPluginInfo() { std::abort(); }

@@ -8,16 +8,16 @@
 // BOTH-NOT: @embed.weight
 // BOTH: %[[TABLE:.+]] = graph.read @base_model.model.embed.weight
 // BOTH-NEXT: graph.gather %[[TABLE]]
-// BOTH: %[[HEAD:.+]] = graph.read @base_model.model.head.weight
-// BOTH-NEXT: %[[Y:.+]] = graph.matmul %{{.+}}, %[[HEAD]]
+// BOTH: %[[W:.+]] = graph.read @base_model.model.head.weight
+// BOTH-NEXT: %[[Y:.+]] = graph.matmul %{{.+}}, %[[W]]
 // BOTH-NEXT: graph.cross_entropy %[[Y]]
 
 // The other side goes on reading the frozen original.
 // HEAD: @embed.weight : {{.*}} frozen}
 // HEAD: %[[TABLE:.+]] = graph.read @embed.weight
 // HEAD-NEXT: graph.gather %[[TABLE]]
-// HEAD: %[[HEAD:.+]] = graph.read @base_model.model.head.weight
-// HEAD-NEXT: graph.matmul %{{.+}}, %[[HEAD]]
+// HEAD: %[[W:.+]] = graph.read @base_model.model.head.weight
+// HEAD-NEXT: graph.matmul %{{.+}}, %[[W]]
 
 // UNKNOWN: error: 'absent' is not a weight of the model
 graph.parameter @embed.weight : tensor<8x4xf32> normal 0.02 {aliases = ["head.weight"]}

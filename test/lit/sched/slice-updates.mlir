@@ -37,7 +37,7 @@ func.func @on_the_host(%gradient: !shard, %record: !record, %master: !shard) {
   %copied = sched.alloc other {host} : !record
   sched.copy %record, %copied : !record, !record
   sched.update sgd %sent, %copied, %copied, %master
-      {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0, 0, 0>, sched.host} : !shard, !record, !record, !shard
+      {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0, 0, 0, 0>, sched.host} : !shard, !record, !record, !shard
   return
 }
 

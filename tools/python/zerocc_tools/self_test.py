@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import zerocc
+
 from zerocc_tools.files import Json
 
 # Heads of 64 take cuDNN's attention in bf16, as a real model's do.
