@@ -125,8 +125,8 @@ std::string adviceOnUnknown(std::string_view word, const std::vector<std::string
   auto edits = [&](std::string_view name) { return start.edit_distance_insensitive(name); };
   std::string_view nearest = std::ranges::min(known, {}, edits);
 
-  bool isNear =
-      edits(nearest) <= std::max<size_t>(1, (std::max(start.size(), nearest.size()) + 1) / 3);
+  // Two letters that are swapped count as two edits.
+  bool isNear = edits(nearest) <= std::max<size_t>(start.size() < 5 ? 1 : 2, start.size() / 5);
   return isNear ? fmt::format("remove it, or write the nearest, '{}'", nearest) : "remove it";
 }
 

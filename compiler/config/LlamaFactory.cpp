@@ -239,6 +239,8 @@ private:
     if (!isOn("do_train")) {
       if (isOn("do_eval") && !has("data"))
         setDefault("do_train", "false");
+      if (has("do_train"))
+        dropIdleLoraKeys();
       return;
     }
     if (isOn("use_muon"))
@@ -254,7 +256,11 @@ private:
       setDefault("eval_strategy", "no");
     if (!isOn("overwrite_output_dir"))
       setDefault("resume_from_checkpoint", "latest");
-    if (valueOf("finetuning_type", "") != "lora")
+    dropIdleLoraKeys();
+  }
+
+  void dropIdleLoraKeys() {
+    if (valueOf("finetuning_type", "lora") != "lora")
       std::erase_if(arguments, [&](const auto &entry) {
         const std::string &name = entry.first;
         bool isLoras =

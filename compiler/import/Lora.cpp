@@ -240,13 +240,24 @@ SavedModules resolveSaved(const LoraFlags &flags, const Field &ofAdapter, Module
 }
 
 /// Has the adapter's config and its tensors' starts say what is trained besides the factors.
-void addSaved(const SavedModules &saved, Lora &lora, json::object &config) {
+void addSaved(const SavedModules &saved, const Field &tokensOfAdapter, Lora &lora,
+              json::object &config) {
   for (const auto &[weight, start] : saved.starts) {
-    if (llvm::any_of(lora.options.tokenMatrices,
-                     [&](auto &matrix) { return llvm::is_contained(start.sources, matrix); }))
-      fail("'{}' is trained whole, so '--trainable_token_indices' cannot train some of its rows; "
-           "leave that out, and name both the embedding and the head in '--additional_target'",
-           weight);
+    bool hasTrainedRows = llvm::any_of(lora.options.tokenMatrices, [&](auto &matrix) {
+      return llvm::is_contained(start.sources, matrix);
+    });
+    if (hasTrainedRows && tokensOfAdapter.isSet())
+      fail(
+          "{} has trained some rows of '{}', which new tokens or '--additional_target' would train "
+          "whole; merge the adapter with `zerocc merge`, and start from that model",
+          tokensOfAdapter.place(), weight);
+    if (hasTrainedRows)
+      fail(
+          "'{}' is trained whole, so it cannot have single rows trained, for tokens of the data "
+          "that the model never learnt or for '--trainable_token_indices'; name both the embedding "
+          "and the head in '--additional_target', and list no tokens",
+          weight);
+
     lora.options.saved.push_back(weight);
     lora.starts.push_back(start);
   }
@@ -388,7 +399,7 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                       {"target_modules", targetModules}};
   if (json::value tokens = resolveTokens(flags, tokensOfAdapter, model, options); !tokens.is_null())
     config["trainable_token_indices"] = std::move(tokens);
-  addSaved(saved, lora, config);
+  addSaved(saved, tokensOfAdapter, lora, config);
   if (options.decomposed)
     addMagnitudes(lora, config);
   lora.adapterConfig = json::serialize(config);

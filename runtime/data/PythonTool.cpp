@@ -53,7 +53,7 @@ std::string findPython(const fs::path &script) {
   std::getline(std::ifstream(script).ignore(std::strlen("#!")), firstLine);
   fs::path folder = script.parent_path();
   for (const fs::path &own :
-       {folder / "python3", folder.parent_path() / "venv/bin/python", fs::path(firstLine)})
+       {fs::path(firstLine), folder / "python3", folder.parent_path() / "venv/bin/python"})
     if (isFile(own))
       return own;
   return "python3";

@@ -44,7 +44,8 @@ json::object toJson(const Manifest &manifest) {
   if (manifest.best)
     best = {{"step", manifest.best->step},
             {"loss_bits", std::bit_cast<uint64_t>(manifest.best->loss)},
-            {"age", manifest.best->age}};
+            {"age", manifest.best->age},
+            {"unscheduled", manifest.best->isUnscheduled}};
 
   const kernels::StepState &state = manifest.state;
   return {{"version", kCheckpointVersion},
@@ -92,7 +93,7 @@ Manifest fromJson(const json::value &document) {
       best && !best->is_null())
     manifest.best = {count(*best, "step"),
                      std::bit_cast<double>(best->at("loss_bits").to_number<uint64_t>()),
-                     count(*best, "age")};
+                     count(*best, "age"), best->at("unscheduled").as_bool()};
   manifest.state.attempts = count(document, "attempts");
   manifest.state.updates = count(document, "updates");
   manifest.state.lastOverflow = count(document, "last_overflow", -1);

@@ -24,6 +24,8 @@ struct BestEvaluation {
   double loss = 0;
   /// The evaluations after it.
   int64_t age = 0;
+  /// Its checkpoint was saved only for being the best, and goes when a better one comes.
+  bool isUnscheduled = false;
 };
 
 struct Manifest {

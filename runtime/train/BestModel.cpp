@@ -25,10 +25,12 @@ void BestModel::resume(HostChannel &channel) {
     saved = CheckpointFolder((resumed / "").parent_path().parent_path()).path(manifest.best->step);
   bool isThere = channel.allGather(fs::exists(saved / kManifestName) ? "yes" : "").front() == "yes";
 
+  // A later best may have replaced it.
   if (!isThere && job.flags.checkpoints.endsWithBest)
-    fail("{}: is missing, and step {} has the lowest evaluation loss so far; put that checkpoint "
-         "back, or resume without '--load_best_model_at_end'",
-         saved.string(), manifest.best->step);
+    return warn(
+        "{}: is gone, though it had the lowest evaluation loss up to step {}; the best model "
+        "is chosen from the steps after that",
+        saved.string(), manifest.step);
   evaluation = manifest.best;
   checkpoint = isThere ? saved : "";
 }

@@ -23,7 +23,7 @@ public:
 
   /// None until a loss has been finite.
   std::optional<BestEvaluation> evaluation;
-  /// Of that step; empty if none was saved.
+  /// Of that step; empty if none was saved. Only rank 0 keeps it up to date.
   std::filesystem::path checkpoint;
 
 private:

@@ -59,8 +59,8 @@ Manifest::Shard checkShard(std::string_view report, const fs::path &draft, size_
 
 } // namespace
 
-Checkpointer::Checkpointer(const Job &job, const BestModel &best, Arena &arena,
-                           HostChannel &channel, int rank)
+Checkpointer::Checkpointer(const Job &job, BestModel &best, Arena &arena, HostChannel &channel,
+                           int rank)
     : job(job), best(best), flags(job.flags.checkpoints), arena(arena), channel(channel),
       rank(rank), folder(job.output.path()), batches(job.batches()), newestStep(job.stepsDone()) {
   if (job.checkpoint)
@@ -114,17 +114,36 @@ void Checkpointer::claimFolder() {
   // Checkpoints after the one resumed from stay until this run saves one of its own.
   if (isSameFile(newestPath, folder.path(newestStep))) {
     job.output.resumeFrom(newestStep);
-    prune(newestStep, job.checkpoint->manifest.nonFiniteSteps);
+    // Whatever the flags are now, the best checkpoint stays until the run has saved another.
+    const Manifest &manifest = job.checkpoint->manifest;
+    if (manifest.nonFiniteSteps == 0)
+      folder.prune(newestStep, flags.totalLimit, manifest.best ? manifest.best->step : -1);
   } else {
     setAsideAfter(-1);
     fs::remove(job.output.path() / kSummaryName);
+    adoptBest();
   }
+  if (best.evaluation && best.evaluation->isUnscheduled && flags.endsWithBest)
+    unscheduledBest = folder.path(best.evaluation->step);
 
   for (const char *name : kLogs) {
     fs::remove(job.output.path() / name);
     if (job.checkpoint)
       restoreFile(*job.checkpoint, job.output.path() / name);
   }
+}
+
+/// The checkpoints of this folder will name the best one, and must find it beside them.
+void Checkpointer::adoptBest() {
+  if (!flags.endsWithBest || best.checkpoint.empty())
+    return;
+
+  int64_t step = best.evaluation->step;
+  fs::copy(best.checkpoint, folder.draft(step), fs::copy_options::recursive);
+  for (const fs::path &file : entriesOf(folder.draft(step)))
+    OffsetFile(file, O_RDONLY).sync();
+  folder.commit(step);
+  best.checkpoint = folder.path(step);
 }
 
 void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps) const {
@@ -134,12 +153,17 @@ void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps) const {
                  flags.savesBest() && best.evaluation ? best.evaluation->step : -1);
 }
 
-void Checkpointer::replaceUnscheduledBest(int64_t step) {
-  if (!best.isAt(step) || flags.strategy == "best")
+bool Checkpointer::isOnlyForBest(int64_t step) const {
+  return flags.endsWithBest && flags.strategy != "best" && !isScheduled(step);
+}
+
+void Checkpointer::noteSaved(int64_t step) {
+  if (!best.isAt(step))
     return;
-  if (fs::exists(unscheduledBest))
+  best.checkpoint = folder.path(step);
+  if (unscheduledBest != best.checkpoint && fs::exists(unscheduledBest))
     folder.remove(unscheduledBest);
-  unscheduledBest = flags.endsWithBest && !isScheduled(step) ? folder.path(step) : "";
+  unscheduledBest = isOnlyForBest(step) ? best.checkpoint : "";
 }
 
 void Checkpointer::setAsideAfter(int64_t step) {
@@ -226,6 +250,8 @@ void Checkpointer::saveState(int64_t step, int64_t evaluatedStep, int64_t nonFin
     Manifest manifest = describe(step);
     manifest.evaluatedStep = evaluatedStep;
     manifest.evaluatedData = job.evalData ? job.evalData->fingerprint() : 0;
+    if (best.isAt(step))
+      best.evaluation->isUnscheduled = isOnlyForBest(step);
     manifest.best = best.evaluation;
     manifest.nonFiniteSteps = nonFiniteSteps;
     for (size_t peer = 0; peer < reports.size(); ++peer)
@@ -266,7 +292,7 @@ void Checkpointer::commit(int64_t step, int64_t nonFiniteSteps, const std::funct
            newestPath.empty() ? "" : fmt::format(", and {} is whole", newestPath.string()));
     }
     removeSuperseded();
-    replaceUnscheduledBest(step);
+    noteSaved(step);
     prune(step, nonFiniteSteps);
   }
   newestStep = step;

@@ -12,8 +12,8 @@ namespace zerocc::runtime {
 /// One rank's part in saving and resuming. Every rank makes the same calls, with its device idle.
 class Checkpointer {
 public:
-  /// `best` must outlive it.
-  Checkpointer(const Job &job, const BestModel &best, Arena &arena, HostChannel &channel, int rank);
+  /// `best` must outlive it, and is told where its checkpoint is.
+  Checkpointer(const Job &job, BestModel &best, Arena &arena, HostChannel &channel, int rank);
 
   /// Refuses a disk that lacks room for the model, and for the run's first checkpoint if it is to
   /// save one. Only rank 0 calls it.
@@ -47,6 +47,7 @@ public:
 private:
   int64_t interval() const;
   bool isScheduled(int64_t step) const;
+  bool isOnlyForBest(int64_t step) const;
   bool willSave() const;
   void checkSameCheckpoint();
   std::string writeShard(int64_t step) const;
@@ -54,11 +55,12 @@ private:
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
   void commit(int64_t step, int64_t nonFiniteSteps, const std::function<void()> &fill);
   void prune(int64_t step, int64_t nonFiniteSteps) const;
-  void replaceUnscheduledBest(int64_t step);
+  void adoptBest();
+  void noteSaved(int64_t step);
   void setAsideAfter(int64_t step);
 
   const Job &job;
-  const BestModel &best;
+  BestModel &best;
   const CheckpointFlags &flags;
   Arena &arena;
   HostChannel &channel;
@@ -68,7 +70,7 @@ private:
   Batches batches;
   std::optional<Manifest::Tensors> tensors;
   std::vector<std::filesystem::path> superseded;
-  /// The one that this run saved only for being the best so far.
+  /// The one that was saved only for being the best so far.
   std::filesystem::path unscheduledBest;
   std::filesystem::path newestPath;
   int64_t newestStep = 0;

@@ -60,6 +60,8 @@ void Closing::reportResults() const {
        .plannedSteps = job.steps,
        .rowsPerStep = plan::globalBatchRows(job.plan),
        .microBatch = job.plan.training()->micro_batch(),
+       .resumedStep = job.stepsDone(),
+       .seconds = seconds,
        .loggingSteps = job.interval(flags.loggingSteps),
        .evalSteps = job.interval(flags.evalSteps),
        .saveSteps = job.interval(flags.checkpoints.steps.value_or(0)),

@@ -19,6 +19,8 @@ struct Closing {
   const BestModel &best;
   /// Only a GPU has one.
   std::optional<Footprint> footprint;
+  /// On the clock, since the first step of this run.
+  double seconds;
 
   /// Writes run.json, Trainer's files and the plots, and prints a summary. All ranks call it.
   void report() const;

@@ -30,7 +30,8 @@ void checkExportable(const Checkpoint &checkpoint, const plan::Plan &plan,
   // The configs are the plan's, and with another 'lora_alpha' the same weights are another model.
   for (const Change &change : findChanges(checkpoint.manifest, describeModel(plan)))
     if (isModelSetting(change.name) && !change.name.ends_with("/lora_dropout"))
-      fail("{}: {}; export it with the model and the LoRA flags that it was trained with",
+      fail("{}: {}; export it with the model, the new tokens and the LoRA flags that it was "
+           "trained with",
            checkpoint.folder.string(), change.wording());
 }
 

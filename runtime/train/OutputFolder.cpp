@@ -86,7 +86,7 @@ OutputFolder::OutputFolder(const RunFlags &flags, bool isKeeper)
   if (!flags.profile.empty())
     checkWritable(flags.profile);
 
-  if (!overwrites && !resumesFromOutput(flags))
+  if (flags.trains && !overwrites && !resumesFromOutput(flags))
     refuseToReplace(flags);
 }
 

@@ -50,10 +50,13 @@ bool hasPackage(const PythonTool &tool, const char *package, const char *flag) t
 } // namespace
 
 Reports chooseReports(const plan::Plan &plan, const RunFlags &flags) {
-  if (!flags.trains)
-    return {};
-
   std::set<std::string> services = servicesIn(flags.reports.services);
+  if (!flags.trains) {
+    if (services.contains("wandb") || services.contains("tensorboard"))
+      warn("'--report_to' has no effect without training; the loss is in eval_results.json");
+    return {};
+  }
+
   Reports reports{.tool = {.name = "zerocc-report",
                            .purpose = "it",
                            .toolsFolder = plan::text(plan.tools_path())}};

@@ -74,6 +74,7 @@ private:
 class History {
 public:
   History(const fs::path &folder, const RunFacts &facts) : facts(facts) {
+    totals.seconds = facts.seconds;
     forEachLine(folder / kMetricsName, [this](const Line &line) { addStep(line); });
     forEachLine(folder / kEvaluationsName, [this](const Line &line) { addEvaluation(line); });
   }
@@ -123,7 +124,8 @@ private:
 
   void addStep(const Line &line) {
     ++totals.steps;
-    totals.seconds += line["seconds"];
+    if (line.step() <= facts.resumedStep)
+      totals.seconds += line["seconds"];
     totals.tokens += line["tokens"];
     wholeRun.add(line);
     sinceEntry.add(line);
@@ -199,10 +201,19 @@ RunTotals writeResults(const fs::path &folder, const RunFacts &facts) {
 }
 
 void writeEvaluationResults(const fs::path &folder, double loss, double seconds, bool overwrites) {
-  constexpr const char *kNames[] = {"all_results.json", "eval_results.json"};
+  constexpr const char *kNames[] = {kAllResultsName, kEvalResultsName};
   setAsideForeign(folder, kNames, overwrites);
-  for (const char *name : kNames)
-    writeFile(folder / name, json::serialize(describeEvaluation(0, loss, seconds)) + "\n");
+
+  // As in Trainer, the figures of the run that trained the model stay.
+  json::object all{{"epoch", 0.0}};
+  if (isOwn(folder / kAllResultsName))
+    all = readJsonObject(folder / kAllResultsName);
+  json::object results = describeEvaluation(Line{all}["epoch"], loss, seconds);
+  for (const auto &[key, value] : results)
+    all[key] = value;
+
+  writeFile(folder / kAllResultsName, json::serialize(all) + "\n");
+  writeFile(folder / kEvalResultsName, json::serialize(results) + "\n");
 }
 
 } // namespace zerocc::runtime

@@ -10,14 +10,19 @@
 
 namespace zerocc::runtime {
 
-constexpr const char *kResultNames[] = {"all_results.json", "train_results.json",
-                                        "eval_results.json", "trainer_state.json"};
+constexpr const char *kAllResultsName = "all_results.json", *kEvalResultsName = "eval_results.json";
+
+constexpr const char *kResultNames[] = {kAllResultsName, "train_results.json", kEvalResultsName,
+                                        "trainer_state.json"};
 constexpr const char *kPlotNames[] = {"training_loss.png", "training_eval_loss.png"};
 
 /// What the logs in the output folder do not say.
 struct RunFacts {
   /// Fewer steps than planned are done if the run stops early.
   int64_t steps = 0, plannedSteps = 0, rowsPerStep = 0, microBatch = 0;
+  /// The step that the run resumed after, and the time on the clock since.
+  int64_t resumedStep = 0;
+  double seconds = 0;
   /// 0 for never.
   int64_t loggingSteps = 0, evalSteps = 0, saveSteps = 0;
   /// The epochs that are done after a step, which counts from 1.

@@ -46,6 +46,9 @@ std::vector<std::string_view> reportNames() {
 /// All that a run or an export may replace, move or remove in the output folder.
 std::vector<fs::path> filesAtStake(const RunFlags &flags) {
   fs::path folder = flags.outputDir;
+  if (!flags.trains)
+    return {folder / kAllResultsName, folder / kEvalResultsName};
+
   std::vector<fs::path> files = modelFilesIn(folder);
   if (!flags.checkpoints.exportFrom.empty())
     return files;
@@ -89,7 +92,7 @@ Inputs findInputs(const plan::Plan &plan, const RunFlags &flags) {
 }
 
 void checkInputsSpared(const Inputs &inputs, const RunFlags &flags) {
-  if (inputs.has(flags.outputDir))
+  if (flags.trains && inputs.has(flags.outputDir))
     fail("'--output_dir' is '{}', which holds the model or the data that training starts from; "
          "name another folder, so that it is not overwritten",
          flags.outputDir);

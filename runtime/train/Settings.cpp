@@ -11,6 +11,7 @@ namespace {
 using Settings = Manifest::Settings;
 
 constexpr std::string_view kModelConfig = "config.json", kAdapterConfig = "adapter_config.json";
+constexpr const char *kTokensSetting = "added_tokens";
 
 /// The keys of a config that may differ between two copies of one model.
 constexpr std::string_view kIdleKeys[] = {"_name_or_path",
@@ -33,6 +34,10 @@ void addConfig(Settings &settings, std::string_view file, std::string_view text)
   for (const auto &[key, value] : parsePlanConfig(text, file))
     if (std::ranges::count(kIdleKeys, std::string_view(key)) == 0)
       settings[fmt::format("{}/{}", file, std::string_view(key))] = json::serialize(value);
+}
+
+std::string describeRows(const Dataset &rows) {
+  return fmt::format("{} rows (hash {:016x})", rows.size(), rows.fingerprint());
 }
 
 void addOptimizer(Settings &settings, const kernels::Hyperparameters &hyper) {
@@ -97,18 +102,24 @@ Settings describeModel(const plan::Plan &plan) {
   Settings settings;
   addConfig(settings, kModelConfig, plan::text(plan.model()->config()));
   addConfig(settings, kAdapterConfig, plan::text(plan.model()->adapter_config()));
+
+  json::array tokens;
+  for (const plan::AddedToken *token : plan::items(plan.model()->added_tokens()))
+    tokens.emplace_back(plan::text(token->text()));
+  if (!tokens.empty())
+    add(settings, kTokensSetting, json::serialize(tokens));
   return settings;
 }
 
 bool isModelSetting(std::string_view name) {
-  return name.starts_with(kModelConfig) || name.starts_with(kAdapterConfig);
+  return name.starts_with(kModelConfig) || name.starts_with(kAdapterConfig) ||
+         name == kTokensSetting;
 }
 
 Settings describeData(const Job &job) {
   Settings settings;
   const plan::Training &training = *job.plan.training();
-  add(settings, kDataSetting,
-      fmt::format("{} rows (hash {:016x})", job.data.size(), job.data.fingerprint()));
+  add(settings, kDataSetting, describeRows(job.data));
   add(settings, "seed", job.flags.seed);
   add(settings, "shuffle", job.flags.shuffle);
   add(settings, "dataloader_drop_last", job.flags.dataFlags.dropLast);
@@ -123,6 +134,14 @@ Settings describeSettings(const Job &job) {
   addOptimizer(settings, job.training.hyperparameters);
   addSchedule(settings, job);
   addPrecision(settings, job);
+  if (double alpha = job.plan.model()->embedding_noise(); alpha > 0)
+    add(settings, "neftune_noise_alpha", alpha);
+
+  // These say which model the run ends with.
+  if (job.flags.checkpoints.endsWithBest && job.evalData) {
+    add(settings, "load_best_model_at_end", true);
+    add(settings, "eval_data", describeRows(*job.evalData));
+  }
   return settings;
 }
 

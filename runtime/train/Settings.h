@@ -9,7 +9,7 @@ namespace zerocc::runtime {
 
 constexpr const char *kDataSetting = "data";
 
-/// The keys of config.json and of adapter_config.json.
+/// The keys of config.json and of adapter_config.json, and the new tokens.
 Manifest::Settings describeModel(const plan::Plan &plan);
 
 /// The rows, their order and the batch.

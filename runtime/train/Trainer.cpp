@@ -67,12 +67,20 @@ public:
     // The first step's time is then its own, and no output is touched if a rank cannot start.
     channel.barrier();
     startLogs();
+    auto start = std::chrono::steady_clock::now();
     if (!train())
       return saveAndStop();
+    std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
 
-    Closing closing{
-        job,  channel,           rank, issued, monitor ? monitor->skippedSteps() : 0, tally,
-        best, device.footprint()};
+    Closing closing{job,
+                    channel,
+                    rank,
+                    issued,
+                    monitor ? monitor->skippedSteps() : 0,
+                    tally,
+                    best,
+                    device.footprint(),
+                    taken.count()};
     saveFinalModel();
     checkpointer.removeSuperseded();
     if (monitor)
@@ -135,7 +143,7 @@ private:
     // A signal may have cut short the evaluation before the checkpoint.
     if (isEvaluationDue() && !evaluate())
       return false;
-    if (best.isAt(issued))
+    if (best.isAt(issued) && best.checkpoint.empty())
       best.checkpoint = checkpointer.newest();
 
     while (issued < job.steps && !best.isOutOfPatience()) {
@@ -251,8 +259,6 @@ private:
                              [&](const fs::path &folder) { exportModel(folder); });
     else
       checkpointer.saveState(issued, evaluated, nonFiniteSteps);
-    if (best.isAt(issued))
-      best.checkpoint = checkpointer.newest();
 
     std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     if (rank == 0)

@@ -34,7 +34,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def describe(folder, **entries):
-    (folder / "dataset_info.json").write_text(json.dumps({name: TEXT | keys for name, keys in entries.items()}))
+    info = {name: TEXT | keys for name, keys in entries.items()}
+    (folder / "dataset_info.json").write_text(json.dumps(info))
 
 
 def rows(folder, names, *words):
@@ -49,6 +50,13 @@ def test_sets_take_turns_as_in_the_datasets_package(folder, strategy):
             for name, size in SIZES.items()]
     expected = datasets.interleave_datasets(sets, stopping_strategy=STOPPING[strategy])["text"]
     assert rows(folder, "a,b,c", f"--mix_strategy={strategy}") == list(expected)
+
+
+def test_the_repeats_of_a_row_take_a_turn_each(folder):
+    info = json.loads((folder / "dataset_info.json").read_text())
+    describe(folder, a=info["a"] | {"num_samples": 3 * SIZES["a"]}, b=info["b"])
+    names = [word[0] for word in rows(folder, "a,b", "--mix_strategy=interleave_over")]
+    assert names == ["a", "b"] * max(3 * SIZES["a"], SIZES["b"])
 
 
 @pytest.mark.parametrize("seed", range(5))

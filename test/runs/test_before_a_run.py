@@ -150,3 +150,10 @@ def test_an_interrupt_in_python_saves_a_checkpoint(zerocc, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         zerocc.train(job.model, **flags)
     assert len(list(flags["output_dir"].glob("checkpoint-*"))) == 1
+
+
+def test_a_plan_with_no_file_named_is_printed():
+    line = command("zerocc", "compile", TINY, target="cpu", world_size=2, cutoff_len=32)
+    assert "all trainable" in succeed([*line, "--plan_only"]).stdout
+    assert "all trainable" not in succeed([*line, "--plan_only", "--do_train=false"]).stdout
+    assert_refused(line, "--output", "--plan_only")

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from harness import TOOLS, assert_refused, attempt, command, scratch, succeed, zero
 
-needs_cuda = pytest.mark.skipif(not (TOOLS.parent / "lib/zerocc/runner-cuda").exists(), reason="built without CUDA")
+needs_cuda = pytest.mark.skipif(not (TOOLS.parent / "lib/zerocc/runner-cuda").exists(),
+                                reason="built without CUDA")
 
 
 def lines_of(report):

@@ -1,6 +1,7 @@
 """Acting on the evaluation loss, and evaluating without training."""
 
 import json
+import shutil
 
 import pytest
 import reference
@@ -47,7 +48,8 @@ def test_a_run_stops_when_its_patience_ends_and_leaves_the_best_model(job, stopp
     state = read(stopped, "trainer_state.json")
     assert (state["best_global_step"], state["global_step"], state["max_steps"]) == (best, best + 3, 40)
     assert state["best_model_checkpoint"] == str(stopped.folder / f"checkpoint-{best}")
-    assert state["best_metric"] == read(stopped, "eval_results.json")["eval_loss"] == pytest.approx(min(losses))
+    assert state["best_metric"] == read(stopped, "eval_results.json")["eval_loss"]
+    assert state["best_metric"] == pytest.approx(min(losses))
     assert f"the model of step {best}," in stopped.stdout
 
 
@@ -68,6 +70,48 @@ def test_a_resumed_run_remembers_the_best_and_its_patience(job, stopped, later):
     run.assert_same_bits(stopped)
 
 
+def test_a_resume_in_another_folder_can_be_resumed_there(job, stopped):
+    best = best_step(stopped)
+    flags = dict(eval_data=job.eval_data, **FLAGS)
+    moved = job.train(zero(3), 2, resume_from_checkpoint=stopped.folder / f"checkpoint-{best + 1}",
+                      save_steps=1000, **flags)
+    assert checkpoints(moved) == [best, best + 3]
+
+    again = job.train(zero(3), 2, resume_from_checkpoint="latest", output_dir=moved.folder, **flags)
+    again.assert_same_bits(stopped)
+
+
+def test_a_resume_whose_best_is_gone_chooses_anew(job, stopped):
+    copy = scratch() / f"checkpoint-{best_step(stopped) + 1}"
+    shutil.copytree(stopped.folder / copy.name, copy)
+    run = job.train(zero(3), 2, eval_data=job.eval_data, resume_from_checkpoint=copy, **FLAGS)
+
+    assert "is gone" in run.stderr
+    assert read(run, "trainer_state.json")["best_global_step"] > best_step(stopped) + 1
+
+
+def test_a_best_off_the_schedule_is_replaced_after_a_resume(job):
+    flags = dict(eval_data=job.eval_data, lr_scheduler_type="constant", **FLAGS)
+    first = job.train(zero(3), 2, max_steps=1, **flags)
+    assert checkpoints(first) == [1]
+
+    run = job.train(zero(3), 2, resume_from_checkpoint="latest", output_dir=first.folder, **flags)
+    assert checkpoints(run) == [best_step(run)] != [1]
+
+
+def test_a_finished_run_does_not_lose_its_best_to_other_flags(job, stopped):
+    steps = best_step(stopped) + 2
+    flags = dict(eval_data=job.eval_data, max_steps=steps, save_steps=steps, save_total_limit=1, **FLAGS)
+    run = job.train(zero(3), 2, **flags)
+    saved = checkpoints(run)
+
+    fewer = reference.save_rows(scratch() / "eval.jsonl", job.held[1:])
+    for name, value in dict(load_best_model_at_end=None, eval_data=fewer).items():
+        again = flags | {name: value, "output_dir": run.folder, "resume_from_checkpoint": "latest"}
+        assert_refused(job.line(zero(3), 2, **again), "no step left")
+    assert checkpoints(run) == saved
+
+
 def test_without_loading_the_best_the_last_model_is_saved(job, stopped):
     run = job.train(zero(3), 2, eval_data=job.eval_data, **FLAGS | {"load_best_model_at_end": None})
     last = stopped.column("eval_loss", "eval.jsonl")[-1]
@@ -78,7 +122,8 @@ def test_without_loading_the_best_the_last_model_is_saved(job, stopped):
 def test_what_cannot_be_compared_is_refused(job):
     flags = dict(eval_data=job.eval_data, load_best_model_at_end=True)
     assert_refused(job.line(zero(3), 2, **flags), "--eval_steps")
-    for name, value in dict(save_strategy="no", metric_for_best_model="bleu", greater_is_better="true").items():
+    refused = dict(save_strategy="no", metric_for_best_model="bleu", greater_is_better="true")
+    for name, value in refused.items():
         assert_refused(job.line(zero(3), 2, **flags, eval_steps=2, **{name: value}), name)
     assert_refused(job.line(zero(3), 2, do_train="false"), "nothing to evaluate")
 
@@ -87,10 +132,11 @@ def test_an_evaluation_alone_spares_the_folder_and_needs_no_optimizer(job):
     trained = job.train(zero(3), 2, max_steps=2, save_steps=1)
     before, limit = load_weights(trained.folder), job.least_memory(zero(0), 1) * 6 // 10
     run = launch("zerocc", "train", job.model, do_train="false", eval_data=job.eval_data, memory_limit=limit,
-                 output_dir=trained.folder, overwrite_output_dir=True, **job.compile_flags(zero(0), 1))
+                 output_dir=trained.folder, **job.compile_flags(zero(0), 1))
 
     expected = reference.mean_loss(job.load(), job.held).item()
     assert read(run, "eval_results.json")["eval_loss"] == pytest.approx(expected, rel=1e-5)
+    assert read(run, "all_results.json").keys() >= {"train_loss", "eval_loss"}
     assert checkpoints(run) == [1, 2] and run.column("step") == [1, 2]
     torch.testing.assert_close(run.weights, before, rtol=0, atol=0)
 
@@ -103,6 +149,6 @@ def test_a_llama_factory_job_without_do_train_evaluates_its_adapter():
         "finetuning_type: lora\neval_data: rows.jsonl\ncutoff_len: 32\nuse_cpu: true\noutput_dir: out\n")
     succeed(command("zerocc", "train", "job.yaml"), cwd=folder)
 
-    assert sorted(path.name for path in (folder / "out").iterdir()) == ["all_results.json", "eval_results.json"]
+    assert {path.name for path in (folder / "out").iterdir()} == {"all_results.json", "eval_results.json"}
     loss = json.loads((folder / "out/all_results.json").read_text())["eval_loss"]
     assert loss == pytest.approx(reference.mean_loss(job.load(), job.rows).item(), rel=1e-5)

@@ -94,7 +94,8 @@ def test_the_portable_wheel_needs_only_an_old_glibc(tmp_path, venv):
     (old,) = (TOOLS.parent / "portable/toolchain").glob("*/sysroot/lib64")
     (runtime,) = (TOOLS.parent / "portable/toolchain").glob("lib/gcc/*/*")
     loader = [old / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", f"{old}:{runtime}"]
-    for program in (tmp_path / "train", *(venv / "bin" / name for name in ("zerocc", "zerocc-dump", "zerocc-opt"))):
+    installed = [venv / "bin" / name for name in ("zerocc", "zerocc-dump", "zerocc-opt")]
+    for program in (tmp_path / "train", *installed):
         assert run(*loader, program, "--version", env={"LD_BIND_NOW": "1"}).startswith("zerocc")
         assert " => /lib" not in run(*loader, "--list", program)
 

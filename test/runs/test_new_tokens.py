@@ -63,8 +63,11 @@ def test_a_model_that_has_the_tokens_already_keeps_their_rows():
 def test_a_run_resumes_in_another_layout():
     job, flags = text_job(), FLAGS | {"reproducible": True}
     whole = job.train(zero(3), 2, data=job.text, save_steps=2, **flags)
-    resumed = job.train(zero(1), 3, data=job.text, resume_from_checkpoint=whole.folder / "checkpoint-2", **flags)
-    resumed.assert_same_bits(whole)
+    checkpoint = whole.folder / "checkpoint-2"
+    job.train(zero(1), 3, data=job.text, resume_from_checkpoint=checkpoint, **flags).assert_same_bits(whole)
+
+    swapped = flags | {"add_special_tokens": "<tell>,<|spare|>,<ask>"}
+    assert_refused(job.line(zero(3), 2, export_checkpoint=checkpoint, **swapped), "added_tokens")
 
 
 @pytest.mark.parametrize("family", ["llama", long("phi")])

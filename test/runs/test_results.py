@@ -34,7 +34,9 @@ def test_results_sum_up_the_logs(job):
     assert logged(run, "eval_loss") == pytest.approx({3: evaluated[0], 6: evaluated[1]})
     assert logged(run, "epoch") == {3: 0.75, 4: 1, 6: 1.5}
 
-    results, seconds = read(run, "all_results.json"), sum(run.column("seconds"))
+    results = read(run, "all_results.json")
+    seconds = results["train_runtime"]
+    assert seconds > sum(run.column("seconds", "eval.jsonl"))
     assert results == read(run, "train_results.json") | read(run, "eval_results.json")
     assert [results[key] for key in ("train_loss", "eval_loss", "train_samples_per_second")] == pytest.approx(
         [statistics.mean(losses), evaluated[1], 24 / seconds])

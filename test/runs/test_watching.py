@@ -59,7 +59,8 @@ def test_a_terminal_gets_a_bar_that_leaves_nothing_behind(llama):
 def test_plots_replace_our_own_and_spare_another_programs(llama):
     folder = scratch()
     (folder / "training_loss.png").write_text("theirs")
-    llama.train(zero(3), 2, output_dir=folder, plot_loss=True, eval_data=llama.run_flags()["data"], eval_steps=2)
+    llama.train(zero(3), 2, output_dir=folder, plot_loss=True, eval_data=llama.run_flags()["data"],
+                eval_steps=2)
     assert [file.read_text() for file in folder.glob("superseded-*/*")] == ["theirs"]
     for name in ("training_loss.png", "training_eval_loss.png"):
         red, _, blue, _ = imread(folder / name).transpose(2, 0, 1)
@@ -81,7 +82,8 @@ def test_wandb_gets_trainers_keys_once(llama):
             env=with_package(RECORDER, RECORD=str(record)))
 
     opening, *entries, closing = map(json.loads, record.read_text().splitlines())
-    assert (opening["name"], opening["config"]["learning_rate"], closing) == ("-a $b", "0.003", {"exit_code": 0})
+    assert (opening["name"], opening["config"]["learning_rate"]) == ("-a $b", "0.003")
+    assert closing == {"exit_code": 0}
     assert [(entry["train/global_step"], "eval/loss" in entry) for entry in entries] == [
         (2, False), (4, False), (5, False), (5, True)]
     assert entries[2]["train/loss"] == pytest.approx(llama.expected.losses[-1], rel=1e-5)
@@ -92,7 +94,8 @@ def test_the_real_package_keeps_an_offline_run(llama):
     variables = dict(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", WANDB_DIR=str(folder))
     done = succeed(llama.line(zero(3), 2, report_to="wandb", run_name="heron"), env=os.environ | variables)
     (kept,) = folder.glob("wandb/offline-run-*/*.wandb")
-    assert "warning: " not in done.stderr and all(word in kept.read_bytes() for word in (b"heron", b"train/loss"))
+    assert "warning: " not in done.stderr
+    assert all(word in kept.read_bytes() for word in (b"heron", b"train/loss"))
 
 
 def test_a_dashboard_that_dies_costs_only_a_warning(llama):

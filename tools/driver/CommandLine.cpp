@@ -90,9 +90,13 @@ std::vector<std::string> translateForCompiling(std::span<const std::string> give
 
   std::vector<std::string> words(given.begin(), given.end());
   std::ranges::replace(words, std::string("-o"), std::string("--output"));
+  words = translateTrainWords(words, all);
+  bool isPlanOnly = std::ranges::count(words, "--plan_only=true") > 0;
+  if (!isPlanOnly)
+    own.erase("do_train");
 
   std::vector<std::string> kept, left;
-  for (const std::string &word : translateTrainWords(words, all)) {
+  for (const std::string &word : words) {
     std::string name = word.starts_with("--") ? word.substr(2, word.find('=') - 2) : "";
     if (all.contains(name) && !own.contains(name))
       left.push_back("--" + name);
@@ -100,7 +104,7 @@ std::vector<std::string> translateForCompiling(std::span<const std::string> give
       kept.push_back(word);
   }
 
-  if (!left.empty() && std::ranges::count(kept, "--plan_only=true") == 0)
+  if (!left.empty() && !isPlanOnly)
     warn("a binary does not keep the job's {}; give those when you run it, or use zerocc train",
          fmt::join(left, ", "));
   return kept;
@@ -161,8 +165,13 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
 
   CLI::App *compile = command("compile", "Write a training binary", kCompileExamples);
   compile->add_option(kModelFlag, line.run.modelPath, "Another way to give MODEL");
-  compile->add_option("-o,--output", line.output, "The binary to write")->required();
-  compile->add_flag("--plan_only", line.planOnly, "Write the plan alone, for zerocc-dump");
+  compile->add_option("-o,--output", line.output, "The binary to write");
+  CLI::Option *planOnly = compile->add_flag("--plan_only", line.planOnly,
+                                            "Print the plan, or with -o write it for zerocc-dump");
+  // A binary can always train.
+  compile->add_option("--do_train", line.run.trains, "With false, plan a job that only evaluates")
+      ->type_name("BOOL")
+      ->needs(planOnly);
   addCompileFlags(*compile, line);
 
   CLI::App *train = command("train", "Compile, unless cached, and run", kTrainExamples);
@@ -172,8 +181,11 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   CLI::App *preview = command("preview", "Show rows as the model sees them", kPreviewExamples);
   addCompileFlags(*preview, line);
   runtime::addRunFlags(*preview, line.run);
+  // An option that is hidden has no name in an error.
+  bool wantsHelp = std::any_of(
+      argv, argv + argc, [](std::string_view word) { return word == "-h" || word == "--help"; });
   for (CLI::Option *option : preview->get_options())
-    if (option->nonpositional() && option != preview->get_help_ptr())
+    if (wantsHelp && option->nonpositional() && option != preview->get_help_ptr())
       option->group(""); // `zerocc train --help` lists them
   preview->add_option("--rows", line.previewRows, "How many to show (default 5)")
       ->check(CLI::Range(1, 100'000));
@@ -181,8 +193,7 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
 
   CLI::App *merge = command("merge", "Merge a LoRA adapter into its model", kMergeExamples);
   merge->add_option(kModelFlag, line.run.modelPath, "Another way to give MODEL");
-  merge->add_option("--adapter_name_or_path", line.compile.lora.adapter, "The adapter's folder")
-      ->required();
+  merge->add_option("--adapter_name_or_path", line.compile.lora.adapter, "The adapter's folder");
   merge->add_option("-o,--output", line.output, "The folder to write")->required();
 
   CLI::App *convert = addConvert(app, line), *calibrate = addCalibrate(app, line);
@@ -205,6 +216,11 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
                  : *train   ? CommandLine::Command::Train
                  : *preview ? CommandLine::Command::Preview
                             : CommandLine::Command::Merge;
+  if (*compile && !line.planOnly && compile->count("--output") == 0)
+    fail("'--output' is required; name the binary with -o, or give --plan_only to print the plan");
+  if (*merge && !line.compile.lora.adapter)
+    fail("'--adapter_name_or_path' is required; a model that was trained in full needs no merge, "
+         "since its output folder opens as it is");
   line.shapingWords = shapingWords(*app.get_subcommands().front());
 
   // Beside MODEL, the flag names other weights to start a run from. Alone, it is MODEL.

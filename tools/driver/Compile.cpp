@@ -21,6 +21,9 @@
 #include "tools/driver/TokensToTrain.h"
 #include "tools/driver/Vocabulary.h"
 
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/Program.h"
+
 #include <cstring>
 #include <unistd.h>
 
@@ -91,6 +94,7 @@ public:
       description.vocabulary = *graph::kVocabularyAttr.get(*module);
     }
     description.path = model.folder;
+    description.embedding_noise = flags.embeddingNoise;
     description.resized = vocabulary.parameters;
     for (const plan::AddedTokenT &token : vocabulary.added)
       description.added_tokens.push_back(std::make_unique<plan::AddedTokenT>(token));
@@ -306,6 +310,18 @@ void checkRunInputs(const runtime::RunFlags &run, const Job &job) {
     SwapFile::checkRoom(job.diskPath(), 0);
 }
 
+void printPlan(const CommandLine &line) {
+  llvm::SmallString<128> path;
+  if (std::error_code error = llvm::sys::fs::createTemporaryFile("zerocc", "plan", path))
+    fail("cannot make a temporary file: {}; set TMPDIR, or name one with -o", error.message());
+  llvm::FileRemover remover(path);
+  Job(line, detectMachine(line.compile)).write(path.c_str());
+
+  std::string dump = fs::read_symlink("/proc/self/exe").parent_path() / "zerocc-dump";
+  if (llvm::sys::ExecuteAndWait(dump, {dump, path}) != 0)
+    fail("{}: did not print the plan; write it to a file with -o", dump);
+}
+
 } // namespace
 
 void checkOutput(const CommandLine &line) {
@@ -317,6 +333,9 @@ void checkOutput(const CommandLine &line) {
 }
 
 void compile(const CommandLine &line) {
+  if (line.planOnly && line.output.empty())
+    return printPlan(line);
+
   checkOutput(line);
   Job job(line, detectMachine(line.compile));
   job.inputs().checkOutput("-o", line.output);

@@ -3,6 +3,7 @@
 Each keyword is one of its flags. A dict is given as JSON, a list with commas, and None not at all.
 """
 
+import ctypes
 import json
 import os
 import signal
@@ -22,6 +23,7 @@ Model = str | os.PathLike[str]
 # This file is PREFIX/lib/zerocc/python/zerocc/__init__.py. In a build a link leads here, which must stay.
 _TOOLS = Path(os.path.abspath(__file__)).parents[4] / "bin"
 _ERROR = "error: "
+_PR_SET_PDEATHSIG = 1
 
 
 class Error(RuntimeError):
@@ -66,6 +68,8 @@ def _run(command: str, model: Model, flags: dict[str, object], echo: TextIO) -> 
     words += [f"--{flag}={_word(value)}" for flag, value in flags.items() if value is not None]
 
     # In a session of its own it gets an interrupt once, from here, whether or not there is a terminal.
+    # If this process dies, the job saves and stops.
+    prctl = ctypes.CDLL(None).prctl
     with subprocess.Popen(
         words,
         stdout=subprocess.PIPE,
@@ -73,6 +77,7 @@ def _run(command: str, model: Model, flags: dict[str, object], echo: TextIO) -> 
         text=True,
         errors="replace",
         start_new_session=True,
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509 (it takes no lock)
     ) as child:
         try:
             message = _relay(child, echo)

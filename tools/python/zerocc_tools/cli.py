@@ -88,6 +88,8 @@ def run(parser: argparse.ArgumentParser, words: Words, command: Callable[[argpar
         return
     except InputError as error:
         message = str(error)
+    except BrokenPipeError:
+        os._exit(1)  # the reader has seen enough, and a flush at exit would fail again
     except OSError as error:
         remedy = "free space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "path"
         message = f"{error.filename}: {error.strerror}; check the {remedy}"
@@ -176,8 +178,9 @@ def decode(words: Words = None) -> None:
     def command(given: argparse.Namespace) -> str:
         from zerocc_tools import previewing
 
-        added = Options(add_tokens=given.add_tokens, add_special_tokens=given.add_special_tokens).added_tokens
-        return previewing.show(given.rows, given.total, given.tokenizer and ModelFolder(given.tokenizer, added))
+        options = Options(add_tokens=given.add_tokens, add_special_tokens=given.add_special_tokens)
+        model = given.tokenizer and ModelFolder(given.tokenizer, options.added_tokens)
+        return previewing.show(given.rows, given.total, model)
 
     run(parser, words, command)
 

@@ -1,7 +1,6 @@
 """Interleaves data sets, as `datasets.interleave_datasets` does for LLaMA-Factory."""
 
 import contextlib
-import itertools
 import math
 import pickle
 import random
@@ -68,10 +67,16 @@ def parse_mix(strategy: str, probabilities: str, seed: int, sets: int) -> Mix | 
 
 def spool(documents: Iterable[Document], file: BinaryIO) -> int:
     """Writes the documents of each row together, and returns the number of rows."""
-    rows = 0
-    for _, row in itertools.groupby(documents, lambda document: document.origin):
-        pickle.dump(list(row), file)
-        rows += 1
+    rows, row = 0, list[Document]()
+    for document in documents:
+        # `num_samples` repeats a row under the same origin.
+        if row and (document.origin != row[0].origin or document == row[0]):
+            pickle.dump(row, file)
+            row = []
+        rows += not row
+        row.append(document)
+
+    pickle.dump(row, file)
     return rows
 
 

@@ -22,7 +22,8 @@ class Options:
     def added_tokens(self) -> dict[str, bool]:
         """Whether each is special, in the order in which they are numbered."""
         lists = ((self.add_tokens, False), (self.add_special_tokens, True))
-        return {text.strip(): special for texts, special in lists for text in texts.split(",") if text.strip()}
+        tokens = {text.strip(): special for texts, special in lists for text in texts.split(",")}
+        return {text: special for text, special in tokens.items() if text}
 
     @property
     def thinking(self) -> bool | None:

@@ -61,7 +61,7 @@ def send_to_wandb(name: str, lines: Iterable[bytes]) -> None:
     import wandb
 
     entries = (json.loads(line.decode(errors="replace")) for line in lines if line.endswith(b"\n"))
-    settings = next(entries, {})
+    settings: dict[str, object] = next(entries, {})
     try:
         run = wandb.init(project=os.environ.get("WANDB_PROJECT", "huggingface"), name=name, config=settings)
     except wandb.Error as error:
@@ -70,6 +70,7 @@ def send_to_wandb(name: str, lines: Iterable[bytes]) -> None:
 
     for entry in entries:
         if entry is None:
-            return run.finish()
+            run.finish()
+            return
         run.log({key: math.nan if value is None else value for key, value in entry.items()})
     run.finish(exit_code=1)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -40,6 +41,11 @@ class SelfTest(contextlib.ExitStack):
         super().__init__()
         self.ranks, self.folder = ranks, Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.expected: list[Json] = []
+
+        # The test starts its own ranks, even within a launcher's job.
+        for name in list(os.environ):
+            if name.startswith(("SLURM_", "OMPI_COMM_WORLD_")) or name in ("RANK", "WORLD_SIZE"):
+                del os.environ[name]
 
         (self.folder / "config.json").write_text(json.dumps(CONFIG))
         rows = [[(7 * row + 3 * place) % 251 for place in range(LENGTH)] for row in range(2 * ranks)]

@@ -178,7 +178,8 @@ class Entry:
         if not hub_name:
             return Source(self.name, find_files(self.info.parent / str(file)), layout, samples, named)
 
-        data = open_hub_data(hub_name, self.text("subset"), self.text("folder"), self.text("split") or "train")
+        split = self.text("split") or "train"
+        data = open_hub_data(hub_name, self.text("subset"), self.text("folder"), split)
         return Source(self.name, data.files, layout, samples, named, data)
 
 
