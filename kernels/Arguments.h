@@ -43,6 +43,7 @@ struct AttentionArguments {
   int64_t window; // if positive, only keys with i - j < window
   float dropout;  // drops element (head * queryLength + i) * keyLength + j; see Random.h
   uint32_t salt;
+  float softcap = 0; // if positive, a scaled score s becomes softcap * tanh(s / softcap)
 };
 
 struct AttentionGradArguments {

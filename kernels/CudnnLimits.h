@@ -60,6 +60,8 @@ public:
       return "cuDNN takes only bf16 and fp16";
     if (args.dropout > 0)
       return "cuDNN cannot draw dropout's masks";
+    if (args.softcap > 0)
+      return "cuDNN is not given scores with a soft cap";
     if (args.window > 0 && !args.causal)
       return "cuDNN takes only causal windows";
     if (packed && !args.causal)

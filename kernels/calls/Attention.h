@@ -1,4 +1,5 @@
 // output = dropout(softmax(scale * query * key')) * value, without storing the scores.
+// With a `softcap` c, each scaled score s becomes c * tanh(s / c) before it is masked.
 // Tensors are rows x length x heads x head size.
 
 #ifndef ZEROCC_KERNELS_CALLS_ATTENTION_H
@@ -9,6 +10,7 @@
 #include "kernels/Error.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace zerocc::kernels {
 
@@ -39,7 +41,8 @@ public:
             .causal = call.flag("causal"),
             .window = call.integer("window"),
             .dropout = static_cast<float>(call.real("dropout")),
-            .salt = static_cast<uint32_t>(call.integer("salt"))};
+            .salt = static_cast<uint32_t>(call.integer("salt")),
+            .softcap = static_cast<float>(call.real("softcap"))};
   }
 
   /// Whether a GPU runs it on zerocc's own kernels. Otherwise it must run on cuDNN.
@@ -64,9 +67,11 @@ public:
     double window = args.window > 0 ? std::min<double>(args.window, keys) : keys;
     double meanKeysSeen = args.causal ? window - window * (window - 1) / (2 * keys) : keys;
 
-    // Our gradient draws each mask twice: for the queries, and for the keys.
+    // Our gradient visits each pair twice: for the queries, and for the keys.
     bool tiled = call.flag("tiled");
-    double draws = tiled && args.dropout > 0 ? (isGradient(call) ? 2 : 1) : 0;
+    double visits = tiled ? (isGradient(call) ? 2 : 1) : 0;
+    double perVisit =
+        (args.dropout > 0 ? kFlopsPerDraw : 0) + (args.softcap > 0 ? kFlopsPerCap : 0);
     double pairs = meanKeysSeen * call["log_sum_exp"].elements();
 
     return {.kind = WorkKind::Attention,
@@ -74,7 +79,7 @@ public:
             .bytes = call.operandBytes(),
             .half = args.type != FloatType::F32,
             .tiled = tiled,
-            .overheadFlops = draws * kFlopsPerDraw * pairs};
+            .overheadFlops = visits * perVisit * pairs};
   }
 
   int64_t workspaceBytes(const Call &call, Target target) const override {
@@ -110,6 +115,7 @@ protected:
                                     {"window", OptionKind::Integer},
                                     {"dropout", OptionKind::Real},
                                     {"salt", OptionKind::Integer},
+                                    {"softcap", OptionKind::Real},
                                     {"tiled"}}}) {}
 
   Refusal checkShapes(const Call &call) const override {
@@ -133,6 +139,11 @@ protected:
     if (call.integer("window") < 0)
       return "needs a window that is positive, or 0 for none";
 
+    // The kernels multiply by its inverse, which a subnormal lacks.
+    double softcap = call.real("softcap");
+    if (softcap < 0 || (softcap != 0 && !std::isnormal(static_cast<float>(softcap))))
+      return "needs a softcap that is positive and in float32's range, or 0 for none";
+
     auto dropout = static_cast<float>(call.real("dropout"));
     if (dropout != 0 && !(keys && keys->shape == Shape{rows, 2}))
       return "needs keys of rows x 2 for dropout";
@@ -140,8 +151,8 @@ protected:
   }
 
 private:
-  /// What tensor cores get done in the time of one pair's hash.
-  static constexpr double kFlopsPerDraw = 200;
+  /// What tensor cores get done in the time of one pair's hash, and of its tanh.
+  static constexpr double kFlopsPerDraw = 200, kFlopsPerCap = 200;
 
   static bool isGradient(const Call &call) { return call.kernel == "attention_grad"; }
 

@@ -38,6 +38,7 @@ struct Attention {
   };
 
   AttentionArguments args;
+  SoftCap cap{args};
 
   ZEROCC_DEVICE void run() const {
     Shared &shared = sharedAs<Shared>();
@@ -59,11 +60,13 @@ struct Attention {
 
       typename T::Pairs scores = {};
       T::addProducts(scores, shared.queries, shared.keysOrValues, queryHead.size);
+      scaleAndCap(scores);
+
       ZEROCC_UNROLL
       for (int i = 0; i < T::kPerThread; ++i) {
         ZEROCC_UNROLL
         for (int j = 0; j < T::kPerThread; ++j)
-          scores[i][j] = visible & T::pairBit(i, j) ? scores[i][j] * args.scale : -INFINITY;
+          scores[i][j] = visible & T::pairBit(i, j) ? scores[i][j] : -INFINITY;
         T::scaleRow(out[i], softmax[i].absorb(scores[i]));
         ZEROCC_UNROLL
         for (int j = 0; j < T::kPerThread; ++j)
@@ -87,6 +90,19 @@ struct Attention {
         args.logSumExp[row.statistic(tile.head, query)] = softmax[i].largest + logf(sum);
     }
     T::store(args.out, queryHead, tile.first, out);
+  }
+
+  ZEROCC_DEVICE void scaleAndCap(typename T::Pairs &scores) const {
+    constexpr int kSide = T::kPerThread;
+    ZEROCC_UNROLL
+    for (int i = 0; i < kSide * kSide; ++i)
+      scores[i / kSide][i % kSide] *= args.scale;
+    if (!cap.applies())
+      return;
+
+    ZEROCC_UNROLL
+    for (int i = 0; i < kSide * kSide; ++i)
+      scores[i / kSide][i % kSide] = cap.of(scores[i / kSide][i % kSide]).score;
   }
 };
 

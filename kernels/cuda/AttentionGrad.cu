@@ -42,8 +42,9 @@ struct PairGradients {
   typename T::Pairs probability = {}; // after dropout
   typename T::Pairs dProduct = {};    // the gradient of q . k
 
-  ZEROCC_DEVICE PairGradients(const AttentionGradArguments &args, const AttentionRow &row, int head,
-                              int firstOwned, int firstStreamed, uint32_t visible) {
+  ZEROCC_DEVICE PairGradients(const AttentionGradArguments &args, const SoftCap &cap,
+                              const AttentionRow &row, int head, int firstOwned, int firstStreamed,
+                              uint32_t visible) {
     // The two arrays first hold q . k and dOut . v.
     const auto &tiles = sharedAs<GradientTiles<T>>();
     auto size = static_cast<int>(args.forward.headSize);
@@ -62,9 +63,15 @@ struct PairGradients {
         int query = OwnsKeys ? other : own, key = OwnsKeys ? own : other;
         int64_t statistic = row.statistic(head, query);
         float scale = args.forward.scale, kept = row.dropoutFactor(head, query, key);
-        float softmax = expf(probability[i][j] * scale - args.forward.logSumExp[statistic]);
+
+        SoftCap::Result capped = {probability[i][j] * scale, 1};
+        if (cap.applies())
+          capped = cap.of(capped.score);
+
+        float softmax = expf(capped.score - args.forward.logSumExp[statistic]);
         probability[i][j] = softmax * kept;
-        dProduct[i][j] = softmax * (dProduct[i][j] * kept - args.delta[statistic]) * scale;
+        dProduct[i][j] =
+            softmax * (dProduct[i][j] * kept - args.delta[statistic]) * (scale * capped.slope);
       }
     }
   }
@@ -75,6 +82,7 @@ struct QueryGradient {
   using Shared = GradientTiles<T>;
 
   AttentionGradArguments args;
+  SoftCap cap{args.forward};
 
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
@@ -96,7 +104,7 @@ struct QueryGradient {
       T::load(shared.k, forward.k, kvHead, firstKey);
       T::load(shared.v, forward.v, kvHead, firstKey);
       syncBlock();
-      PairGradients<T, false> pairs(args, row, tile.head, tile.first, firstKey, visible);
+      PairGradients<T, false> pairs(args, cap, row, tile.head, tile.first, firstKey, visible);
       T::publish(shared.weights, pairs.dProduct);
       syncBlock();
       T::addWeighted(dq, shared.weights, shared.k);
@@ -111,6 +119,7 @@ struct KeyValueGradient {
   using Shared = GradientTiles<T>;
 
   AttentionGradArguments args;
+  SoftCap cap{args.forward};
 
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
@@ -133,7 +142,7 @@ struct KeyValueGradient {
         T::load(shared.q, forward.q, row.queryHead(head), firstQuery);
         T::load(shared.dOut, args.dOut, row.queryHead(head), firstQuery);
         syncBlock();
-        PairGradients<T, true> pairs(args, row, head, tile.first, firstQuery, visible);
+        PairGradients<T, true> pairs(args, cap, row, head, tile.first, firstQuery, visible);
         addWeighted(dv, pairs.probability, shared.dOut);
         addWeighted(dk, pairs.dProduct, shared.q);
       }

@@ -1,4 +1,4 @@
-// The addressing, masks and dropout that all of our attention kernels share.
+// The addressing, masks, dropout and soft cap that all of our attention kernels share.
 
 #ifndef ZEROCC_KERNELS_CUDA_ATTENTIONROW_H
 #define ZEROCC_KERNELS_CUDA_ATTENTIONROW_H
@@ -56,6 +56,29 @@ private:
   }
 
   uint32_t offset = 0, stream = 0, threshold = 0;
+};
+
+/// Turns a scaled score s into c * tanh(s / c). The host makes it, so that it is among a kernel's
+/// parameters and takes no registers.
+class SoftCap {
+public:
+  struct Result {
+    float score, slope;
+  };
+
+  explicit SoftCap(const AttentionArguments &args)
+      : limit(args.softcap), inverse(limit > 0 ? 1 / limit : 0) {}
+
+  ZEROCC_DEVICE bool applies() const { return limit > 0; }
+
+  /// Not `tanh.approx`, whose error of 2^-11 the cap would multiply.
+  ZEROCC_DEVICE Result of(float score) const {
+    float tangent = tanhf(score * inverse);
+    return {limit * tangent, fmaf(-tangent, tangent, 1)};
+  }
+
+private:
+  float limit, inverse;
 };
 
 /// One batch row.

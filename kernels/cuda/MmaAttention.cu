@@ -38,7 +38,7 @@ struct RunningSoftmax {
   }
 };
 
-template <FloatType Type, int Width>
+template <FloatType Type, int Width, bool Capped>
 struct MmaAttention {
   /// As many as shared memory holds.
   static constexpr int kKeys = Width <= 128 ? 64 : 32;
@@ -52,6 +52,7 @@ struct MmaAttention {
 
   AttentionArguments args;
   const int32_t *firstRow;
+  SoftCap cap{args};
 
   ZEROCC_DEVICE void run() const {
     OwnedTile tile = ownedTile(args.heads, args.queryLength, kOwnedRows, /*lastFirst=*/true);
@@ -74,7 +75,7 @@ struct MmaAttention {
     };
     sweep.run(/*members=*/1, startLoad, [&](SweepStep step, PairSet visible) {
       Strip<kKeys> scores = products(Type, shared.q, shared.k[step.stage]);
-      scores.scaleRows(args.scale * kLog2E, args.scale * kLog2E);
+      scaleAndCap(scores);
       fillOutside(scores, visible, -INFINITY);
 
       softmax.absorb(scores, out);
@@ -96,14 +97,26 @@ struct MmaAttention {
     out.scaleRows(factor[0], factor[1]);
     shared.q.store(Type, out, args.out, queryHead, tile.first);
   }
+
+  /// Turns q . k into scores in base 2.
+  ZEROCC_DEVICE void scaleAndCap(Strip<kKeys> &scores) const {
+    if constexpr (Capped) {
+      ZEROCC_UNROLL
+      for (int i = 0; i < scores.kValues; ++i)
+        scores[i] = cap.of(scores[i] * args.scale).score * kLog2E;
+    } else {
+      scores.scaleRows(args.scale * kLog2E, args.scale * kLog2E);
+    }
+  }
 };
 
 } // namespace
 
 Launches tensorCoreLaunches(const AttentionArguments &args, const int32_t *firstRow) {
   int64_t blocks = tileCount(args.batch, args.heads, args.queryLength, kOwnedRows);
-  return withTypeAndWidth(args, [&]<FloatType Type, int Width>() {
-    return Launches{launchOf(MmaAttention<Type, Width>{args, firstRow}, blocks, kMmaThreads)};
+  return withVariant(args, [&]<FloatType Type, int Width, bool Capped>() {
+    return Launches{
+        launchOf(MmaAttention<Type, Width, Capped>{args, firstRow}, blocks, kMmaThreads)};
   });
 }
 

@@ -17,24 +17,37 @@ struct QueryStatistics {
 };
 
 /// Turns `weights` from q . k into probabilities, and `dScores` from dOut . v into the gradient of
-/// the scaled scores. `statisticsOf(i)` describes the query of pair `i`.
-template <int Columns, typename StatisticsOf>
+/// the scaled scores before any cap. `statisticsOf(i)` describes the query of pair `i`.
+template <bool Capped, int Columns, typename StatisticsOf>
 ZEROCC_DEVICE void differentiate(Strip<Columns> &weights, Strip<Columns> &dScores, float scale,
-                                 float keptFactor, PairSet visible, PairSet kept,
-                                 StatisticsOf statisticsOf) {
-  ZEROCC_UNROLL
-  for (int i = 0; i < weights.kValues; ++i)
-    weights[i] = fastExp2(fmaf(weights[i], scale * kLog2E, statisticsOf(i).logSumExp * -kLog2E));
-  fillOutside(weights, visible, 0);
+                                 const SoftCap &cap, float keptFactor, PairSet visible,
+                                 PairSet kept, StatisticsOf statisticsOf) {
+  // Each pair is finished at once, because no registers are left for a strip of slopes.
+  if constexpr (Capped) {
+    ZEROCC_UNROLL
+    for (int i = 0; i < weights.kValues; ++i) {
+      auto [score, slope] = cap.of(weights[i] * scale);
+      float weight = fastExp2((score - statisticsOf(i).logSumExp) * kLog2E);
+      float dWeight = kept >> i & 1 ? dScores[i] : 0;
 
-  fillOutside(dScores, kept, 0);
-  ZEROCC_UNROLL
-  for (int i = 0; i < weights.kValues; ++i)
-    dScores[i] = weights[i] * fmaf(dScores[i], keptFactor, -statisticsOf(i).delta);
+      weights[i] = visible >> i & 1 ? weight : 0;
+      dScores[i] = weights[i] * slope * fmaf(dWeight, keptFactor, -statisticsOf(i).delta);
+    }
+  } else {
+    ZEROCC_UNROLL
+    for (int i = 0; i < weights.kValues; ++i)
+      weights[i] = fastExp2(fmaf(weights[i], scale * kLog2E, statisticsOf(i).logSumExp * -kLog2E));
+    fillOutside(weights, visible, 0);
+
+    fillOutside(dScores, kept, 0);
+    ZEROCC_UNROLL
+    for (int i = 0; i < weights.kValues; ++i)
+      dScores[i] = weights[i] * fmaf(dScores[i], keptFactor, -statisticsOf(i).delta);
+  }
 }
 
 /// It also writes `delta`, for the kernel that follows.
-template <FloatType Type, int Width>
+template <FloatType Type, int Width, bool Capped>
 struct MmaQueryGradient {
   static constexpr int kKeys = kStreamed<Width>;
   using KeySweep = Sweep<kKeys, /*OwnsKeys=*/false>;
@@ -47,6 +60,7 @@ struct MmaQueryGradient {
 
   AttentionGradArguments args;
   const int32_t *firstRow;
+  SoftCap cap{args.forward};
 
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
@@ -75,8 +89,8 @@ struct MmaQueryGradient {
       PairSet kept = sweep.keptPairs(step, tile.head);
       Strip<kKeys> weights = products(Type, shared.q, shared.k[step.stage]);
       Strip<kKeys> dScores = products(Type, shared.dOut, shared.v[step.stage]);
-      differentiate(weights, dScores, forward.scale, keptFactor, visible, kept,
-                    [&](int i) { return statistics[Strip<kKeys>::half(i)]; });
+      differentiate<Capped>(weights, dScores, forward.scale, cap, keptFactor, visible, kept,
+                            [&](int i) { return statistics[Strip<kKeys>::half(i)]; });
 
       addWeighted(Type, dq, dScores, shared.k[step.stage]);
     });
@@ -112,11 +126,12 @@ struct MmaQueryGradient {
 };
 
 /// Visits the query heads that share its keys one after another.
-template <FloatType Type, int Width>
+template <FloatType Type, int Width, bool Capped>
 struct MmaKeyValueGradient {
   /// Registers hold two gradients of 128 columns at most, so a wider head takes a block per slab.
   static constexpr int kSlab = Width < 128 ? Width : 128, kSlabs = Width / kSlab;
-  static constexpr int kQueries = kStreamed<Width>;
+  /// With a cap, more queries would spill registers.
+  static constexpr int kQueries = Capped ? 16 : kStreamed<Width>;
   using QuerySweep = Sweep<kQueries, /*OwnsKeys=*/true>;
 
   struct Shared {
@@ -128,6 +143,7 @@ struct MmaKeyValueGradient {
 
   AttentionGradArguments args;
   const int32_t *firstRow;
+  SoftCap cap{args.forward};
 
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
@@ -155,9 +171,9 @@ struct MmaKeyValueGradient {
       PairSet kept = sweep.keptPairs(step, firstHead + step.member);
       Strip<kQueries> weights = products(Type, shared.k, shared.q[step.stage]);
       Strip<kQueries> dScores = products(Type, shared.v, shared.dOut[step.stage]);
-      differentiate(weights, dScores, forward.scale, keptFactor, visible, kept, [&](int i) {
-        return shared.statistics[step.stage].at[Strip<kQueries>::column(i)];
-      });
+      differentiate<Capped>(
+          weights, dScores, forward.scale, cap, keptFactor, visible, kept,
+          [&](int i) { return shared.statistics[step.stage].at[Strip<kQueries>::column(i)]; });
 
       fillOutside(weights, kept, 0);
       addWeighted(Type, dv, weights, shared.dOut[step.stage], slab);
@@ -194,9 +210,9 @@ Launches tensorCoreLaunches(const AttentionGradArguments &args, const int32_t *f
   int64_t queryTiles = tileCount(shape.batch, shape.heads, shape.queryLength, kOwnedRows);
   int64_t keyTiles = tileCount(shape.batch, shape.kvHeads, shape.keyLength, kOwnedRows);
 
-  return withTypeAndWidth(shape, [&]<FloatType Type, int Width>() {
-    MmaQueryGradient<Type, Width> ofQueries{args, firstRow};
-    MmaKeyValueGradient<Type, Width> ofKeys{args, firstRow};
+  return withVariant(shape, [&]<FloatType Type, int Width, bool Capped>() {
+    MmaQueryGradient<Type, Width, Capped> ofQueries{args, firstRow};
+    MmaKeyValueGradient<Type, Width, Capped> ofKeys{args, firstRow};
     return Launches{launchOf(ofQueries, queryTiles, kMmaThreads),
                     launchOf(ofKeys, keyTiles * ofKeys.kSlabs, kMmaThreads)};
   });

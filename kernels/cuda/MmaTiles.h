@@ -203,15 +203,21 @@ ZEROCC_DEVICE void addWeighted(FloatType type, Strip<Columns> &sums, const Strip
   }
 }
 
-/// Calls `make.operator()<Type, Width>()` with the problem's type and its padded head size.
+/// Calls `make.operator()<Type, Width, Capped>()` with the problem's type, its padded head size
+/// and whether it has a soft cap. As a branch, the cap would cost the other problems registers.
 template <typename Make>
-Launches withTypeAndWidth(const AttentionArguments &args, Make make) {
+Launches withVariant(const AttentionArguments &args, Make make) {
   auto withWidth = [&]<FloatType Type>() {
+    // Models with a cap have wide heads, so a narrow variant is not worth its time to compile.
+    if (args.softcap > 0)
+      return args.headSize <= 128 ? make.template operator()<Type, 128, true>()
+                                  : make.template operator()<Type, kMaxHeadSize, true>();
+
     if (args.headSize <= 64)
-      return make.template operator()<Type, 64>();
+      return make.template operator()<Type, 64, false>();
     if (args.headSize <= 128)
-      return make.template operator()<Type, 128>();
-    return make.template operator()<Type, kMaxHeadSize>();
+      return make.template operator()<Type, 128, false>();
+    return make.template operator()<Type, kMaxHeadSize, false>();
   };
   return args.type == FloatType::BF16 ? withWidth.template operator()<FloatType::BF16>()
                                       : withWidth.template operator()<FloatType::F16>();

@@ -54,9 +54,10 @@ inline AttentionResults roundingBounds(const AttentionProblem &problem, const Va
         continue;
       int64_t keyAt = ((batch * args.keyLength + key) * args.kvHeads + kvHead) * width;
       double kept = dropoutFactor(args, batch, (head * length + query) * args.keyLength + key);
-      double score = args.scale * dot(problem.q, at, problem.k, keyAt);
-      double probability = std::exp(score - logSumExp[statistic]);
-      double dScore = probability * (kept * dot(problem.dOut, at, problem.v, keyAt) - delta);
+      Score score = scoreOf(args, dot(problem.q, at, problem.k, keyAt));
+      double probability = std::exp(score.value - logSumExp[statistic]);
+      double dScore =
+          score.slope * probability * (kept * dot(problem.dOut, at, problem.v, keyAt) - delta);
 
       add(bounds.out, at, kept, probability, problem.v, keyAt);
       add(bounds.dv, keyAt, kept, probability, problem.dOut, at);

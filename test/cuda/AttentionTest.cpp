@@ -11,6 +11,8 @@ constexpr AttentionCase kTilingCases[] = {
     {"head of 128", 1, 135, 135, 1, 1, 128, true, 0, 70},
     {"odd head of 131", 1, 70, 70, 1, 1, 131, false},
     {"head of 256", 1, 41, 41, 2, 1, 256, true, 30, 0, 0.5F},
+    {"capped head of 128", 1, 70, 70, 1, 1, 128, true, 0, 0, 0, 1.5F},
+    {"capped head of 256", 1, 41, 41, 2, 1, 256, true, 30, 0, 0.5F, 1.5F},
 };
 
 class CudaAttention : public CudaTest {

@@ -113,6 +113,8 @@ TEST_F(FusedAttention, RefusesWhatCudnnWouldComputeWrongly) {
   for (auto [shape, type, reason] :
        {std::tuple(kGrouped, FloatType::F32, "only bf16 and fp16"),
         {{"", 1, 9, 9, 1, 1, 8, true, 0, 0, 0.5F}, FloatType::BF16, "dropout"},
+        {{"", 1, 9, 9, 1, 1, 8, true, 0, 0, 0, 50}, FloatType::BF16, "soft cap"},
+        {{"", 1, 9, 9, 1, 1, 16, true, 0, 4, 0, 50}, FloatType::BF16, "soft cap"},
         {{"", 1, 9, 9, 1, 1, 16, false, 0, 4}, FloatType::BF16, "causal packed"},
         {{"", 1, 9, 9, 1, 1, 8, false, 4}, FloatType::BF16, "causal windows"}})
     expectRefusal(AttentionProblem(shape, type), reason);

@@ -55,10 +55,10 @@ AttentionResults roundingBounds(const AttentionProblem &problem, const Values &l
       int64_t keyAt = ((batch * args.keyLength + key) * args.kvHeads + kvHead) * width;
       double kept =
           dropoutFactor(args, batch, (head * args.queryLength + position) * args.keyLength + key);
-      double probability =
-          std::exp(args.scale * dot(problem.q, at, problem.k, keyAt) - logSumExp[query]);
-      double dScore =
-          args.scale * probability * (kept * dot(problem.dOut, at, problem.v, keyAt) - delta);
+      Score score = scoreOf(args, dot(problem.q, at, problem.k, keyAt));
+      double probability = std::exp(score.value - logSumExp[query]);
+      double dScore = args.scale * score.slope * probability *
+                      (kept * dot(problem.dOut, at, problem.v, keyAt) - delta);
 
       add(bounds.out, at, kept * probability, problem.v, keyAt);
       add(bounds.dq, at, dScore, problem.k, keyAt);
@@ -140,6 +140,35 @@ TEST_P(Attention, ScoresBeyondTheRangeOfFloat32Exponentials) {
   expectMatchesReference(problem, 100 * kSlack);
 }
 
+// With one key, log_sum_exp is the score itself.
+TEST_P(Attention, CapsScoresOfAnySizeToFloat32Precision) {
+  constexpr int64_t kQueries = 4000;
+  cpu::Workspace workspace(1, GetParam());
+  AttentionProblem problem({"one key", 1, kQueries, 1, 1, 1, 1, false, 0, 0, 0, 2}, FloatType::F32);
+  problem.k.set(0, 1);
+  for (int64_t query = 0; query < kQueries; ++query) // dense near 1, and out to 1e-30 and 1e30
+    problem.q.set(query,
+                  std::pow(-1, query) * std::pow(1e30, std::pow(2.0 * query / kQueries - 1, 3)));
+
+  runBothPasses(workspace, problem.args);
+  for (int64_t query = 0; query < kQueries; ++query) {
+    double wanted = scoreOf(problem.args.forward, problem.q[query]).value;
+    ASSERT_NEAR(problem.logSumExp[query] / wanted, 1, 0x1p-22) << problem.q[query];
+  }
+}
+
+// The cap makes an infinite score finite, but the key's gradient still has the query as a factor.
+TEST_P(Attention, AnOverflowReachesTheGradientsThroughACap) {
+  cpu::Workspace workspace(1, GetParam());
+  for (double bad : {NAN, INFINITY}) {
+    AttentionProblem problem({"small", 1, 10, 10, 1, 1, 1, true, 0, 0, 0, 2}, FloatType::F16);
+    problem.q.set(9, bad);
+    runBothPasses(workspace, problem.args);
+    EXPECT_EQ(std::isnan(problem.out[9]), std::isnan(bad));
+    EXPECT_TRUE(std::isnan(problem.dk[9]));
+  }
+}
+
 TEST_P(Attention, BitsDoNotDependOnThreads) {
   for (FloatType type : {FloatType::F32, FloatType::BF16})
     expectSameBitsOnAnyThreads(GetParam(), type);
@@ -188,8 +217,8 @@ TEST(EmulatedBf16Attention, AnOverflowReachesTheGradients) {
   expectOverflowsToShow(cpu::Isa::Baseline, FloatType::BF16, &cpu::emulated::kAttention);
 }
 
-TEST(AttentionReference, GradientsAreTheSlopesOfItsOutput) {
-  AttentionProblem problem({"small", 1, 6, 6, 4, 2, 3, true, 4, 5, 0.25F}, FloatType::F32);
+void expectGradientsToBeSlopes(float softcap) {
+  AttentionProblem problem({"small", 1, 6, 6, 4, 2, 3, true, 4, 5, 0.25F, softcap}, FloatType::F32);
   problem.args.forward.out = nullptr;
   auto loss = [&] {
     Values out = referenceAttention(problem.args.forward, nullptr).out;
@@ -208,6 +237,11 @@ TEST(AttentionReference, GradientsAreTheSlopesOfItsOutput) {
       input->set(index, middle);
     }
   }
+}
+
+TEST(AttentionReference, GradientsAreTheSlopesOfItsOutput) {
+  expectGradientsToBeSlopes(/*softcap=*/0);
+  expectGradientsToBeSlopes(/*softcap=*/1.5F);
 }
 
 } // namespace

@@ -48,7 +48,8 @@ TYPED_TEST_P(Calls, MatmulTakesTransposesAnAddendOrABias) {
 
 TYPED_TEST_P(Calls, AttentionTakesEveryMask) {
   for (const AttentionCase &shape : {AttentionCase{"more keys", 2, 5, 21, 4, 2, 8, false},
-                                     {"all masks", 2, 19, 19, 2, 1, 8, true, 5, 7, 0.25F}}) {
+                                     {"all masks", 2, 19, 19, 2, 1, 8, true, 5, 7, 0.25F},
+                                     {"cap", 2, 19, 19, 2, 1, 8, true, 5, 7, 0.25F, 1.5F}}) {
     SCOPED_TRACE(shape.name);
     AttentionProblem problem(shape, FloatType::F32);
     this->run(callOf(problem.args.forward));

@@ -105,6 +105,11 @@ TEST(CallDefinition, RefusesByName) {
       {with(attention(8), {"log_sum_exp", F32, {2, 8, 4}}), "log_sum_exp"},
       {with(attention(8), {"segments", I32, {2, 7}}), "segments"},
       {withOption(attention(8), "window", -1), "window"},
+      {withOption(attention(8), "softcap", -1), "softcap"},
+      {withOption(attention(8), "softcap", 1e-40), "softcap"},
+      {withOption(attention(8), "softcap", 1e40), "softcap"},
+      {withOption(attention(8), "softcap", INFINITY), "softcap"},
+      {withOption(attentionGrad(8), "softcap", NAN), "softcap"},
       {withOption(attention(8), "dropout", 0.5), "keys of rows x 2"},
       {withOption(with(attention(8), {"keys", I32, {2, 2}}), "dropout", 1), "rate in [0, 1)"},
       {with(attentionGrad(8), {"d_key", F32, {2, 8, 4, 64}}), "`d_key`"},
@@ -167,6 +172,7 @@ TEST(CallDefinition, PricesDropoutOnTheTiledKernels) {
   EXPECT_EQ(tiled(attention(3)).overheadFlops, 0);
   EXPECT_DOUBLE_EQ(tiled(withDropout(attention(3))).overheadFlops, 200 * kPairs);
   EXPECT_DOUBLE_EQ(tiled(withDropout(attentionGrad(3))).overheadFlops, 400 * kPairs);
+  EXPECT_DOUBLE_EQ(tiled(withOption(attentionGrad(3), "softcap", 50)).overheadFlops, 400 * kPairs);
 }
 
 TEST(WhyNotCudnn, IsEmptyForOrdinaryJobs) {
@@ -190,6 +196,8 @@ TEST(WhyNotCudnn, GivesAReason) {
   for (const auto &[call, architecture, reproducible, reason] :
        {std::tuple(attention(8, F32), 90, false, "bf16"),
         {withDropout(attention(8)), 90, false, "dropout"},
+        {withOption(attention(8), "softcap", 50), 90, false, "soft cap"},
+        {withOption(packed(attentionGrad(8)), "softcap", 50), 90, false, "soft cap"},
         {packed(attention(8)), 0, false, "only on sm_90"},
         {packed(attention(8)), 120, false, "only on sm_90"},
         {packed(attention(8)), 90, true, "not reproducible"},

@@ -43,7 +43,8 @@ inline Call callOf(const AttentionArguments &args) {
                         {"causal", 1.0 * args.causal},
                         {"window", 1.0 * args.window},
                         {"dropout", args.dropout},
-                        {"salt", 1.0 * args.salt}}};
+                        {"salt", 1.0 * args.salt},
+                        {"softcap", args.softcap}}};
   addOperand(call, "query", type, queries, args.q);
   addOperand(call, "key", type, keys, args.k);
   addOperand(call, "value", type, keys, args.v);

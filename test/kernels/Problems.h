@@ -40,6 +40,7 @@ struct AttentionCase {
   int64_t window = 0;
   int64_t segmentLength = 0; // 0 has no segments
   float dropout = 0;
+  float softcap = 0; // scores are about 1
 };
 
 constexpr AttentionCase kAttentionCases[] = {
@@ -60,6 +61,11 @@ constexpr AttentionCase kAttentionCases[] = {
     {"short segments", 2, 100, 100, 2, 1, 8, false, 0, 7},
     {"dropout", 2, 90, 90, 4, 2, 8, true, 0, 0, 0.25F},
     {"everything", 2, 270, 270, 3, 1, 24, true, 100, 120, 0.5F},
+    {"cap", 1, 70, 75, 2, 1, 8, false, 0, 0, 0, 1.5F},
+    {"cap that most scores reach", 1, 40, 40, 1, 1, 8, true, 0, 0, 0, 0.1F},
+    {"cap far above the scores", 1, 40, 40, 1, 1, 8, true, 0, 0, 0, 1e6F},
+    {"cap and queries that see no key", 1, 90, 20, 1, 1, 8, true, 7, 0, 0, 1.5F},
+    {"cap and everything", 2, 140, 140, 3, 1, 24, true, 50, 60, 0.5F, 1.5F},
 };
 
 struct AttentionProblem : Pinned {
@@ -91,7 +97,8 @@ struct AttentionProblem : Pinned {
                         .causal = c.causal,
                         .window = c.window,
                         .dropout = c.dropout,
-                        .salt = 11},
+                        .salt = 11,
+                        .softcap = c.softcap},
             .dOut = dOut.data(),
             .dq = dq.data(),
             .dk = dk.data(),

@@ -59,6 +59,18 @@ inline double dropoutFactor(const AttentionArguments &args, int64_t batch, int64
   return draw >= args.dropout ? 1 / (1 - static_cast<double>(args.dropout)) : 0;
 }
 
+struct Score {
+  double value, slope; // the slope is that of the cap alone
+};
+
+inline Score scoreOf(const AttentionArguments &args, double product) {
+  if (args.softcap == 0)
+    return {args.scale * product, 1};
+
+  double tangent = std::tanh(args.scale * product / args.softcap);
+  return {args.softcap * tangent, 1 - tangent * tangent};
+}
+
 /// Both passes. As the kernels do, the backward one reads the rounded output from `args.out`, if
 /// there is one.
 inline AttentionResults referenceAttention(const AttentionArguments &args, const void *dOutData) {
@@ -86,7 +98,7 @@ inline AttentionResults referenceAttention(const AttentionArguments &args, const
     int64_t batch = query / args.heads / args.queryLength, at = query * width;
     struct Key {
       int64_t at;
-      double weight, kept;
+      double weight, slope, kept;
     };
     std::vector<Key> keys;
     double total = 0;
@@ -96,8 +108,9 @@ inline AttentionResults referenceAttention(const AttentionArguments &args, const
       int64_t kvHead = head / (args.heads / args.kvHeads);
       int64_t keyAt = ((batch * args.keyLength + key) * args.kvHeads + kvHead) * width;
       int64_t element = (head * args.queryLength + position) * args.keyLength + key;
-      keys.push_back({keyAt, std::exp(args.scale * dot(q, at, k, keyAt)),
-                      dropoutFactor(args, batch, element)});
+      Score score = scoreOf(args, dot(q, at, k, keyAt));
+      keys.push_back(
+          {keyAt, std::exp(score.value), score.slope, dropoutFactor(args, batch, element)});
       total += keys.back().weight;
     }
     results.logSumExp[(batch * args.heads + head) * args.queryLength + position] = std::log(total);
@@ -107,7 +120,8 @@ inline AttentionResults referenceAttention(const AttentionArguments &args, const
     double delta = dot(dOut, at, args.out ? rounded : results.out, at);
     for (const Key &key : keys) {
       double probability = key.weight / total;
-      double dScore = args.scale * probability * (key.kept * dot(dOut, at, v, key.at) - delta);
+      double dScore =
+          args.scale * key.slope * probability * (key.kept * dot(dOut, at, v, key.at) - delta);
       add(results.dq, at, dScore, k, key.at);
       add(results.dk, key.at, dScore, q, at);
       add(results.dv, key.at, key.kept * probability, dOut, at);

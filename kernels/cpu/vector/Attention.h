@@ -89,6 +89,12 @@ void attention(const AttentionArguments &args, const AttentionTask &task, void *
   }
 }
 
+/// The derivative of a soft cap, from what it made of a score. It is zero for a masked score.
+ZEROCC_INLINE Floats slopeOfCap(Floats capped, float softcap) {
+  Floats tangent = capped / softcap, slope = multiplyAdd(-tangent, tangent, 1.0F);
+  return slope < 0.0F ? Floats(0) : slope;
+}
+
 /// What the backward pass knows of each query's whole softmax.
 struct SoftmaxStatistics {
   template <typename Products>
@@ -104,15 +110,22 @@ struct SoftmaxStatistics {
     }
   }
 
-  /// Turns scores into probabilities, and the probabilities' gradients into the scores'.
-  void differentiate(Tile scores, Tile gradients, int64_t keys, int64_t columns) const {
+  /// Turns scores into probabilities, and the probabilities' gradients into those of the scores
+  /// before any cap.
+  template <bool Capped>
+  void differentiate(Tile scores, Tile gradients, int64_t keys, int64_t columns,
+                     float softcap) const {
     for (int64_t column = 0; column < columns; column += kLanes) {
       Floats shift = finiteShift(load(logSums + column)), delta = load(deltas + column);
       for (int64_t key = 0; key < keys; ++key) {
         float *score = scores.row(key) + column, *gradient = gradients.row(key) + column;
         Floats probability = exponential(load(score) - shift);
+        Floats dScore = probability * (load(gradient) - delta);
+        if constexpr (Capped)
+          dScore *= slopeOfCap(load(score), softcap);
+
         store(score, probability);
-        store(gradient, probability * (load(gradient) - delta));
+        store(gradient, dScore);
       }
     }
   }
@@ -141,7 +154,11 @@ void attentionGradOfTile(const AttentionGradArguments &args, const AttentionTask
                   tile.columns, width);
     if (forward.dropout > 0)
       applyDropout(dScores, dropout, keys, tile.columns);
-    softmax.differentiate(weights, dScores, keys, tile.columns);
+    if (forward.softcap > 0)
+      softmax.differentiate<true>(weights, dScores, keys, tile.columns, forward.softcap);
+    else
+      softmax.differentiate<false>(weights, dScores, keys, tile.columns, 0);
+
     if (task.queryGradients)
       tile.multiply(Into::Add, dQueries, transposed(tile.rowsAt(layout.keyRows)), dScores, width,
                     tile.columns, keys);

@@ -12,6 +12,20 @@ namespace zerocc::kernels::cpu::ZEROCC_ISA {
 
 constexpr float kMinusInfinity = -__builtin_inff();
 
+/// tanh x, to within a few units in the last place.
+ZEROCC_INLINE Floats hyperbolicTangent(Floats x) {
+  // Near zero the formula below would cancel, so this is Cephes's polynomial.
+  Floats square = x * x, series = -5.70498872745e-3F;
+  for (float coefficient :
+       {2.06390887954e-2F, -5.37397155531e-2F, 1.33314422036e-1F, -3.33332819422e-1F})
+    series = multiplyAdd(series, square, coefficient);
+  Floats nearZero = multiplyAdd(series * square, x, x);
+
+  Floats magnitude = __builtin_elementwise_abs(x), decay = exponential(-2.0F * magnitude);
+  Floats farOut = 1.0F - 2.0F * decay / (1.0F + decay);
+  return magnitude < 0.625F ? nearZero : __builtin_elementwise_copysign(farOut, x);
+}
+
 template <typename Products>
 class QueryTile {
 public:
@@ -120,6 +134,8 @@ public:
              columnsAt(layout.queryColumns), keys, columns, args.headSize);
     if constexpr (Products::kRounds)
       scaleScores(keys);
+    if (args.softcap > 0)
+      capScores(keys);
 
     if (!allShared || (args.causal && first + keys - 1 > positions[0]) ||
         (args.window > 0 && positions[count - 1] - first >= args.window))
@@ -142,6 +158,15 @@ private:
     for (int64_t key = 0; key < keys; ++key)
       for (int64_t column = 0; column < columns; column += kLanes)
         store(scores.row(key) + column, scale * load(scores.row(key) + column));
+  }
+
+  void capScores(int64_t keys) const {
+    Tile scores = columnsAt(layout.scores);
+    float cap = args.softcap, inverse = 1 / cap;
+    for (int64_t key = 0; key < keys; ++key)
+      for (int64_t column = 0; column < columns; column += kLanes)
+        store(scores.row(key) + column,
+              cap * hyperbolicTangent(inverse * load(scores.row(key) + column)));
   }
 
   void mask(int64_t first, int64_t keys) const {
