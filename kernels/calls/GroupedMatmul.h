@@ -2,6 +2,9 @@
 //
 //   result[rows of g] = lhs[rows of g] * rhs[g] + addend[rows of g], or with `transpose_lhs`
 //   result[g] = lhs[rows of g]' * rhs[rows of g] + addend[g]
+//
+// `expected_rows` is how many rows are in a group in a usual step, or 0 for all. It changes only
+// the price.
 
 #ifndef ZEROCC_KERNELS_CALLS_GROUPEDMATMUL_H
 #define ZEROCC_KERNELS_CALLS_GROUPEDMATMUL_H
@@ -44,7 +47,9 @@ public:
                                    {"sizes", Accepts::Int32},
                                    {.name = "addend", .optional = true}},
                         .outputs = {{"result"}},
-                        .options = {{"transpose_lhs"}, {"transpose_rhs"}},
+                        .options = {{"transpose_lhs"},
+                                    {"transpose_rhs"},
+                                    {"expected_rows", OptionKind::Integer}},
                         .accumulates = true}) {}
 
   static GroupedMatmulArguments arguments(const Call &call) {
@@ -80,26 +85,42 @@ public:
     return {otherRows, total, total + (hasTotal ? bytes(ElementType::F32, args.k * args.n) : 0)};
   }
 
-  /// The most that it can be: every row is in a group, and no group is empty.
+  /// The groups share the expected rows evenly. Rows in no group are not read, but are written.
   Work work(const Call &call) const override {
     GroupedMatmulArguments args = arguments(call);
+    int64_t rows = expectedRows(call);
+    int64_t groups = std::min(args.groups, rows), height = (rows + groups - 1) / groups;
+
+    int64_t rowBytes = call["lhs"].bytes() / args.rows;
+    if (const Operand *other = call.find(args.transposeLhs ? "rhs" : "addend"))
+      rowBytes += other->bytes() / args.rows;
+
     return {.kind = WorkKind::Matmul,
-            .flops = 2.0 * args.rows * args.k * args.n,
-            .bytes = call.operandBytes(),
-            .half = args.inputType != FloatType::F32};
+            .flops = 2.0 * rows * args.k * args.n,
+            .bytes = call.operandBytes() - 1.0 * rowBytes * (args.rows - rows),
+            .half = args.inputType != FloatType::F32,
+            .shape = args.transposeLhs ? MatmulShape{groups, args.k, args.n, height}
+                                       : MatmulShape{groups, height, args.n, args.k}};
   }
 
   int64_t leastWorkspaceBytes(const Call &call) const override { return workspaceLayout(call).end; }
 
   std::string describe(const Call &call) const override {
     GroupedMatmulArguments args = arguments(call);
-    return fmt::format("{} groups of {} rows in all, n={} k={} {}{} {}->{}{}", args.groups,
-                       args.rows, args.n, args.k, args.transposeLhs ? 'T' : 'N',
+    int64_t rows = expectedRows(call);
+    std::string expected = rows < args.rows ? fmt::format(" ({} expected)", rows) : "";
+    return fmt::format("{} groups of {} rows in all{}, n={} k={} {}{} {}->{}{}", args.groups,
+                       args.rows, expected, args.n, args.k, args.transposeLhs ? 'T' : 'N',
                        args.transposeRhs ? 'T' : 'N', typeName(call["lhs"].type),
                        typeName(call["result"].type), call.find("addend") ? " +addend" : "");
   }
 
 private:
+  static int64_t expectedRows(const Call &call) {
+    int64_t given = call.integer("expected_rows");
+    return given > 0 ? given : call["lhs"].shape[0];
+  }
+
   static int64_t roundUp(int64_t value, int64_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
   }
@@ -112,6 +133,8 @@ private:
     int64_t k = lhs.shape[1], n = result.shape.back();
     if (groups == 0 || rows == 0 || k == 0 || n == 0)
       return "needs at least one group, row and column";
+    if (int64_t expected = call.integer("expected_rows"); expected < 0 || expected > rows)
+      return fmt::format("cannot expect {} of {} rows", expected, rows);
 
     if (call.flag("transpose_lhs")) {
       if (call.flag("transpose_rhs"))

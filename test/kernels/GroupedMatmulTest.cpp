@@ -207,5 +207,30 @@ TEST(GroupedMatmulDefinition, CostsWhatAMatmulOfAllItsRowsDoes) {
   EXPECT_EQ(findCall(call.kernel)->check(call), "needs at least one group, row and column");
 }
 
+TEST(GroupedMatmulDefinition, IsPricedByTheExpectedRowsButWritesAll) {
+  Call call{"grouped_matmul",
+            {{"lhs", ElementType::BF16, {80, 3}},
+             {"rhs", ElementType::BF16, {4, 3, 5}},
+             {"sizes", ElementType::I32, {4}},
+             {"result", ElementType::BF16, {80, 5}}},
+            {{"expected_rows", 8}}};
+  const CallDefinition &definition = *findCall(call.kernel);
+  auto sizesOf = [](MatmulShape shape) { return Shape{shape.batch, shape.m, shape.n, shape.k}; };
+
+  Work work = definition.work(call);
+  EXPECT_EQ(work.flops, 240);
+  EXPECT_EQ(work.bytes, 2 * (8 * 3 + 60 + 80 * 5) + 16);
+  EXPECT_EQ(sizesOf(work.shape), (Shape{4, 2, 5, 3}));
+
+  std::swap(call.operands[1].shape, call.operands[3].shape);
+  call.options.push_back({"transpose_lhs", 1});
+  work = definition.work(call);
+  EXPECT_EQ(work.bytes, 2 * (8 * 3 + 8 * 5 + 60) + 16);
+  EXPECT_EQ(sizesOf(work.shape), (Shape{4, 3, 5, 2}));
+
+  call.options[0].value = 81;
+  EXPECT_EQ(definition.check(call), "cannot expect 81 of 80 rows");
+}
+
 } // namespace
 } // namespace zerocc::kernels::test
