@@ -1,5 +1,5 @@
 set(device_sources Attention.cu AttentionGrad.cu Documents.cu Lookups.cu MmaAttention.cu
-                   MmaAttentionGrad.cu Norm.cu Step.cu Sums.cu)
+                   MmaAttentionGrad.cu Norm.cu Routing.cu Step.cu Sums.cu)
 
 # Host code that calls NVIDIA's libraries. The tests link the same objects to stand-ins.
 add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp

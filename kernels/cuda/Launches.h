@@ -5,6 +5,7 @@
 
 #include "kernels/CudaLimits.h"
 #include "kernels/Lookups.h"
+#include "kernels/Routing.h"
 #include "kernels/Step.h"
 
 #include <cstddef>
@@ -42,6 +43,8 @@ Launches tensorCoreLaunches(const AttentionGradArguments &args, const int32_t *f
 Launches launchesFor(const ScatterAddArguments &args);
 Launches launchesFor(const LookupGradArguments &args);
 Launches launchesFor(const CompactArguments &args);
+Launches launchesFor(const TopKArguments &args);
+Launches launchesFor(const GroupByArguments &args);
 Launches launchesFor(const SumArguments &args);
 Launches launchesFor(const UpdateArguments &args);
 

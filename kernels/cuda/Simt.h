@@ -41,8 +41,10 @@ ZEROCC_DEVICE int blockIndex() { return static_cast<int>(blockIdx.x); }
 ZEROCC_DEVICE int blockCount() { return static_cast<int>(gridDim.x); }
 ZEROCC_DEVICE void syncBlock() { __syncthreads(); }
 ZEROCC_DEVICE bool anyInBlock(bool vote) { return __syncthreads_or(vote) != 0; }
+ZEROCC_DEVICE void syncWarp() { __syncwarp(); }
 ZEROCC_DEVICE uint32_t ballot(bool vote) { return __ballot_sync(kWholeWarp, vote); }
 ZEROCC_DEVICE int lowestBit(uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
+ZEROCC_DEVICE int countBits(uint32_t bits) { return __popc(bits); }
 
 template <typename T>
 ZEROCC_DEVICE T shuffle(T value, int lane) {
@@ -75,7 +77,11 @@ bool anyInBlock(bool vote);
 uint32_t ballot(bool vote);
 uint64_t shuffleBits(uint64_t bits, int lane);
 
+/// After it, the lanes see each other's stores.
+inline void syncWarp() { ballot(/*vote=*/true); }
+
 inline int lowestBit(uint32_t bits) { return __builtin_ctz(bits); }
+inline int countBits(uint32_t bits) { return __builtin_popcount(bits); }
 
 template <typename T>
 T shuffle(T value, int lane) {
@@ -210,6 +216,17 @@ ZEROCC_DEVICE T sumOverLanes(T value) {
   return value;
 }
 
+/// The sum over this lane and those before it.
+template <typename T>
+ZEROCC_DEVICE T sumUpToLane(T value) {
+  ZEROCC_UNROLL
+  for (int distance = 1; distance < kWarpThreads; distance *= 2) {
+    T earlier = shuffle(value, (laneIndex() + kWarpThreads - distance) % kWarpThreads);
+    value += laneIndex() >= distance ? earlier : 0;
+  }
+  return value;
+}
+
 /// `value` must not be NaN.
 template <int Lanes, typename T>
 ZEROCC_DEVICE T maxOverLanes(T value) {
@@ -223,6 +240,12 @@ ZEROCC_DEVICE T maxOverLanes(T value) {
 
 ZEROCC_PORTABLE int64_t ceilDiv(int64_t count, int64_t divisor) {
   return (count + divisor - 1) / divisor;
+}
+
+/// `std::min`, which device code cannot call.
+template <typename T>
+ZEROCC_PORTABLE T lesserOf(T first, T second) {
+  return second < first ? second : first;
 }
 
 /// The grid of a kernel whose threads each take `perThread` elements at a time, and loop.

@@ -100,6 +100,21 @@ void Mirror::redirect(CompactArguments &args) {
     redirect(*result, args.count * kWord);
 }
 
+void Mirror::redirect(TopKArguments &args) {
+  redirect(args.input, args.rows * args.n * kWord);
+  redirect(args.values, args.rows * args.k * kWord);
+  redirect(args.indices, args.rows * args.k * kWord);
+}
+
+void Mirror::redirect(GroupByArguments &args) {
+  redirect(args.keys, args.count * kWord);
+  redirect(args.sizes, args.groups * kWord);
+  redirect(args.sources, args.rows * kWord);
+  redirect(args.places, args.count * kWord);
+  redirect(args.starts, args.groups * kWord);
+  redirect(args.counters, args.groups * args.runs * kWord);
+}
+
 void Mirror::redirect(SumArguments &args) {
   redirect(args.pieces, args.pieceCount * bytesOf(args.elements, args.pieceType));
   redirect(args.addend, bytesOf(args.elements, args.addendType));

@@ -4,6 +4,7 @@
 #define ZEROCC_TEST_GPU_MIRROR_H
 
 #include "kernels/Lookups.h"
+#include "kernels/Routing.h"
 #include "kernels/Step.h"
 #include "kernels/cuda/Api.h"
 
@@ -22,6 +23,8 @@ public:
   void redirect(ScatterAddArguments &args);
   void redirect(LookupGradArguments &args);
   void redirect(CompactArguments &args);
+  void redirect(TopKArguments &args);
+  void redirect(GroupByArguments &args);
   void redirect(SumArguments &args);
   void redirect(UpdateArguments &args);
   void redirect(PartialNormArguments &args);

@@ -7,6 +7,7 @@
 #include "test/kernels/LookupProblems.h"
 #include "test/kernels/Problems.h"
 #include "test/kernels/Reference.h"
+#include "test/kernels/RoutingProblems.h"
 
 #include <gmock/gmock.h>
 
@@ -93,9 +94,20 @@ TYPED_TEST_P(Calls, CompactKeepsTheOrder) {
   }
 }
 
+TYPED_TEST_P(Calls, RoutingChoosesAndSorts) {
+  TopKProblem choice({.rows = 12, .n = 40, .k = 3});
+  this->run(choice.call);
+  EXPECT_TRUE(choice.isRight());
+
+  GroupByProblem sort(
+      {.count = 300, .groups = 6, .rows = 600, .parts = 2, .lowest = -1, .highest = 6});
+  this->run(sort.call);
+  sort.expectGrouped();
+}
+
 REGISTER_TYPED_TEST_SUITE_P(Calls, MatmulTakesTransposesAnAddendOrABias, AttentionTakesEveryMask,
                             ScatterAddUpdatesItsTableInPlace, LookupGradSumsEachRowAndRoundsOnce,
-                            CompactKeepsTheOrder);
+                            CompactKeepsTheOrder, RoutingChoosesAndSorts);
 
 } // namespace zerocc::kernels::test
 
