@@ -11,28 +11,19 @@
 
 #include "kernels/Call.h"
 #include "kernels/Error.h"
+#include "kernels/Groups.h"
 
 #include <algorithm>
 
 namespace zerocc::kernels {
 
-/// `lhs` is rows x k, each matrix of the stack is k x n, and the other rows are n wide.
-struct GroupedMatmulArguments {
-  const void *lhs, *rhs, *addend;
-  const int32_t *sizes;
-  void *result;
-  int64_t groups, rows, k, n;
-  bool transposeLhs, transposeRhs;
-  FloatType inputType, outputType;
-};
-
 class GroupedMatmulCall final : public CallDefinition {
 public:
-  /// The kernel takes a group in pieces of at most `kMostRows`, each padded to a multiple of
+  /// The CPU's kernel takes a group in pieces of at most `kMostRows`, each padded to a multiple of
   /// `kRowMultiple`. So it needs matmuls of only a few shapes, which it can prepare beforehand.
   static constexpr int64_t kMostRows = 384, kRowMultiple = 16;
 
-  /// Offsets in the workspace, which starts with a padded piece of `lhs`.
+  /// Offsets in the CPU's workspace, which starts with a padded piece of `lhs`.
   struct WorkspaceLayout {
     /// A padded piece of the rows that are n wide.
     int64_t otherRows;
@@ -66,7 +57,8 @@ public:
             .transposeLhs = call.flag("transpose_lhs"),
             .transposeRhs = call.flag("transpose_rhs"),
             .inputType = floatType(lhs.type),
-            .outputType = floatType(result.type)};
+            .outputType = floatType(result.type),
+            .workspace = call.workspace};
   }
 
   static int64_t paddedRows(int64_t rows) { return roundUp(rows, kRowMultiple); }
@@ -103,7 +95,22 @@ public:
                                        : MatmulShape{groups, height, args.n, args.k}};
   }
 
-  int64_t leastWorkspaceBytes(const Call &call) const override { return workspaceLayout(call).end; }
+  int64_t workspaceBytes(const Call &call, Target target) const override {
+    return target == Target::Cpu ? workspaceLayout(call).end
+                                 : cuda::groupedWorkspaceBytes(arguments(call));
+  }
+
+  /// The targets' needs have nothing in common, so each kernel also calls `requireWorkspace`.
+  int64_t leastWorkspaceBytes(const Call &call) const override {
+    return std::min(workspaceBytes(call, Target::Cpu), workspaceBytes(call, Target::Cuda));
+  }
+
+  void requireWorkspace(const Call &call, Target target) const {
+    if (int64_t needed = workspaceBytes(call, target); call.workspace.bytes < needed)
+      fail("the plan gives grouped_matmul a workspace of {} bytes, but it needs {}; compile it "
+           "again",
+           call.workspace.bytes, needed);
+  }
 
   std::string describe(const Call &call) const override {
     GroupedMatmulArguments args = arguments(call);
@@ -156,6 +163,15 @@ private:
     if (const Operand *addend = call.find("addend"); addend && !haveSameType(*addend, result))
       return "needs an addend of the result's type";
     return {};
+  }
+
+  Refusal checkCudaLimits(const Call &call) const override {
+    GroupedMatmulArguments args = arguments(call);
+    if (std::max({args.groups, args.rows, args.k, args.n}) <= cuda::kMaxGroupedSide)
+      return {};
+    return fmt::format("grouped_matmul on a GPU takes up to {} groups, rows and columns; lower "
+                       "--per_device_train_batch_size",
+                       cuda::kMaxGroupedSide);
   }
 };
 

@@ -4,6 +4,7 @@
 #define ZEROCC_KERNELS_CUDA_LAUNCHES_H
 
 #include "kernels/CudaLimits.h"
+#include "kernels/Groups.h"
 #include "kernels/Lookups.h"
 #include "kernels/Routing.h"
 #include "kernels/Step.h"
@@ -39,6 +40,12 @@ Launches launchesFor(const AttentionGradArguments &args);
 /// Those two for bf16 and fp16. They leave alone the rows before `*firstRow`, in device memory.
 Launches tensorCoreLaunches(const AttentionArguments &args, const int32_t *firstRow = nullptr);
 Launches tensorCoreLaunches(const AttentionGradArguments &args, const int32_t *firstRow = nullptr);
+
+Launches launchesFor(const GroupedMatmulArguments &args);
+
+/// The parts of that. The first finds the groups' starts, and writes all that no product does.
+Launches launchesBeforeProducts(const GroupedMatmulArguments &args);
+KernelLaunch tensorCoreProducts(const GroupedMatmulArguments &args);
 
 Launches launchesFor(const ScatterAddArguments &args);
 Launches launchesFor(const LookupGradArguments &args);

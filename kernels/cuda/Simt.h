@@ -120,6 +120,12 @@ ZEROCC_DEVICE void startCopy(void *shared, const void *global, bool exists) {
 }
 
 ZEROCC_DEVICE void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+ZEROCC_DEVICE void commitBatch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int Last>
+ZEROCC_DEVICE void awaitBatchesButLast() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Last) : "memory");
+}
 
 ZEROCC_DEVICE void loadPieces(uint32_t (&pieces)[4], const void *row, bool transposed) {
 #define ZEROCC_LDMATRIX(modifier)                                                                  \
@@ -175,6 +181,17 @@ void startCopy(void *shared, const void *global, bool exists) {
 
 /// Waits for this thread's copies. Other threads see them after the next barrier.
 void awaitCopies();
+
+/// Makes a batch of the copies that this thread has started since its last. It may be empty.
+void commitBatch();
+
+void awaitBatchesButLastOf(int last);
+
+/// As `awaitCopies`, for all batches but the `Last` most recent ones.
+template <int Last>
+void awaitBatchesButLast() {
+  awaitBatchesButLastOf(Last);
+}
 
 /// The warp loads four pieces of 16-bit elements from shared memory. Each lane gives the address of
 /// one aligned `row`: row `lane % 8` of piece `lane / 8`.

@@ -50,6 +50,7 @@ struct PendingCopy {
   void *to;
   const void *from; // null for zeros
   int bytes;
+  int64_t batch;
 };
 
 struct Fiber {
@@ -59,6 +60,7 @@ struct Fiber {
   WarpInstruction instruction;
   void *operands;
   std::vector<PendingCopy> copies;
+  int64_t openBatch = 0;
   std::array<std::byte, size_t{64} << 10> stack;
 };
 
@@ -201,18 +203,27 @@ void startCopyOf(int bytes, void *shared, const void *global, bool exists) {
     __builtin_trap(); // as a GPU would
 
   std::memset(shared, 0xff, bytes);
-  fibers[grid.thread].copies.push_back({shared, exists ? global : nullptr, bytes});
+  Fiber &fiber = fibers[grid.thread];
+  fiber.copies.push_back({shared, exists ? global : nullptr, bytes, fiber.openBatch});
+}
+
+void commitBatch() { ++fibers[grid.thread].openBatch; }
+
+void awaitBatchesButLastOf(int last) {
+  Fiber &fiber = fibers[grid.thread];
+  auto copy = fiber.copies.begin();
+  for (; copy != fiber.copies.end() && copy->batch < fiber.openBatch - last; ++copy) {
+    if (copy->from)
+      std::memcpy(copy->to, copy->from, copy->bytes);
+    else
+      std::memset(copy->to, 0, copy->bytes);
+  }
+  fiber.copies.erase(fiber.copies.begin(), copy);
 }
 
 void awaitCopies() {
-  std::vector<PendingCopy> &copies = fibers[grid.thread].copies;
-  for (auto [to, from, bytes] : copies) {
-    if (from)
-      std::memcpy(to, from, bytes);
-    else
-      std::memset(to, 0, bytes);
-  }
-  copies.clear();
+  commitBatch();
+  awaitBatchesButLastOf(0);
 }
 
 } // namespace zerocc::kernels::cuda

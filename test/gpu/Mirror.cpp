@@ -59,6 +59,18 @@ void Mirror::redirect(MatmulArguments &args) {
   redirect(args.out, bytesOf(args.batch * args.m * args.n, args.outputType));
 }
 
+void Mirror::redirect(GroupedMatmulArguments &args) {
+  int64_t stack = args.groups * args.k * args.n, rows = args.rows * args.n;
+  int64_t resultBytes = bytesOf(args.transposeLhs ? stack : rows, args.outputType);
+
+  redirect(args.lhs, bytesOf(args.rows * args.k, args.inputType));
+  redirect(args.rhs, bytesOf(args.transposeLhs ? rows : stack, args.inputType));
+  redirect(args.sizes, args.groups * kWord);
+  redirect(args.addend, resultBytes);
+  redirect(args.result, resultBytes);
+  redirect(args.workspace.address, args.workspace.bytes);
+}
+
 void Mirror::redirect(AttentionArguments &args) {
   redirect(args.q, queryBytes(args));
   redirect(args.k, keyBytes(args));

@@ -3,6 +3,7 @@
 #ifndef ZEROCC_TEST_GPU_MIRROR_H
 #define ZEROCC_TEST_GPU_MIRROR_H
 
+#include "kernels/Groups.h"
 #include "kernels/Lookups.h"
 #include "kernels/Routing.h"
 #include "kernels/Step.h"
@@ -18,6 +19,7 @@ class Mirror {
 public:
   /// Each of these points the operands at their copies.
   void redirect(MatmulArguments &args);
+  void redirect(GroupedMatmulArguments &args);
   void redirect(AttentionArguments &args);
   void redirect(AttentionGradArguments &args);
   void redirect(ScatterAddArguments &args);

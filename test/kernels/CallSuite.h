@@ -4,6 +4,7 @@
 #define ZEROCC_TEST_KERNELS_CALLSUITE_H
 
 #include "test/kernels/Calls.h"
+#include "test/kernels/GroupedProblem.h"
 #include "test/kernels/LookupProblems.h"
 #include "test/kernels/Problems.h"
 #include "test/kernels/Reference.h"
@@ -44,6 +45,15 @@ TYPED_TEST_P(Calls, MatmulTakesTransposesAnAddendOrABias) {
     Values expected = referenceMatmul(problem.args);
     this->run(callOf(problem.args));
     EXPECT_TRUE(isClose(problem.out, expected, problem.slack())) << variant;
+  }
+}
+
+TYPED_TEST_P(Calls, GroupedMatmulTakesEveryForm) {
+  for (GroupedForm form : kGroupedForms) {
+    GroupedProblem problem({3, 20, 5, 8, form, FloatType::BF16, FloatType::F32, Addend::Apart},
+                           Target::Cpu,
+                           [this](const Call &call) { return [this, call] { this->run(call); }; });
+    EXPECT_TRUE(problem.isRight({7, 0, 9}));
   }
 }
 
@@ -105,7 +115,8 @@ TYPED_TEST_P(Calls, RoutingChoosesAndSorts) {
   sort.expectGrouped();
 }
 
-REGISTER_TYPED_TEST_SUITE_P(Calls, MatmulTakesTransposesAnAddendOrABias, AttentionTakesEveryMask,
+REGISTER_TYPED_TEST_SUITE_P(Calls, MatmulTakesTransposesAnAddendOrABias,
+                            GroupedMatmulTakesEveryForm, AttentionTakesEveryMask,
                             ScatterAddUpdatesItsTableInPlace, LookupGradSumsEachRowAndRoundsOnce,
                             CompactKeepsTheOrder, RoutingChoosesAndSorts);
 

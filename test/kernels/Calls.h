@@ -7,6 +7,8 @@
 
 namespace zerocc::kernels::test {
 
+enum class Addend { None, Apart, InPlace };
+
 /// A null `address` leaves the operand out.
 inline void addOperand(Call &call, const char *name, ElementType type, Shape shape,
                        const void *address) {

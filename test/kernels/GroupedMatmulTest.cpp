@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/Calls.h"
 #include "test/kernels/CpuTest.h"
+#include "test/kernels/GroupedProblem.h"
 
 #include <climits>
 
@@ -10,129 +11,22 @@ namespace {
 
 ZEROCC_TEST_EACH_ISA(GroupedMatmul);
 
-using Sizes = std::vector<int32_t>;
-
-enum class Form { Plain, TransposedStack, IntoStack };
-enum class Addend { None, Apart, InPlace };
-
-struct Case {
-  int64_t groups, rows, k, n;
-  Form form;
-  FloatType input, output;
-  Addend addend = Addend::None;
-};
-
-/// A call that is prepared once, and then run with any sizes.
-class Problem : Pinned {
-public:
-  Problem(const Case &c, cpu::CallContext &context)
-      : c(c), intoStack(c.form == Form::IntoStack), sizes(c.groups),
-        lhs(Tensor::random(c.input, c.rows * c.k, 1)),
-        rhs(Tensor::random(c.input, intoStack ? c.rows * c.n : c.groups * c.k * c.n, 2)),
-        addend(Tensor::random(c.output, intoStack ? c.groups * c.k * c.n : c.rows * c.n, 3)),
-        result(c.output, addend.size() + kGuard) {
-    Shape rows = {c.rows, c.n}, stack = {c.groups, c.k, c.n};
-    if (c.form == Form::TransposedStack)
-      std::swap(stack[1], stack[2]);
-
-    call.options = {{"transpose_lhs", 1.0 * intoStack},
-                    {"transpose_rhs", 1.0 * (c.form == Form::TransposedStack)}};
-    call.operands = {{"lhs", elementType(c.input), {c.rows, c.k}, lhs.data()},
-                     {"rhs", elementType(c.input), intoStack ? rows : stack, rhs.data()},
-                     {"sizes", ElementType::I32, {c.groups}, sizes.data()},
-                     {"result", elementType(c.output), intoStack ? stack : rows, result.data()}};
-    if (c.addend != Addend::None)
-      call.operands.push_back({"addend", elementType(c.output), call["result"].shape,
-                               c.addend == Addend::InPlace ? result.data() : addend.data()});
-
-    const CallDefinition &definition = *findCall(call.kernel);
-    EXPECT_EQ(definition.check(call), "");
-    int64_t bytes = definition.workspaceBytes(call, Target::Cpu);
-    workspace.resize(bytes + kGuard);
-    call.workspace = {workspace.data(), bytes};
-    task = cpu::prepare(context, call);
-  }
-
-  /// The result and the workspace start as NaN, and what follows each must stay so.
-  Tensor run(const Sizes &given) {
-    std::ranges::copy(given, sizes.begin());
-    std::ranges::fill(workspace, 0xff);
-    std::fill_n(static_cast<uint8_t *>(result.data()), result.size() * byteWidth(c.output), 0xff);
-    for (int64_t index = 0; c.addend == Addend::InPlace && index < addend.size(); ++index)
-      result.set(index, addend[index]);
-
-    task();
-
-    EXPECT_EQ(std::count(workspace.end() - kGuard, workspace.end(), 0xff), kGuard);
-    Values values = valuesOf(result.data(), c.output, result.size());
-    EXPECT_TRUE(std::all_of(values.end() - kGuard, values.end(), [](double x) { return x != x; }));
-    values.resize(addend.size());
-    return {c.output, values};
-  }
-
-  Values reference(const Sizes &given) const {
-    const void *added = c.addend == Addend::None ? nullptr : addend.data();
-    Values out = valuesOf(added, c.output, addend.size());
-    Values a = valuesOf(lhs.data(), c.input, lhs.size());
-    Values b = valuesOf(rhs.data(), c.input, rhs.size());
-
-    int64_t row = 0;
-    for (int64_t group = 0; group < c.groups; ++group) {
-      for (int64_t taken = 0; taken < given[group] && row < c.rows; ++taken, ++row) {
-        for (int64_t i = 0; i < c.k; ++i) {
-          for (int64_t j = 0; j < c.n; ++j) {
-            int64_t inRows = row * c.n + j;
-            int64_t inStack =
-                group * c.k * c.n + (c.form == Form::TransposedStack ? j * c.k + i : i * c.n + j);
-            out[intoStack ? inStack : inRows] += a[row * c.k + i] * b[intoStack ? inRows : inStack];
-          }
-        }
-      }
-    }
-    return out;
-  }
-
-  /// As for a matmul whose sums are as long as the longest here.
-  testing::AssertionResult isRight(const Sizes &given) {
-    double slack = 0x1p-23 * static_cast<double>((intoStack ? c.rows : c.k) + 4);
-    return isClose(run(given), reference(given), slack)
-           << "; sizes " << testing::PrintToString(given) << ", form " << int(c.form) << ", types "
-           << int(c.input) << int(c.output) << ", addend " << int(c.addend);
-  }
-
-  void spoilRowsFrom(int64_t row) {
-    for (int64_t index = row * c.k; index < lhs.size(); ++index)
-      lhs.set(index, NAN);
-    for (int64_t index = row * c.n; intoStack && index < rhs.size(); ++index)
-      rhs.set(index, NAN);
-  }
-
-private:
-  static constexpr int64_t kGuard = 1024;
-
-  Case c;
-  bool intoStack;
-  Sizes sizes;
-  Tensor lhs, rhs, addend, result;
-  std::vector<uint8_t> workspace;
-  Call call{"grouped_matmul"};
-  cpu::Task task;
-};
-
-constexpr Form kForms[] = {Form::Plain, Form::TransposedStack, Form::IntoStack};
+GroupedProblem problemOf(const GroupedCase &c, cpu::CallContext &context) {
+  return {c, Target::Cpu, [&](const Call &call) { return cpu::prepare(context, call); }};
+}
 
 TEST_P(GroupedMatmul, EveryFormTypeAndAddend) {
   cpu::Workspace workspace(3, GetParam());
   cpu::CallContext context(workspace);
-  const Sizes cases[] = {{0, 0, 0, 0},   {1, 0, 17, 3},     {16, 32, 0, 384},
-                         {0, 805, 0, 0}, {385, 5, 400, 15}, {200, 201, 202, 202}};
+  const GroupSizes cases[] = {{0, 0, 0, 0},   {1, 0, 17, 3},     {16, 32, 0, 384},
+                              {0, 805, 0, 0}, {385, 5, 400, 15}, {200, 201, 202, 202}};
 
-  for (Form form : kForms) {
+  for (GroupedForm form : kGroupedForms) {
     for (FloatType input : kFloatTypes) {
       for (FloatType output : {input, FloatType::F32}) {
         for (Addend addend : {Addend::None, Addend::Apart, Addend::InPlace}) {
-          Problem problem({4, 805, 9, 21, form, input, output, addend}, context);
-          for (const Sizes &sizes : cases)
+          GroupedProblem problem = problemOf({4, 805, 9, 21, form, input, output, addend}, context);
+          for (const GroupSizes &sizes : cases)
             EXPECT_TRUE(problem.isRight(sizes));
         }
       }
@@ -143,12 +37,13 @@ TEST_P(GroupedMatmul, EveryFormTypeAndAddend) {
 TEST_P(GroupedMatmul, BadSizesStayWithinTheBuffers) {
   cpu::Workspace workspace(2, GetParam());
   cpu::CallContext context(workspace);
-  const Sizes cases[] = {
+  const GroupSizes cases[] = {
       {-5, 7, INT_MIN}, {INT_MAX, INT_MAX, INT_MAX}, {30, 30, 30}, {36, -36, 2}, {-1, -1, 38}};
 
-  for (Form form : kForms) {
-    Problem problem({3, 37, 5, 6, form, FloatType::F32, FloatType::F32}, context);
-    for (const Sizes &sizes : cases)
+  for (GroupedForm form : kGroupedForms) {
+    GroupedProblem problem =
+        problemOf({3, 37, 5, 6, form, FloatType::F32, FloatType::F32}, context);
+    for (const GroupSizes &sizes : cases)
       EXPECT_TRUE(problem.isRight(sizes));
   }
 }
@@ -156,20 +51,22 @@ TEST_P(GroupedMatmul, BadSizesStayWithinTheBuffers) {
 TEST_P(GroupedMatmul, RowsInNoGroupDoNotReachTheResult) {
   cpu::Workspace workspace(2, GetParam());
   cpu::CallContext context(workspace);
-  for (Form form : kForms) {
-    Problem problem({3, 64, 5, 6, form, FloatType::BF16, FloatType::BF16}, context);
+  for (GroupedForm form : kGroupedForms) {
+    GroupedProblem problem =
+        problemOf({3, 64, 5, 6, form, FloatType::BF16, FloatType::BF16}, context);
     problem.spoilRowsFrom(23);
+    problem.spoilMatrix(1);
     EXPECT_TRUE(problem.isRight({20, 0, 3}));
   }
 }
 
 /// A matmul that has not been prepared throws, and only preparing grows the scratch.
 TEST_P(GroupedMatmul, IsPreparedForEverySize) {
-  for (Form form : kForms) {
+  for (GroupedForm form : kGroupedForms) {
     for (FloatType output : {FloatType::BF16, FloatType::F32}) {
       cpu::Workspace workspace(1, GetParam());
       cpu::CallContext context(workspace);
-      Problem problem({1, 790, 2, 3, form, FloatType::BF16, output}, context);
+      GroupedProblem problem = problemOf({1, 790, 2, 3, form, FloatType::BF16, output}, context);
       size_t scratch = workspace.scratchBytesPerThread();
 
       for (int32_t size = 0; size <= 790; size += 5)
@@ -180,12 +77,12 @@ TEST_P(GroupedMatmul, IsPreparedForEverySize) {
 }
 
 TEST_P(GroupedMatmul, ThreadsChangeNoBitIfReproducible) {
-  auto runOn = [&](int threads, Form form, FloatType type) {
+  auto runOn = [&](int threads, GroupedForm form, FloatType type) {
     cpu::Workspace workspace(threads, GetParam());
     cpu::CallContext context(workspace, /*reproducible=*/true);
-    return Problem({3, 500, 270, 300, form, type, type}, context).run({70, 401, 19});
+    return problemOf({3, 500, 270, 300, form, type, type}, context).run({70, 401, 19});
   };
-  for (Form form : kForms)
+  for (GroupedForm form : kGroupedForms)
     for (FloatType type : {FloatType::F32, FloatType::BF16})
       EXPECT_TRUE(runOn(1, form, type) == runOn(3, form, type));
 }
@@ -230,6 +127,19 @@ TEST(GroupedMatmulDefinition, IsPricedByTheExpectedRowsButWritesAll) {
 
   call.options[0].value = 81;
   EXPECT_EQ(definition.check(call), "cannot expect 81 of 80 rows");
+}
+
+TEST(GroupedMatmulDefinition, EachTargetRefusesAWorkspaceThatIsTooSmallForIt) {
+  Call call{"grouped_matmul",
+            {{"lhs", ElementType::F32, {100, 8}},
+             {"rhs", ElementType::F32, {4, 8, 8}},
+             {"sizes", ElementType::I32, {4}},
+             {"result", ElementType::F32, {100, 8}}}};
+  GroupedMatmulCall definition;
+  call.workspace.bytes = definition.leastWorkspaceBytes(call);
+
+  EXPECT_NO_THROW(definition.requireWorkspace(call, Target::Cuda));
+  EXPECT_THROW(definition.requireWorkspace(call, Target::Cpu), Error);
 }
 
 } // namespace

@@ -10,8 +10,6 @@
 
 namespace zerocc::kernels::test {
 
-enum class Addend { None, Apart, InPlace };
-
 struct LookupGradCase {
   int64_t rows, count, width;
   FloatType updateType, resultType;

@@ -207,6 +207,7 @@ private:
 } // namespace
 
 Task prepareGroupedMatmul(CallContext &context, const Call &call) {
+  GroupedMatmulCall().requireWorkspace(call, Target::Cpu);
   GroupedMatmul kernel(context, call);
   kernel.prepare();
   return [kernel] { kernel.run(); };
