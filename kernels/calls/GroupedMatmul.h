@@ -4,7 +4,8 @@
 //   result[g] = lhs[rows of g]' * rhs[rows of g] + addend[g]
 //
 // `expected_rows` is how many rows are in a group in a usual step, or 0 for all. It changes only
-// the price.
+// the price. `tiled` keeps a GPU off CUTLASS. Without it, a GPU that CUTLASS does not suit still
+// takes zerocc's own kernels, but the price does not know.
 
 #ifndef ZEROCC_KERNELS_CALLS_GROUPEDMATMUL_H
 #define ZEROCC_KERNELS_CALLS_GROUPEDMATMUL_H
@@ -19,8 +20,8 @@ namespace zerocc::kernels {
 
 class GroupedMatmulCall final : public CallDefinition {
 public:
-  /// The CPU's kernel takes a group in pieces of at most `kMostRows`, each padded to a multiple of
-  /// `kRowMultiple`. So it needs matmuls of only a few shapes, which it can prepare beforehand.
+  /// On oneDNN, the CPU takes a group in pieces of at most `kMostRows`, each padded to a multiple
+  /// of `kRowMultiple`. So it needs matmuls of only a few shapes, which it can prepare beforehand.
   static constexpr int64_t kMostRows = 384, kRowMultiple = 16;
 
   /// Offsets in the CPU's workspace, which starts with a padded piece of `lhs`.
@@ -40,7 +41,8 @@ public:
                         .outputs = {{"result"}},
                         .options = {{"transpose_lhs"},
                                     {"transpose_rhs"},
-                                    {"expected_rows", OptionKind::Integer}},
+                                    {"expected_rows", OptionKind::Integer},
+                                    {"tiled"}},
                         .accumulates = true}) {}
 
   static GroupedMatmulArguments arguments(const Call &call) {
@@ -58,6 +60,7 @@ public:
             .transposeRhs = call.flag("transpose_rhs"),
             .inputType = floatType(lhs.type),
             .outputType = floatType(result.type),
+            .tiled = call.flag("tiled"),
             .workspace = call.workspace};
   }
 
@@ -77,6 +80,10 @@ public:
     return {otherRows, total, total + (hasTotal ? bytes(ElementType::F32, args.k * args.n) : 0)};
   }
 
+  Refusal whyNotVendorKernel(const Call &call, int architecture, bool reproducible) const override {
+    return Refusal(cuda::whyNotCutlass(arguments(call), architecture, reproducible));
+  }
+
   /// The groups share the expected rows evenly. Rows in no group are not read, but are written.
   Work work(const Call &call) const override {
     GroupedMatmulArguments args = arguments(call);
@@ -91,6 +98,7 @@ public:
             .flops = 2.0 * rows * args.k * args.n,
             .bytes = call.operandBytes() - 1.0 * rowBytes * (args.rows - rows),
             .half = args.inputType != FloatType::F32,
+            .tiled = args.tiled,
             .shape = args.transposeLhs ? MatmulShape{groups, args.k, args.n, height}
                                        : MatmulShape{groups, height, args.n, args.k}};
   }

@@ -8,7 +8,16 @@ add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp
 target_include_directories(ZeroccKernelsCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccCalls)
 
+# Hopper's own instructions need the target sm_90a. NDEBUG removes CUTLASS's assertions on the device.
+add_library(ZeroccCutlass OBJECT Cutlass.cu)
+set_target_properties(ZeroccCutlass PROPERTIES CUDA_ARCHITECTURES OFF)
+target_include_directories(ZeroccCutlass SYSTEM PRIVATE ${CUTLASS_INCLUDE_DIR})
+target_compile_definitions(ZeroccCutlass PRIVATE NDEBUG)
+target_compile_options(ZeroccCutlass PRIVATE --generate-code=arch=compute_90a,code=sm_90a
+                       --expt-relaxed-constexpr -Xptxas=--warn-on-spills,--warning-as-error)
+
 add_library(ZeroccKernelsCuda STATIC ${device_sources} Cudnn.cpp Nvrtc.cpp
+                                     $<TARGET_OBJECTS:ZeroccCutlass>
                                      $<TARGET_OBJECTS:ZeroccKernelsCudaHost>)
 # CUDA::nvrtc would also link the driver, and then no program would start without one.
 target_link_libraries(ZeroccKernelsCuda PUBLIC ZeroccCalls CUDA::cudart_static CUDA::cublasLt

@@ -63,6 +63,33 @@ struct WriteWithoutProduct {
   }
 };
 
+/// A group's whole product starts where its first tile does.
+struct FillTable {
+  GroupedMatmulArguments args;
+  CutlassTable table;
+
+  ZEROCC_DEVICE void run() const {
+    const GroupStart *starts = groupStarts(args);
+    for (int64_t group = gridThread(); group < args.groups; group += gridThreads()) {
+      GroupedTile tile = tileAt(args, group, 0, 0);
+      table.left[group] = tile.left.first;
+      table.leftStrides[group] = tile.left.stride;
+      table.right[group] = tile.right.first;
+      table.rightStrides[group] = tile.right.stride;
+
+      table.results[group] = elementAt(args.result, args.outputType, tile.result);
+      table.addends[group] =
+          args.addend ? elementAt(args.addend, args.outputType, tile.result) : nullptr;
+      table.resultStrides[group] = args.n;
+
+      // An empty group gets no rows, and so no tile: a tensor map cannot have a depth of 0.
+      int64_t size = starts[group + 1].row - starts[group].row;
+      table.shapes[group] = {static_cast<int32_t>(productRows(args, size)),
+                             static_cast<int32_t>(args.n), tile.left.depth};
+    }
+  }
+};
+
 /// A thread has four squares of 4 x 4, one in each quarter of the tile.
 struct FloatProducts {
   static constexpr int kDepth = 16, kSquare = 4, kQuarter = kGroupedTile / 2;
@@ -164,6 +191,10 @@ Launches launchesBeforeProducts(const GroupedMatmulArguments &args) {
         launchOf(WriteWithoutProduct{args}, streamingBlocks(elements, kWideElements)));
   }
   return launches;
+}
+
+KernelLaunch tableForCutlass(const GroupedMatmulArguments &args) {
+  return launchOf(FillTable{args, CutlassTable(args)}, streamingBlocks(args.groups, 1));
 }
 
 Launches launchesFor(const GroupedMatmulArguments &args) {

@@ -36,9 +36,13 @@ ZEROCC_PORTABLE int64_t tileColumns(const GroupedMatmulArguments &args) {
   return ceilDiv(args.n, kGroupedTile);
 }
 
-/// An empty group has no tiles.
+/// The rows of the product of a group with `size` rows. An empty group has no product.
+ZEROCC_PORTABLE int64_t productRows(const GroupedMatmulArguments &args, int64_t size) {
+  return args.transposeLhs && size > 0 ? args.k : size;
+}
+
 ZEROCC_PORTABLE int64_t tileRows(const GroupedMatmulArguments &args, int64_t size) {
-  return ceilDiv(args.transposeLhs && size > 0 ? args.k : size, kGroupedTile);
+  return ceilDiv(productRows(args, size), kGroupedTile);
 }
 
 /// A block for each tile that there can be, up to a bound. Beyond that, blocks loop.
@@ -58,7 +62,7 @@ ZEROCC_DEVICE GroupedTile tileAt(const GroupedMatmulArguments &args, int64_t gro
   int64_t first = groupStarts(args)[group].row, size = groupStarts(args)[group + 1].row - first;
   int64_t matrix = group * args.k * args.n;
 
-  int64_t height = args.transposeLhs ? args.k : size, depth = args.transposeLhs ? size : args.k;
+  int64_t height = productRows(args, size), depth = args.transposeLhs ? size : args.k;
   auto factor = [&](const void *data, int64_t index, int64_t stride, int64_t across) {
     return Factor{elementAt(data, args.inputType, index), stride,
                   static_cast<int>(lesserOf<int64_t>(across, kGroupedTile)),

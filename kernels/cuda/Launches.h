@@ -47,6 +47,9 @@ Launches launchesFor(const GroupedMatmulArguments &args);
 Launches launchesBeforeProducts(const GroupedMatmulArguments &args);
 KernelLaunch tensorCoreProducts(const GroupedMatmulArguments &args);
 
+/// Fills the `CutlassTable` from the groups' starts.
+KernelLaunch tableForCutlass(const GroupedMatmulArguments &args);
+
 Launches launchesFor(const ScatterAddArguments &args);
 Launches launchesFor(const LookupGradArguments &args);
 Launches launchesFor(const CompactArguments &args);

@@ -3,8 +3,34 @@
 #include "kernels/cuda/Queue.h"
 
 #include "kernels/CudaLimits.h"
+#include "kernels/cuda/Cutlass.h"
 
 namespace zerocc::kernels::cuda {
+namespace {
+
+int ofCurrentGpu(cudaDeviceAttr attribute) {
+  int gpu = 0, value = 0;
+  check(cudaGetDevice(&gpu), "name the current GPU");
+  check(cudaDeviceGetAttribute(&value, attribute, gpu), "describe the GPU");
+  return value;
+}
+
+bool suitsCutlass(const GroupedMatmulArguments &args, bool reproducible) {
+  for (const void *operand :
+       {args.lhs, args.rhs, args.addend, static_cast<const void *>(args.result)})
+    if (reinterpret_cast<uintptr_t>(operand) % 16 != 0)
+      return false;
+
+  int architecture = 10 * ofCurrentGpu(cudaDevAttrComputeCapabilityMajor) +
+                     ofCurrentGpu(cudaDevAttrComputeCapabilityMinor);
+  return !args.tiled && whyNotCutlass(args, architecture, reproducible).empty();
+}
+
+} // namespace
+
+void failInCutlass(const char *action, const char *status) {
+  fail("CUTLASS failed to {} a grouped matmul: {}; --reproducible avoids it", action, status);
+}
 
 void launch(const void *entry, uint32_t blocks, uint32_t threads, void **parameters,
             size_t sharedBytes, cudaStream_t stream) {
@@ -17,6 +43,21 @@ Task Queue::prepare(const MatmulArguments &args, Scratch workspace) {
   if (!matmuls)
     matmuls.emplace(stream, options.reproducible ? nullptr : options.matmulChoices);
   return matmuls->prepare(args, workspace);
+}
+
+Task Queue::prepare(const GroupedMatmulArguments &args) {
+  if (!suitsCutlass(args, options.reproducible))
+    return prepareLaunches(launchesFor(args));
+
+  Launches launches = launchesBeforeProducts(args);
+  launches.push_back(tableForCutlass(args));
+  int multiprocessors = ofCurrentGpu(cudaDevAttrMultiProcessorCount);
+  return [describe = prepareLaunches(std::move(launches)),
+          multiply = prepareCutlassProducts(args, multiprocessors, stream)] {
+    describe();
+    cudaGetLastError(); // or CUTLASS would take an earlier, handled error for its own
+    multiply();
+  };
 }
 
 Task Queue::prepare(const AttentionArguments &args) {

@@ -28,6 +28,9 @@ public:
   /// `workspace` is for NVIDIA's libraries, which take a slower way if it is small.
   Task prepare(const MatmulArguments &args, Scratch workspace = {});
 
+  /// By CUTLASS if that suits the problem and the current GPU, and else by our own kernels.
+  Task prepare(const GroupedMatmulArguments &args);
+
   /// By our own kernels.
   Task prepare(const AttentionArguments &args);
   Task prepare(const AttentionGradArguments &args);

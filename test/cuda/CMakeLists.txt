@@ -8,7 +8,8 @@ set_source_files_properties(${device_sources} PROPERTIES LANGUAGE CXX COMPILE_OP
   "-ffp-contract=off;-fsanitize=${traps};-fsanitize-trap=${traps};${addresses}")
 
 add_library(ZeroccCudaStandIns STATIC ${device_sources} Emulator.cpp EmulatedTensorCores.cpp
-                                      fake/BlasLt.cpp fake/Cudnn.cpp fake/Nccl.cpp fake/Runtime.cpp)
+                                      fake/BlasLt.cpp fake/Cudnn.cpp fake/Cutlass.cpp
+                                      fake/Nccl.cpp fake/Runtime.cpp)
 target_link_libraries(ZeroccCudaStandIns PUBLIC ZeroccKernelsCudaHost ZeroccRuntimeCudaHost)
 target_link_options(ZeroccCudaStandIns INTERFACE -fsanitize=address)
 

@@ -1,4 +1,4 @@
-// The grouped matmul's own kernels, against float64.
+// The grouped matmul's own kernels, against float64, and the choice between them and CUTLASS.
 
 #include "test/cuda/CudaTest.h"
 #include "test/kernels/GroupedProblem.h"
@@ -50,7 +50,7 @@ TEST_F(CudaGroupedMatmul, TakesRowsThatAreNotAligned) {
 TEST_F(CudaGroupedMatmul, SeveralTilesGiveTheSameBitsInAnyOrder) {
   const GroupSizes sizes = {170, 0, 128, 1};
   for (GroupedForm form : kGroupedForms) {
-    for (FloatType type : {F32, BF16}) {
+    for (FloatType type : {F32, F16}) { // bf16 would go to CUTLASS
       GroupedCase shape = {4, 300, 168, 136, form, type, F32};
       Tensor looping = onTwoBlocks(shape).run(sizes);
       GroupedProblem problem = problemOf(shape);
@@ -101,6 +101,48 @@ TEST_F(CudaGroupedMatmul, ARowDoesNotDependOnItsNeighbours) {
       ASSERT_EQ(first[at], second[at]);
   }
 }
+
+#ifndef ZEROCC_MIRRORED // test/gpu/LibrariesTest.cpp has the real CUTLASS
+
+TEST_F(CudaGroupedMatmul, DescribesEachGroupToCutlass) {
+  for (auto [form, output] : kCutlassVariants) {
+    for (Addend addend : {Addend::None, Addend::Apart, Addend::InPlace}) {
+      GroupedProblem problem = problemOf({4, 20, 128, 136, form, BF16, output, addend});
+      problem.spoilRowsFrom(12);
+      EXPECT_TRUE(problem.isRight({0, 9, -3, 3}));
+    }
+  }
+  EXPECT_EQ(fake::machine.cutlassLaunches, 12);
+}
+
+TEST_F(CudaGroupedMatmul, KeepsOffCutlassWhatThatDoesNotSuit) {
+  auto takesCutlass = [](const GroupedCase &c, int major, bool reproducible, bool tiled = false) {
+    fake::machine = {.gpus = std::vector<fake::Gpu>(8, {.major = major})};
+    cuda::Queue chooser(nullptr, {.reproducible = reproducible});
+    GroupedProblem problem(c, Target::Cuda, [&](Call call) {
+      call.options.push_back({"tiled", tiled ? 1.0 : 0.0});
+      return chooser.prepare(GroupedMatmulCall::arguments(call));
+    });
+    EXPECT_TRUE(problem.isRight({2}));
+    return fake::machine.cutlassLaunches > 0;
+  };
+
+  constexpr GroupedForm kPlain = GroupedForm::Plain;
+  GroupedCase usual = {1, 2, 128, 128, kPlain, BF16, BF16};
+  EXPECT_TRUE(takesCutlass(usual, 9, /*reproducible=*/false));
+  EXPECT_FALSE(takesCutlass(usual, 9, /*reproducible=*/true));
+  EXPECT_FALSE(takesCutlass(usual, 9, /*reproducible=*/false, /*tiled=*/true));
+  for (int major : {8, 10, 12})
+    EXPECT_FALSE(takesCutlass(usual, major, /*reproducible=*/false));
+
+  for (const GroupedCase &other : {GroupedCase{1, 2, 128, 128, kPlain, F16, F16},
+                                   {1, 2, 128, 128, kPlain, BF16, F32},
+                                   {1, 2, 132, 128, kPlain, BF16, BF16},
+                                   {1, 2, 128, 16, kPlain, BF16, BF16}})
+    EXPECT_FALSE(takesCutlass(other, 9, /*reproducible=*/false));
+}
+
+#endif
 
 } // namespace
 } // namespace zerocc::kernels::test

@@ -1,9 +1,10 @@
-// cuBLASLt and cuDNN, at shapes for which they use tensor cores.
+// cuBLASLt, CUTLASS and cuDNN, at shapes for which they use tensor cores.
 
 #include "kernels/calls/Attention.h"
 #include "test/cuda/AttentionCheck.h"
 #include "test/gpu/GpuTest.h"
 #include "test/kernels/Calls.h"
+#include "test/kernels/GroupedProblem.h"
 
 #include <gmock/gmock.h>
 
@@ -21,6 +22,28 @@ constexpr AttentionCase kFusedCases[] = {
     {"window", 1, 192, 192, 2, 2, 128, true, 70},
     {"as Phi", 1, 128, 128, 2, 2, 80},
 };
+
+/// By CUTLASS on sm_90, and else by our own kernels. No side is a multiple of a tile.
+TEST_F(Libraries, ExpertsProductsMatchTheReference) {
+  // The scheduler of CUTLASS looks at 32 groups at a time.
+  GroupSizes ragged(40), oneBusy(40), none(40);
+  for (auto [group, size] : {std::pair(1, 1), {2, 129}, {5, 63}, {33, 270}, {38, 7}})
+    ragged[group] = size;
+  oneBusy.back() = 470;
+
+  for (auto [form, output] : kCutlassVariants) {
+    for (Addend addend : {Addend::None, Addend::Apart, Addend::InPlace}) {
+      GroupedProblem problem(
+          {40, 500, 136, 264, form, FloatType::BF16, output, addend}, Target::Cuda,
+          [&](const Call &call) { return queue.prepare(GroupedMatmulCall::arguments(call)); });
+      problem.spoilRowsFrom(470);
+      problem.spoilMatrix(0);
+
+      for (const GroupSizes &sizes : {ragged, oneBusy, none})
+        EXPECT_TRUE(problem.isRight(sizes));
+    }
+  }
+}
 
 TEST_F(Libraries, ALinearLayersProductsMatchTheReference) {
   for (FloatType input : kFloatTypes) {

@@ -135,6 +135,13 @@ private:
 constexpr GroupedForm kGroupedForms[] = {GroupedForm::Plain, GroupedForm::TransposedStack,
                                          GroupedForm::IntoStack};
 
+/// Each form and result for which CUTLASS has a kernel.
+constexpr std::pair<GroupedForm, FloatType> kCutlassVariants[] = {
+    {GroupedForm::Plain, FloatType::BF16},
+    {GroupedForm::TransposedStack, FloatType::BF16},
+    {GroupedForm::IntoStack, FloatType::BF16},
+    {GroupedForm::IntoStack, FloatType::F32}};
+
 } // namespace zerocc::kernels::test
 
 #endif // ZEROCC_TEST_KERNELS_GROUPEDPROBLEM_H

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from harness import PRECISIONS, assert_refused, command, scratch, zero
+from harness import PRECISIONS, command, scratch, succeed, zero
 from mlir_models import LENGTH, ROWS, VOCABULARY, Model, Tensor
 from test_mlir_models import assert_same_gradients, train_one_step
 
@@ -80,11 +80,11 @@ def test_every_layout_gives_the_same_bits(precision: str) -> None:
         run.assert_same_bits(first)
 
 
-def test_a_gpu_compile_refuses_it_by_name() -> None:
+def test_it_is_planned_for_a_gpu() -> None:
     (model,), (loss,) = micro_batches(1)
     path = scratch() / "model.mlir"
     path.write_text(model.text(loss))
     line = command(
         "zerocc", "compile", path, "-o", scratch() / "plan", plan_only=True, target="cuda", world_size=1
     )
-    assert_refused(line, "grouped_matmul has no kernel for a GPU", "--target cpu")
+    succeed(line)

@@ -24,3 +24,9 @@ if(NOT CUDNN_FRONTEND_INCLUDE_DIR)
   message(FATAL_ERROR "The CUDA target needs cuDNN's frontend: run tools/setup, or configure with "
                       "-DZEROCC_CUDA=OFF")
 endif()
+find_path(CUTLASS_INCLUDE_DIR cutlass/cutlass.h HINTS ${PROJECT_SOURCE_DIR}/build/headers
+          PATH_SUFFIXES cutlass_library/source/include)
+if(NOT CUTLASS_INCLUDE_DIR)
+  message(FATAL_ERROR "The CUDA target needs CUTLASS's headers: run tools/setup, or configure with "
+                      "-DZEROCC_CUDA=OFF")
+endif()

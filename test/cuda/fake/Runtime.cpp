@@ -37,6 +37,7 @@ cudaError_t destroy(void *object, const char *call = __builtin_FUNCTION()) {
 } // namespace
 
 const char *cudaGetErrorString(cudaError_t) { return "a fake error"; }
+cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaDriverGetVersion(int *version) { return give(version, machine.driverVersion); }
 
 cudaError_t cudaGetDeviceCount(int *count) {
@@ -54,6 +55,23 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int gpu) {
                                          .major = described.major,
                                          .minor = described.minor,
                                          .multiProcessorCount = 132});
+}
+
+cudaError_t cudaGetDevice(int *gpu) { return give(gpu, currentGpu); }
+
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int gpu) {
+  cudaDeviceProp properties;
+  cudaGetDeviceProperties(&properties, gpu);
+  switch (attribute) {
+  case cudaDevAttrComputeCapabilityMajor:
+    return give(value, properties.major);
+  case cudaDevAttrComputeCapabilityMinor:
+    return give(value, properties.minor);
+  case cudaDevAttrMultiProcessorCount:
+    return give(value, properties.multiProcessorCount);
+  default:
+    return cudaErrorInvalidValue;
+  }
 }
 
 cudaError_t cudaDeviceGetPCIBusId(char *id, int length, int gpu) {
