@@ -1,5 +1,5 @@
 // Prints, as JSON, the bytes a second that a copy, the fused update and the quantisers read and
-// write.
+// write, and the grouped matmul's rate as a share of a dense matmul's.
 
 #include "kernels/cuda/Queue.h"
 
@@ -22,14 +22,20 @@ public:
   }
 
   template <typename Record>
-  const Record *upload(const Record &record) {
-    auto *copy = allocate<Record>(sizeof(Record));
-    check(cudaMemcpyAsync(copy, &record, sizeof(Record), cudaMemcpyDefault, nullptr), "copy");
+  const Record *upload(const Record *records, int64_t count = 1) {
+    auto *copy = allocate<Record>(count * sizeof(Record));
+    check(cudaMemcpyAsync(copy, records, count * sizeof(Record), cudaMemcpyDefault, nullptr),
+          "copy");
     check(cudaStreamSynchronize(nullptr), "copy");
     return copy;
   }
 
   void report(std::string_view name, int64_t bytes, const cuda::Task &task) {
+    double rate = static_cast<double>(bytes) / secondsOf(name, task);
+    std::puts(fmt::format(R"({{"name": "{}", "bytes_per_second": {}}})", name, rate).c_str());
+  }
+
+  static double secondsOf(std::string_view name, const cuda::Task &task) {
     constexpr int kRepeats = 20;
     cudaEvent_t start = nullptr, end = nullptr;
     check(cudaEventCreateWithFlags(&start, cudaEventDefault), "create an event");
@@ -43,8 +49,7 @@ public:
     check(cudaStreamSynchronize(nullptr), name);
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, start, end), "time a kernel");
-    double rate = 1e3 * kRepeats * static_cast<double>(bytes) / milliseconds;
-    std::puts(fmt::format(R"({{"name": "{}", "bytes_per_second": {}}})", name, rate).c_str());
+    return 1e-3 * milliseconds / kRepeats;
   }
 
 private:
@@ -77,8 +82,8 @@ void measure(int64_t elements) {
                                              .firstMoment = floats(),
                                              .secondMoment = floats(),
                                              .copy = half,
-                                             .hyperparameters = bench.upload(hyper),
-                                             .decision = bench.upload(decision),
+                                             .hyperparameters = bench.upload(&hyper),
+                                             .decision = bench.upload(&decision),
                                              .elements = elements,
                                              .gradientType = F32,
                                              .copyType = BF16}));
@@ -96,14 +101,88 @@ void measure(int64_t elements) {
   bench.report("int4 added to float32", 8 * elements + blocks(kQ4), queue.prepare(accumulate));
 }
 
+/// Sizes from three quarters to five quarters of the mean, which sum to `rows` if `groups` divides
+/// that.
+const int32_t *unevenSizes(Bench &bench, int64_t groups, int64_t rows) {
+  std::vector<int32_t> sizes(groups, static_cast<int32_t>(rows / groups));
+  for (int64_t group = 0; group + 1 < groups; group += 2) {
+    auto moved = static_cast<int32_t>((group + 1) * 89 % (1 + rows / groups / 4));
+    sizes[group] += moved;
+    sizes[group + 1] -= moved;
+  }
+  return bench.upload(sizes.data(), groups);
+}
+
+/// The three products of a stack of [outputs, inputs], each beside one matmul of all the rows.
+void measureExperts(std::string_view stack, int64_t groups, int64_t rows, int64_t inputs,
+                    int64_t outputs) {
+  using enum FloatType;
+  Bench bench;
+  cuda::Queue queue(nullptr);
+  void *x = bench.allocate(2 * rows * inputs), *y = bench.allocate(2 * rows * outputs);
+  void *weights = bench.allocate(2 * groups * inputs * outputs);
+  void *result = bench.allocate(2 * std::max(rows, groups * inputs) * std::max(inputs, outputs));
+  const int32_t *sizes = unevenSizes(bench, groups, rows);
+  Scratch workspace = {bench.allocate(cuda::kMaxMatmulWorkspaceBytes),
+                       cuda::kMaxMatmulWorkspaceBytes};
+
+  auto compare = [&](std::string_view product, GroupedMatmulArguments args) {
+    args.sizes = sizes;
+    args.result = result;
+    args.groups = groups;
+    args.rows = rows;
+    args.inputType = args.outputType = BF16;
+    args.workspace = workspace;
+
+    MatmulArguments dense = {.a = args.lhs,
+                             .b = args.rhs,
+                             .out = result,
+                             .batch = 1,
+                             .m = args.transposeLhs ? args.k : rows,
+                             .n = args.n,
+                             .k = args.transposeLhs ? rows : args.k,
+                             .transposeA = args.transposeLhs,
+                             .transposeB = args.transposeRhs,
+                             .inputType = BF16,
+                             .outputType = BF16,
+                             .alpha = 1};
+    std::string name = fmt::format("{} of {} experts, {}", stack, groups, product);
+    double seconds = Bench::secondsOf(name, queue.prepare(dense, workspace));
+
+    for (bool tiled : {false, true}) {
+      args.tiled = tiled;
+      std::puts(fmt::format(R"({{"name": "{}", "tiled": {}, "share_of_dense": {}}})", name, tiled,
+                            seconds / Bench::secondsOf(name, queue.prepare(args)))
+                    .c_str());
+    }
+  };
+
+  compare("forward", {.lhs = x, .rhs = weights, .k = inputs, .n = outputs, .transposeRhs = true});
+  compare("input gradient", {.lhs = y, .rhs = weights, .k = outputs, .n = inputs});
+  compare("weight gradient", {.lhs = y, .rhs = x, .k = outputs, .n = inputs, .transposeLhs = true});
+}
+
+/// Qwen3-30B-A3B: an eighth of its experts with a rank's 4,096 tokens, and all with 16,384.
+void measureQwen(int64_t divisor) {
+  int64_t hidden = 2048 / divisor, inner = 768 / divisor;
+  for (auto [groups, tokens] : {std::pair(16, 4096), {128, 16384}}) {
+    int64_t rows = 8 * tokens / divisor / divisor, experts = std::max<int64_t>(groups / divisor, 1);
+    measureExperts("gate and up", experts, rows, hidden, 2 * inner);
+    measureExperts("down", experts, rows, inner, hidden);
+  }
+}
+
 } // namespace
 } // namespace zerocc::kernels
 
 int main(int argc, char **argv) try {
   using namespace zerocc;
-  if (argc != 2)
-    kernels::fail("usage: zerocc-gpu-rates BLOCKS");
-  kernels::measure(std::stoll(argv[1]) * kernels::kBlockElements);
+  if (argc == 2)
+    kernels::measure(std::stoll(argv[1]) * kernels::kBlockElements);
+  else if (argc == 3 && std::string_view(argv[1]) == "experts")
+    kernels::measureQwen(std::clamp(std::stoll(argv[2]), 1LL, 128LL));
+  else
+    kernels::fail("usage: zerocc-gpu-rates BLOCKS, or zerocc-gpu-rates experts DIVISOR_OF_SIZES");
   return 0;
 } catch (const std::exception &error) {
   std::fprintf(stderr, "error: %s\n", error.what());
