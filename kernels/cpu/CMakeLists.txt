@@ -1,5 +1,6 @@
-add_library(ZeroccKernelsCpu STATIC Attention.cpp Calls.cpp Elementwise.cpp Isa.cpp Matmul.cpp
-                                    OneDnn.cpp ThreadPool.cpp Workspace.cpp ${ZEROCC_CPU_CALLS})
+add_library(ZeroccKernelsCpu STATIC Attention.cpp Calls.cpp Elementwise.cpp GroupedTiles.cpp Isa.cpp
+                                    Matmul.cpp OneDnn.cpp ThreadPool.cpp Workspace.cpp
+                                    ${ZEROCC_CPU_CALLS})
 # Only the library calls need oneDNN, and a CUDA binary pulls none of those from the archive.
 target_link_libraries(ZeroccKernelsCpu PUBLIC ZeroccCalls Threads::Threads ZeroccOneDnn)
 

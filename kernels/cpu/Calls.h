@@ -16,10 +16,11 @@ using Task = std::function<void()>;
 /// What the calls of one rank share. It must outlive their tasks.
 struct CallContext {
   explicit CallContext(Workspace &workspace, bool reproducible = false)
-      : workspace(workspace), matmuls(workspace, reproducible) {}
+      : workspace(workspace), matmuls(workspace, reproducible), reproducible(reproducible) {}
 
   Workspace &workspace;
   Matmuls matmuls;
+  bool reproducible;
 };
 
 /// `call` has passed its check, and has its addresses. The task does not refer to it.

@@ -4,9 +4,8 @@
 #include "kernels/cpu/Matmul.h"
 
 #include "kernels/Error.h"
-#include "kernels/cpu/Bf16Matmul.h"
-#include "kernels/cpu/FloatMatmul.h"
 #include "kernels/cpu/OneDnn.h"
+#include "kernels/cpu/OwnKernel.h"
 #include "kernels/cpu/VectorKernels.h"
 
 #include <array>
@@ -41,28 +40,11 @@ int64_t pieceLength(int64_t length, int64_t parts, int64_t unit = 16) {
   return std::min(length, roundUp(divideUp(length, parts), unit));
 }
 
-/// A kernel of ours, which does all of a tile's work in place of oneDNN.
-struct OwnKernel {
-  int64_t panelColumns, maxDepth;
-  size_t (*scratchBytes)(const MatmulArguments &args, int64_t rows, int64_t columns);
-  void (*multiplyTile)(const MatmulArguments &args, OutputTile tile, void *scratch);
-};
-
-std::optional<OwnKernel> ownKernelFor(const MatmulArguments &args, Isa isa) {
-#ifdef __x86_64__
-  if (args.inputType == FloatType::BF16 && isa == Isa::Avx512Bf16 && !hasMatrixUnit())
-    return OwnKernel{avx512bf16::kPanelColumns, avx512bf16::kMaxDepth, avx512bf16::scratchBytes,
-                     avx512bf16::multiplyTile};
-  if (isa == Isa::Avx2 && std::min({args.m, args.n, args.k}) >= avx2::kMinSide)
-    return OwnKernel{avx2::kPanelColumns, avx2::kMaxDepth, avx2::scratchBytes, avx2::multiplyTile};
-#endif
-  return std::nullopt;
-}
-
 /// Decides how one shape of product is computed.
 struct Tiling {
   Tiling(const MatmulArguments &args, int threads, Isa isa, bool reproducible)
-      : own(ownKernelFor(args, isa)), widens(!multipliesNatively(args.inputType)),
+      : own(fasterOwnKernel(args.inputType, std::min({args.m, args.n, args.k}), isa)),
+        widens(!multipliesNatively(args.inputType)),
         stages(args.outputType != FloatType::F32 || args.alpha != 1 || args.bias),
         depth(widens ? pieceLength(args.k, divideUp(args.k, kMaxWidenedDepth)) : args.k) {
     bool isSmall = 1.0 * args.batch * args.m * args.n * args.k < kMinParallelWork;

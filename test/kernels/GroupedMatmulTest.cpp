@@ -34,6 +34,46 @@ TEST_P(GroupedMatmul, EveryFormTypeAndAddend) {
   }
 }
 
+/// On AVX2 these take our own kernel: with several bands, and sums in several parts.
+TEST_P(GroupedMatmul, WideMatricesOfEveryHeight) {
+  cpu::Workspace workspace(3, GetParam());
+  cpu::CallContext context(workspace);
+  const GroupSizes cases[] = {{0, 0, 0}, {1, 0, 7}, {97, 1203, -1}, {5, INT_MAX, 5}};
+
+  for (GroupedForm form : kGroupedForms) {
+    for (auto [type, addend] : {std::pair(FloatType::F32, Addend::InPlace),
+                                {FloatType::BF16, Addend::Apart},
+                                {FloatType::F32, Addend::None}}) {
+      GroupedProblem problem = problemOf({3, 1300, 67, 75, form, type, type, addend}, context);
+      for (const GroupSizes &sizes : cases)
+        EXPECT_TRUE(problem.isRight(sizes));
+    }
+    EXPECT_TRUE(problemOf({3, 20, 790, 800, form, FloatType::F32, FloatType::F32}, context)
+                    .isRight({7, 0, 4}));
+  }
+}
+
+/// The last group has the same rows each time, at other places in it.
+TEST_P(GroupedMatmul, ARowDoesNotDependOnItsNeighboursIfReproducible) {
+  constexpr int32_t kRows = 450, kShared = 3;
+  cpu::Workspace workspace(2, GetParam());
+  cpu::CallContext context(workspace, /*reproducible=*/true);
+
+  for (GroupedForm form : {GroupedForm::Plain, GroupedForm::TransposedStack}) {
+    for (auto [k, n] : {std::pair(24, 40), {64, 3}, {3, 64}, {600, 72}}) {
+      GroupedProblem problem =
+          problemOf({2, kRows, k, n, form, FloatType::F32, FloatType::F32}, context);
+      Tensor alone = problem.run({kRows - kShared, kShared});
+
+      for (int32_t size : {10, 70, 449}) {
+        Tensor among = problem.run({kRows - size, size});
+        for (int64_t at = (kRows - kShared) * n; at < alone.size(); ++at)
+          ASSERT_EQ(alone[at], among[at]) << k << " x " << n << " among " << size;
+      }
+    }
+  }
+}
+
 TEST_P(GroupedMatmul, BadSizesStayWithinTheBuffers) {
   cpu::Workspace workspace(2, GetParam());
   cpu::CallContext context(workspace);

@@ -2,6 +2,7 @@
 
 #include "kernels/Float16.h"
 #include "kernels/Random.h"
+#include "kernels/cpu/Calls.h"
 #include "kernels/cpu/Kernels.h"
 #include "kernels/cpu/Matmul.h"
 #include "runtime/base/Error.h"
@@ -87,6 +88,46 @@ json::object timeLinear(cpu::Workspace &workspace, FloatType type, int64_t token
                                            .n = inputs,
                                            .k = tokens,
                                            .transposeA = true})}};
+}
+
+/// The same for a stack of such weights that is larger than the caches, with uneven groups.
+json::object timeExperts(cpu::Workspace &workspace, FloatType type, int64_t rowsOfGroup,
+                         int64_t inputs, int64_t outputs) {
+  constexpr int64_t kGroups = 32;
+  std::vector<int32_t> sizes;
+  for (int64_t pair = 0; pair < kGroups / 2; ++pair)
+    for (int64_t sign : {1, -1})
+      sizes.push_back(static_cast<int32_t>(rowsOfGroup + sign * pair * rowsOfGroup / kGroups));
+
+  int64_t rows = kGroups * rowsOfGroup;
+  Buffer xData(type, rows * inputs), yData(type, rows * outputs);
+  Buffer weightData(type, kGroups * outputs * inputs);
+  Operand x = {"", elementType(type), {rows, inputs}, xData.data()};
+  Operand y = {"", x.type, {rows, outputs}, yData.data()};
+  Operand weight = {"", x.type, {kGroups, outputs, inputs}, weightData.data()};
+
+  cpu::CallContext context(workspace);
+  auto rate = [&](Operand lhs, Operand rhs, const Operand &result, std::vector<Option> options) {
+    Buffer out(type, result.elements());
+    lhs.name = "lhs";
+    rhs.name = "rhs";
+    Call call = {"grouped_matmul",
+                 {lhs,
+                  rhs,
+                  {"sizes", ElementType::I32, {kGroups}, sizes.data()},
+                  {"result", result.type, result.shape, out.data()}},
+                 std::move(options)};
+
+    int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cpu);
+    Buffer scratch(FloatType::F32, bytes / 4);
+    call.workspace = {scratch.data(), bytes};
+    return twoDecimals(bestRate(2.0 * rows * inputs * outputs, cpu::prepare(context, call)));
+  };
+  return {{"inputs", inputs},
+          {"outputs", outputs},
+          {"forward_gflops", rate(x, weight, y, {{"transpose_rhs", 1}})},
+          {"input_gradient_gflops", rate(y, weight, x, {})},
+          {"weight_gradient_gflops", rate(y, x, weight, {{"transpose_lhs", 1}})}};
 }
 
 /// Counts only the pairs that the causal mask leaves: two products forward and five backward.
@@ -205,6 +246,10 @@ json::object timeAll(int threads, const std::string &only) {
                 [&] { return timeLinear(workspace, type, tokens, inputs, outputs); });
       measure("attention", labels, [&] { return timeAttention(workspace, type, tokens); });
     }
+    for (int64_t rows : {32, 64, 256})
+      for (auto [inputs, outputs] : {std::pair(1024, 1024), {512, 1536}})
+        measure("experts", {{"type", name}, {"rows_of_group", rows}},
+                [&] { return timeExperts(workspace, type, rows, inputs, outputs); });
     measure("memory", {{"type", name}}, [&] { return timeMemory(workspace, type); });
   }
   return {{"isa", cpu::isaName(cpu::bestIsa())}, {"threads", threads}, {"results", results}};
@@ -218,7 +263,7 @@ int main(int argc, char **argv) try {
   std::string only;
   app.add_option("--threads", threads, "Threads for each kernel")->check(CLI::Range(1, 1024));
   app.add_option("--only", only, "One group of kernels")
-      ->check(CLI::IsMember({"matmul", "attention", "memory"}));
+      ->check(CLI::IsMember({"matmul", "attention", "experts", "memory"}));
   CLI11_PARSE(app, argc, argv);
   puts(json::serialize(timeAll(threads, only)).c_str());
   return 0;

@@ -1,4 +1,5 @@
-// The call `grouped_matmul` on the CPU: ordinary matmuls, one group after another.
+// The call `grouped_matmul` on the CPU: by GroupedTiles where a kernel of ours suits it, and else
+// as ordinary matmuls, one group after another.
 //
 // A matmul must be prepared for its shape, which allocates, and a group's size is not known until
 // the step runs. So a matmul is prepared for each padded height that a piece of a group can have.
@@ -7,6 +8,7 @@
 #include "kernels/calls/GroupedMatmul.h"
 #include "kernels/Float16.h"
 #include "kernels/cpu/Calls.h"
+#include "kernels/cpu/GroupedTiles.h"
 #include "kernels/cpu/VectorKernels.h"
 
 #include <cstring>
@@ -37,39 +39,38 @@ struct Output {
 class GroupedMatmul {
 public:
   GroupedMatmul(CallContext &context, const Call &call)
-      : context(context), args(GroupedMatmulCall::arguments(call)) {
+      : context(context), args(GroupedMatmulCall::arguments(call)),
+        // oneDNN's bits depend on the height, and a row's must not depend on its neighbours.
+        mostRows(context.reproducible && !args.transposeLhs ? kRowMultiple : kMostRows) {
     auto *workspace = static_cast<std::byte *>(call.workspace.address);
     GroupedMatmulCall::WorkspaceLayout layout = GroupedMatmulCall::workspaceLayout(call);
     lhsPiece = workspace;
     otherPiece = workspace + layout.otherRows;
     total = reinterpret_cast<float *>(workspace + layout.total);
-  }
 
-  /// Prepares every product that `run` can ask for.
-  void prepare() const {
-    auto prepareFor = [&](int64_t height, Output output) {
-      context.matmuls.prepare(product(height, args.lhs, args.rhs, output));
-    };
-    bool sumsPieces = args.transposeLhs && args.rows > kMostRows;
+    std::optional<OwnKernel> own =
+        fasterOwnKernel(args.inputType, std::min(args.k, args.n), context.workspace.isa());
+    if (!own && context.reproducible)
+      own = anyOwnKernel(context.workspace.isa());
 
-    int64_t tallest = Rows{0, std::min(args.rows, kMostRows)}.padded();
-    for (int64_t height = kRowMultiple; height <= tallest; height += kRowMultiple) {
-      prepareFor(height, resultAt(0));
-      if (sumsPieces)
-        prepareFor(height, {args.result, args.result, FloatType::F32});
-    }
-    if (sumsPieces && args.outputType != FloatType::F32)
-      prepareFor(kMostRows, {total, nullptr, FloatType::F32});
+    if (own)
+      tiles.emplace(context.workspace, *own, args);
+    else
+      prepareMatmuls();
   }
 
   void run() const {
+    if (tiles)
+      tiles->run();
+
     int64_t done = 0;
     for (int64_t group = 0; group < args.groups; ++group) {
-      // The sizes are data, so they may be anything.
-      Rows rows = {done, std::clamp<int64_t>(args.sizes[group], 0, args.rows - done)};
-      if (args.transposeLhs)
+      Rows rows = {done, groupSize(args, group, done)};
+      if (args.transposeLhs && rows.count == 0)
+        writeWithoutProduct(resultAt(group * args.k * args.n), args.k * args.n);
+      else if (!tiles && args.transposeLhs)
         multiplyIntoMatrix(group, rows);
-      else
+      else if (!tiles)
         multiplyByMatrix(group, rows);
       done = rows.end();
     }
@@ -79,6 +80,23 @@ public:
   }
 
 private:
+  /// Prepares every product that `run` can ask for.
+  void prepareMatmuls() const {
+    auto prepareFor = [&](int64_t height, Output output) {
+      context.matmuls.prepare(product(height, args.lhs, args.rhs, output));
+    };
+    bool sumsPieces = args.transposeLhs && args.rows > kMostRows;
+
+    int64_t tallest = Rows{0, std::min(args.rows, mostRows)}.padded();
+    for (int64_t height = kRowMultiple; height <= tallest; height += kRowMultiple) {
+      prepareFor(height, resultAt(0));
+      if (sumsPieces)
+        prepareFor(height, {args.result, args.result, FloatType::F32});
+    }
+    if (sumsPieces && args.outputType != FloatType::F32)
+      prepareFor(kMostRows, {total, nullptr, FloatType::F32});
+  }
+
   /// result[rows] = lhs[rows] * rhs[group]
   void multiplyByMatrix(int64_t group, Rows rows) const {
     const void *matrix = elementAt(args.rhs, args.inputType, group * args.k * args.n);
@@ -106,8 +124,6 @@ private:
   void multiplyIntoMatrix(int64_t group, Rows rows) const {
     int64_t elements = args.k * args.n;
     Output result = resultAt(group * elements);
-    if (rows.count == 0)
-      return writeWithoutProduct(result, elements);
 
     // Several pieces are summed in float32, so that the result is rounded once.
     bool roundsAtEnd = rows.count > kMostRows && result.type != FloatType::F32;
@@ -125,9 +141,9 @@ private:
   }
 
   template <typename Visit>
-  static void forEachPiece(Rows rows, const Visit &visit) {
-    for (int64_t first = rows.first; first < rows.end(); first += kMostRows)
-      visit(Rows{first, std::min(kMostRows, rows.end() - first)});
+  void forEachPiece(Rows rows, const Visit &visit) const {
+    for (int64_t first = rows.first; first < rows.end(); first += mostRows)
+      visit(Rows{first, std::min(mostRows, rows.end() - first)});
   }
 
   /// The matmul of a piece with `height` rows.
@@ -199,6 +215,9 @@ private:
 
   CallContext &context;
   GroupedMatmulArguments args;
+  int64_t mostRows; // of a piece
+  std::optional<GroupedTiles> tiles;
+
   /// The parts of the workspace.
   void *lhsPiece, *otherPiece;
   float *total;
@@ -208,9 +227,7 @@ private:
 
 Task prepareGroupedMatmul(CallContext &context, const Call &call) {
   GroupedMatmulCall().requireWorkspace(call, Target::Cpu);
-  GroupedMatmul kernel(context, call);
-  kernel.prepare();
-  return [kernel] { kernel.run(); };
+  return [kernel = GroupedMatmul(context, call)] { kernel.run(); };
 }
 
 } // namespace zerocc::kernels::cpu
