@@ -1,4 +1,4 @@
-"""The kernels that memory bounds, beside the device's copy rate, and the grouped matmul beside a dense one."""
+"""The kernels that memory bounds, beside the copy rate, and the grouped matmul beside a dense one."""
 
 from functools import partial
 
