@@ -2,6 +2,7 @@
 
 #include "compiler/Pipeline.h"
 
+#include "compiler/ExpertRanks.h"
 #include "compiler/PassRunner.h"
 #include "compiler/emit/Emit.h"
 #include "passes/Costs.h"
@@ -143,10 +144,34 @@ void addShorterRows(ModuleOp longest, const Options &options, bool printIr,
   }
 }
 
+/// Sets `options.expertRanks`. Each size makes another program, so each is planned on a copy of the
+/// model. Returns what came of them, or nothing if there is only one.
+SmallVector<ExpertTrial> settleExpertRanks(ModuleOp model, Options &options) {
+  SmallVector<int64_t> sizes = expertRanksToTry(model, options);
+  options.expertRanks = sizes.front();
+  if (sizes.size() == 1)
+    return {};
+
+  SmallVector<ExpertTrial> trials;
+  for (int64_t ranks : sizes) {
+    options.expertRanks = ranks;
+    OwningOpRef<ModuleOp> copy = model.clone();
+    int64_t bytes =
+        Compilation(*copy, options, /*printIr=*/false).decide(*copy, options.memoryLimit);
+    trials.push_back({ranks, zero::kPlanAttr.get(*copy).getSeconds().getValueAsDouble(), bytes});
+  }
+
+  options.expertRanks = chooseExpertRanks(trials, options.memoryLimit);
+  return trials;
+}
+
 } // namespace
 
-plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &options, bool printIr,
+plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &given, bool printIr,
                               const ShorterRows &shorter, ModelOfLength build) {
+  Options options = given;
+  SmallVector<ExpertTrial> trials = settleExpertRanks(module, options);
+
   Compilation compilation(module, options, printIr);
   int64_t limit = options.memoryLimit, need = compilation.fit(module, limit, limit);
   if (need <= limit)
@@ -159,11 +184,15 @@ plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &options, bool prin
       throw DoesNotFit(error.what(), need);
     throw;
   }
-  return emitPlan(module, options);
+
+  plan::PlanT plan = emitPlan(module, options);
+  explainExpertRanks(trials, options.expertRanks.value_or(1), given, plan);
+  return plan;
 }
 
 bool zerocc::fitsInMemory(ModuleOp module, Options options) {
   options.overlapsUpdates = false;
+  settleExpertRanks(module, options);
   Compilation compilation(module, options, /*printIr=*/false);
 
   // The smallest plan would offload all that it may, and so overstate what the host must hold.

@@ -26,10 +26,43 @@ ZEROCC_PORTABLE void beginStep(const BeginStepArguments &args) {
     *args.seed = backwardSeed(args.state->lossScale, *args.expectedCount);
 }
 
-ZEROCC_PORTABLE void recordLoss(const RecordLossArguments &args) {
+/// A large model has thousands of loads, which several threads may divide among them.
+ZEROCC_PORTABLE void recordLoss(const RecordLossArguments &args, int thread = 0, int threads = 1) {
+  int64_t microBatch = args.microBatch * args.worldSize + args.rank;
   int64_t *losses = args.statistics + args.worldSize * kNormWords;
-  losses[args.microBatch * args.worldSize + args.rank] =
-      bitCast<int64_t>(LossRecord{*args.sum, *args.count});
+  if (thread == 0)
+    losses[microBatch] = bitCast<int64_t>(LossRecord{*args.sum, *args.count});
+  if (args.loads == 0)
+    return;
+
+  int64_t microBatches = args.worldSize * args.accumulation;
+  int64_t *balances = losses + microBatches, *loads = balances + microBatches;
+  if (thread == 0)
+    balances[microBatch] = bitCast<uint32_t>(args.routing[args.loads]);
+  for (int64_t expert = thread; expert < args.loads; expert += threads)
+    loads[expert] += static_cast<int64_t>(args.routing[expert]);
+}
+
+ZEROCC_PORTABLE void summarizeRouting(StepDecision &decision, const DecideStepArguments &args) {
+  int64_t microBatches = args.worldSize * args.accumulation;
+  const int64_t *balances = args.statistics + statisticsWords(args.worldSize, args.accumulation);
+  const int64_t *loads = balances + microBatches;
+
+  // Only a micro-batch without tokens has a balance loss of 0.
+  double sum = 0, filled = 0;
+  for (int64_t microBatch = 0; microBatch < microBatches; ++microBatch) {
+    sum += bitCast<float>(static_cast<uint32_t>(balances[microBatch]));
+    filled += balances[microBatch] != 0 ? 1 : 0;
+  }
+  decision.balanceLoss = sum / fmax(filled, 1.0);
+
+  int64_t total = 0, most = 0;
+  for (int64_t expert = 0; expert < args.loads; ++expert) {
+    total += loads[expert];
+    most = loads[expert] > most ? loads[expert] : most;
+  }
+  decision.mostExpertLoad =
+      static_cast<double>(most * args.loads) / fmax(static_cast<double>(total), 1.0);
 }
 
 /// DeepSpeed's dynamic loss scaler. Returns whether it had to shrink a scale that cannot shrink.
@@ -107,6 +140,8 @@ ZEROCC_PORTABLE void decideStep(const DecideStepArguments &args) {
   }
   double divisor = fmax(decision.count, args.leastCount) + args.countOffset;
   decision.loss = decision.count > 0 ? lossSum / divisor : 0;
+  if (args.loads > 0)
+    summarizeRouting(decision, args);
 
   if (args.state) {
     NormRecord norm = {};

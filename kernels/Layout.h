@@ -102,8 +102,13 @@ constexpr int64_t kNormWords = 8;
 
 /// A step's statistics are a partial norm for each rank, then a loss sum and count for each global
 /// micro-batch. A rank fills only its own words, so an integer all-reduce merges them exactly.
-constexpr int64_t statisticsWords(int64_t worldSize, int64_t accumulation) {
-  return worldSize * (kNormWords + accumulation);
+///
+/// With experts, each micro-batch's balance loss follows, and then the `loads`: the tokens that
+/// went to each expert of each layer, to which all ranks add.
+ZEROCC_PORTABLE constexpr int64_t statisticsWords(int64_t worldSize, int64_t accumulation,
+                                                  int64_t loads = 0) {
+  return worldSize * (kNormWords + accumulation) +
+         (loads > 0 ? worldSize * accumulation + loads : 0);
 }
 
 } // namespace zerocc::kernels

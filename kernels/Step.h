@@ -74,6 +74,8 @@ struct StepDecision {
   bool overflowAtMinScale;
   /// The model's check that failed, from 1, or 0; and the first global micro-batch that failed one.
   int32_t failedCheck, failedMicroBatch;
+  /// The mean balance loss, and the busiest expert's tokens over an even share; 0 without experts.
+  double balanceLoss, mostExpertLoad;
 };
 
 /// A micro-batch that fails check n reports n times this as its count, and the step is skipped.
@@ -96,6 +98,9 @@ struct RecordLossArguments {
   const float *sum, *count;
   int64_t *statistics;
   int64_t microBatch, rank, worldSize;
+  /// With experts: so many loads, and then the balance loss.
+  const float *routing = nullptr;
+  int64_t loads = 0, accumulation = 0;
 };
 
 /// Merges whole blocks of a gradient into this rank's partial norm. The result has the same bits
@@ -120,6 +125,7 @@ struct DecideStepArguments {
   int64_t worldSize, accumulation;
   /// The divisor of a mean is max(count, leastCount) + countOffset.
   double leastCount = 0, countOffset = 0;
+  int64_t loads = 0;
 };
 
 enum class Algorithm : uint8_t {

@@ -20,7 +20,7 @@ struct Work {
   double flops = 0, bytes = 0;
   /// Whether it multiplies 16-bit floats.
   bool half = false;
-  /// Whether it is attention on a GPU by zerocc's own kernels, and not by cuDNN's.
+  /// Whether a GPU runs it on zerocc's own kernels, and not on cuDNN or CUTLASS.
   bool tiled = false;
   /// What else it computes, such as random numbers, as the flops that would take as long.
   double overheadFlops = 0;

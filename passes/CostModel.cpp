@@ -8,6 +8,11 @@ using namespace zerocc;
 using zero::CollectiveKind;
 
 static double rateOf(const kernels::Work &work, const Rates &rates) {
+  // Both of zerocc's kernels use `mma.sync`, and a matmul has no softmax between its products.
+  constexpr double kMatmulOverAttention = 1.5;
+  if (work.kind == kernels::WorkKind::Matmul && work.half && work.tiled)
+    return std::min(rates.matmulHalf, kMatmulOverAttention * rates.attentionTiled);
+
   if (work.kind != kernels::WorkKind::Attention)
     return work.half ? rates.matmulHalf : rates.matmulF32;
   if (!work.half)

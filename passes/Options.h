@@ -29,6 +29,8 @@ struct LoraOptions {
   double scale = 2, dropout = 0;
   /// The weights to adapt, by their exact names. Empty is every linear layer but the head.
   std::vector<std::string> targets;
+  /// The stacks of experts to adapt. With any, no `targets` is none.
+  std::vector<std::string> stacks;
   /// The embeddings and heads, by their weights' names, whose rows for `tokens` are trained too.
   std::vector<std::string> tokenMatrices;
   std::vector<int64_t> tokens;
@@ -83,6 +85,11 @@ struct StepOptions {
   /// Absent recomputes as much as the memory limit demands.
   std::optional<bool> recompute;
   bool reproducible = false;
+  /// The ranks that divide the experts among them. Absent, the compiler tries several, and the
+  /// passes take 1.
+  std::optional<int64_t> expertRanks;
+  /// The chunks in which tokens travel to their experts; 0 chooses by the shapes.
+  int64_t expertChunks = 0;
   /// The GPU's, such as 90 for sm_90. 0 is any that zerocc runs on.
   int64_t architecture = 0;
   /// Attention on a GPU stays off cuDNN.

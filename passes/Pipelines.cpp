@@ -18,6 +18,7 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
   }
   if (options.lora)
     passes.addPass(createGraphLora(options));
+  passes.addPass(createGraphExpandExperts(options));
 
   passes.addPass(createGraphFuseLoss(options));
   passes.addPass(createGraphPadVocabulary(options));
@@ -37,6 +38,8 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createGraphChooseAttention(options));
   passes.addPass(createGraphPadGradients());
   passes.addPass(createGraphFuse());
+  if (options.expertRanks > 1)
+    passes.addPass(createGraphHoistCollectives());
 }
 
 void zerocc::addMicroBatchPasses(OpPassManager &passes) {

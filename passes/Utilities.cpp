@@ -16,6 +16,24 @@ int64_t zerocc::accumulationOf(func::FuncOp entry) {
   return kAccumulationAttr.get(entry).value_or(1);
 }
 
+int64_t zerocc::loadsIn(Value routing) {
+  return routing ? typeOf(routing).getNumElements() - 1 : 0;
+}
+
+int64_t zerocc::statisticsWordsOf(func::FuncOp entry, int64_t worldSize) {
+  Value routing;
+  entry.walk([&](LossOp loss) {
+    routing = loss.getRouting();
+    return WalkResult::interrupt();
+  });
+  return kernels::statisticsWords(worldSize, accumulationOf(entry), loadsIn(routing));
+}
+
+Value zerocc::routingOf(func::FuncOp model) {
+  Operation *results = model.front().getTerminator();
+  return results->getNumOperands() > 2 ? results->getOperand(2) : Value();
+}
+
 func::FuncOp zerocc::requireFunction(ModuleOp module, StringRef name, StringRef hint) {
   auto function = module.lookupSymbol<func::FuncOp>(name);
   if (function && function.getBody().hasOneBlock())

@@ -13,6 +13,13 @@ constexpr llvm::StringLiteral kTrainFunction = "train", kInferFunction = "infer"
 /// The micro-batches that a rank runs in an entry point.
 int64_t accumulationOf(mlir::func::FuncOp entry);
 
+/// The third result of a mixture of experts, or null; and the experts of all layers that it counts.
+mlir::Value routingOf(mlir::func::FuncOp model);
+int64_t loadsIn(mlir::Value routing);
+
+/// The size of an entry point's statistics.
+int64_t statisticsWordsOf(mlir::func::FuncOp entry, int64_t worldSize);
+
 /// The function, or null after an error that names the pass which makes it.
 mlir::func::FuncOp requireFunction(mlir::ModuleOp module, llvm::StringRef name,
                                    llvm::StringRef hint);

@@ -8,7 +8,8 @@
 namespace zerocc {
 
 struct LoraFlags {
-  std::optional<std::string> finetuningType, targets, adapter, tokens, additionalTargets;
+  std::optional<std::string> finetuningType, targets, parameters, adapter, tokens,
+      additionalTargets;
   std::optional<int64_t> rank;
   std::optional<double> alpha, dropout;
   std::optional<bool> stabilized, decomposed;
@@ -41,6 +42,8 @@ struct CompileFlags {
   FreezeFlags freeze;
   VocabularyFlags vocabulary;
   double embeddingNoise = 0;
+  std::optional<double> balanceCoefficient;
+  std::string expertRanks = "auto";
   bool usesMuon = false;
   std::string rowLengths = "auto", attentionKernel = "auto";
 

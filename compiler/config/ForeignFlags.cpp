@@ -55,7 +55,7 @@ std::span<const ForeignFlags> foreignFlags() {
                 "apollo_*", "badam_*", "asft_alpha", "eaft_alpha", "pref_*", "dpo_*", "kto_*", "ppo_*", "simpo_gamma", "ld_alpha",
                 "ref_model*", "reward_model*", "quantization_method", "quantization_type", "quantization_device_map",
                 "double_quantization", "fp8_*", "kt_*", "hyper_parallel_*", "megatron_bridge_args", "fsdp_*", "image_*",
-                "video_*", "audio_sampling_rate", "crop_to_patches", "use_audio_in_video", "media_dir", "moe_aux_loss_coef",
+                "video_*", "audio_sampling_rate", "crop_to_patches", "use_audio_in_video", "media_dir",
                 "init_special_tokens", "hub_*", "swanlab_*", "trackio_*",
                 "profiler_*", "profile_modules"},
      "they tune something that is itself refused or warned of"},

@@ -7,6 +7,8 @@
 #include "compiler/config/Units.h"
 #include "runtime/formats/Plan.h"
 
+#include "llvm/ADT/StringRef.h"
+
 namespace zerocc {
 namespace {
 
@@ -157,6 +159,25 @@ void resolveSharding(Options &options, const DeepSpeedConfig &config) {
                     .modelPersistence = bound("stage3_model_persistence_threshold")};
 }
 
+void resolveExpertRanks(Options &options, const CompileFlags &flags,
+                        const DeepSpeedConfig &config) {
+  constexpr const char *kFlag = "'--expert_parallel_size'", *kKey = "expert_parallel.autoep_size";
+  std::optional<int64_t> given;
+  if (flags.expertRanks != "auto" &&
+      llvm::StringRef(flags.expertRanks).getAsInteger(10, given.emplace()))
+    fail("{} is '{}'; make it auto or a number of ranks", kFlag, flags.expertRanks);
+
+  Count ranks;
+  if (Field enabled = config["expert_parallel.enabled"];
+      enabled && enabled.boolean() && !config.isAuto(kKey))
+    ranks = config[kKey] ? configCount(config[kKey], kMostRanks) : Count{1, config[kKey].place()};
+  options.expertRanks = ranks.from(kFlag, given, 1, kMostRanks).value;
+
+  if (options.worldSize % ranks.value.value_or(1) != 0)
+    fail("{} is {}, which does not divide the world of {} ranks; give an {} that does, or auto",
+         ranks.origin, *ranks.value, options.worldSize, kFlag);
+}
+
 /// As a config's Muon with every other setting left to the flags.
 void useMuon(Options &options, const DeepSpeedConfig &config) {
   if (options.optimizer == Optimizer::Muon)
@@ -203,6 +224,7 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
     fail("'--attention_kernel' is '{}'; make it auto or tiled", flags.attentionKernel);
 
   Claim<double>().from("'--neftune_noise_alpha'", flags.embeddingNoise, 0, 1e6);
+  Claim<double>().from("'--moe_aux_loss_coef'", flags.balanceCoefficient, 0, 1e6);
 
   Options options = flags.options;
   options.tiledAttention = flags.attentionKernel == "tiled";
@@ -211,6 +233,7 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
   resolvePrecision(options, flags, config);
   resolveSharding(options, config);
   resolveExtensions(options, config);
+  resolveExpertRanks(options, flags, config);
   config.readTraining(options);
   if (flags.usesMuon)
     useMuon(options, config);

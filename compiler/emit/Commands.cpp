@@ -151,6 +151,7 @@ plan::RecordLossT CommandEmitter::convert(RecordLossOp op) {
   record.sum = span(op.getSum());
   record.count = span(op.getCount());
   record.statistics = span(op.getStatistics());
+  record.routing = span(op.getRouting());
   record.micro_batch = op.getMicroBatch();
   return record;
 }

@@ -27,6 +27,13 @@ static void emitParameter(graph::ParameterOp op, plan::ParameterT &parameter) {
   parameter.name = op.getName();
   if (!op.getScalar())
     parameter.shape = op.getType().getShape();
+  if (op.getParts() > 1)
+    parameter.shape[0] *= op.getParts();
+  parameter.chosen = op.getChosen();
+  if (op.getPieces())
+    for (StringRef piece : op.getPieces()->getAsValueRange<StringAttr>())
+      parameter.pieces.emplace_back(piece);
+
   parameter.trainable = !op.getFrozen();
   if (op.getAliases())
     for (StringRef alias : op.getAliases()->getAsValueRange<StringAttr>())
@@ -45,6 +52,8 @@ static void emitBucket(zero::BucketOp op, const CommandEmitter &commands, Optimi
   zero::RankGroup shards =
       op.getShardType(op.getType().getElementType()).group(zero::Layout::Sharded);
   bucket.shards = std::make_unique<plan::Group>(shards.stride, shards.size);
+  if (zero::RankGroup parts = op.getType().group(zero::Layout::Distinct); parts.size > 1)
+    bucket.parts = std::make_unique<plan::Group>(parts.stride, parts.size);
 }
 
 static void emitInput(GlobalOp global, plan::InputT &input) {
@@ -59,6 +68,8 @@ static void emitInput(GlobalOp global, plan::InputT &input) {
                    .Case("row_keys", RowKeys)
                    .Case("expected_count", ExpectedCount)
                    .Case("shares", Shares)
+                   .Case("lengths", Lengths)
+                   .Case("mean_count", MeanCount)
                    .StartsWith(graph::kColumnInput, Column);
   if (name.consume_front(graph::kColumnInput))
     name.getAsInteger(10, input.column);
@@ -164,6 +175,11 @@ static std::unique_ptr<plan::TrainingT> describeTraining(ModuleOp module, const 
   training->scheduler = options.scheduler;
   for (const plan::SettingT &setting : options.settings)
     append(training->settings) = setting;
+
+  module.walk([&](RecordLossOp loss) {
+    if (loss.getRouting())
+      training->expert_loads = elementsOf(loss.getRouting()) - 1;
+  });
   return training;
 }
 

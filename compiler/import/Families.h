@@ -17,7 +17,8 @@ struct Family {
   void (*build)(ModelBuilder &);
 };
 
-extern const Family kGpt2, kLlama, kMistral, kPhi, kQwen2, kQwen3;
+extern const Family kGemma2, kGemma3, kGpt2, kLlama, kMistral, kOlmo2, kPhi, kPhi3, kQwen2, kQwen3;
+extern const Family kMixtral, kOlmoe, kQwen2Moe, kQwen3Moe;
 
 } // namespace zerocc
 

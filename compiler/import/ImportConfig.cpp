@@ -9,7 +9,9 @@ using namespace mlir;
 namespace zerocc {
 namespace {
 
-constexpr const Family *kFamilies[] = {&kGpt2, &kLlama, &kMistral, &kPhi, &kQwen2, &kQwen3};
+constexpr const Family *kFamilies[] = {&kGemma2,  &kGemma3,   &kGpt2,  &kLlama,   &kMistral,
+                                       &kMixtral, &kOlmo2,    &kOlmoe, &kPhi,     &kPhi3,
+                                       &kQwen2,   &kQwen2Moe, &kQwen3, &kQwen3Moe};
 
 const Family &familyOf(const Field &config) {
   std::vector<std::string_view> types;

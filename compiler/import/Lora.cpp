@@ -4,6 +4,7 @@
 
 #include "compiler/config/Claim.h"
 #include "compiler/config/Field.h"
+#include "compiler/import/AdaptedStacks.h"
 #include "compiler/import/SavedModules.h"
 #include "passes/graph/AdapterNames.h"
 #include "passes/graph/Head.h"
@@ -36,6 +37,14 @@ namespace {
 
 using Names = std::set<std::string>;
 
+/// A router is no linear layer to PEFT.
+bool isRouter(graph::MatmulOp matmul) {
+  return llvm::any_of(matmul->getUsers(), [](Operation *user) {
+    return isa<graph::SoftmaxOp>(user) &&
+           llvm::any_of(user->getUsers(), llvm::IsaPred<graph::TopKOp>);
+  });
+}
+
 /// The modules of a model that a target may name.
 class Modules {
 public:
@@ -44,7 +53,7 @@ public:
     model.walk([&](graph::MatmulOp matmul) {
       auto read = matmul.getRhs().getDefiningOp<graph::ReadOp>();
       if (read && graph::typeOf(read).getRank() == 2 && !heads.contains(matmul) &&
-          linear.insert(moduleOf(read.getParameter())).second)
+          !isRouter(matmul) && linear.insert(moduleOf(read.getParameter())).second)
         layers.push_back({read.getParameter().str(), !matmul.getTransposeRhs()});
     });
     for (auto parameter : model.getOps<graph::ParameterOp>())
@@ -52,6 +61,7 @@ public:
         every.insert(moduleOf(parameter.getSymName()));
     every.insert(linear.begin(), linear.end());
     every.insert("lm_head");
+    model.walk([&](graph::MixtureOp) { hasExperts = true; });
   }
 
   Names matching(function_ref<bool(const std::string &)> matches, const std::string &place) const {
@@ -82,6 +92,7 @@ public:
   /// In order of first use.
   std::vector<LinearLayer> layers;
   Names linear;
+  bool hasExperts = false;
 
 private:
   Names every;
@@ -94,8 +105,9 @@ Names targetsOfFlag(StringRef list, const Modules &modules) {
   for (StringRef word : llvm::split(list, ',')) {
     Names found = modules.endingIn(word.trim().str(), "'--lora_target'");
     if (found.empty())
-      fail("'--lora_target' has '{}', which ends no layer's name; give all, or choose from {}",
-           word.str(), modules.kinds());
+      fail("'--lora_target' has '{}', which ends no layer's name; give all, or choose from {}{}",
+           word.str(), modules.kinds(),
+           modules.hasExperts ? ". Experts go in '--lora_parameters'" : "");
     targets.merge(found);
   }
   return targets;
@@ -130,10 +142,9 @@ Names targetsOfAdapter(const Field &field, const Modules &modules) {
 Field readAdapterConfig(const std::filesystem::path &folder) {
   Field config = Field::read(folder / "adapter_config.json");
   config["peft_type"].choice({"LORA"});
-  for (const char *key :
-       {"use_qalora", "bias", "lora_bias", "rank_pattern", "alpha_pattern", "exclude_modules",
-        "layers_to_transform", "layer_replication", "target_parameters", "alora_invocation_tokens",
-        "arrow_config", "megatron_config"})
+  for (const char *key : {"use_qalora", "bias", "lora_bias", "rank_pattern", "alpha_pattern",
+                          "exclude_modules", "layers_to_transform", "layer_replication",
+                          "alora_invocation_tokens", "arrow_config", "megatron_config"})
     if (config[key].isSet())
       config[key].reject(
           "that kind of LoRA is not supported, so use an adapter trained without it");
@@ -302,9 +313,10 @@ static bool wantsLora(const LoraFlags &flags) {
   std::string type = flags.finetuningType.value_or(flags.adapter ? "lora" : "full");
   if (type != "full" && type != "freeze" && type != "lora")
     fail("'--finetuning_type' is '{}'; make it full, freeze or lora", type);
-  if (type != "lora" && (flags.adapter || flags.rank || flags.alpha || flags.dropout ||
-                         flags.targets || flags.tokens || flags.additionalTargets ||
-                         flags.stabilized == true || flags.decomposed == true))
+  if (type != "lora" &&
+      (flags.adapter || flags.rank || flags.alpha || flags.dropout || flags.targets ||
+       flags.parameters || flags.tokens || flags.additionalTargets || flags.stabilized == true ||
+       flags.decomposed == true))
     fail("--adapter_name_or_path, --additional_target, --trainable_token_indices, --use_dora, "
          "--use_rslora and the --lora flags need '--finetuning_type' lora; give that, or leave "
          "them out");
@@ -326,11 +338,9 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   Claim<double> alpha, dropout;
   Claim<bool> rootScaled, decomposed;
   Lora lora;
-  Field targetsOfContinued, tokensOfAdapter, savedOfAdapter;
+  Field adapter;
   if (flags.adapter) {
-    Field config = readAdapterConfig(*flags.adapter);
-    tokensOfAdapter = config["trainable_token_indices"];
-    savedOfAdapter = config["modules_to_save"];
+    const Field &config = adapter = readAdapterConfig(*flags.adapter);
     Field r = config["r"], a = config["lora_alpha"], p = config["lora_dropout"];
     rank.from(r.place(), r ? r.integer(1, kMostRank) : kUsual);
     alpha.from(a.place(), a ? a.number(0, kMostAlpha) : kUsual);
@@ -338,27 +348,31 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
     rootScaled.from(config["use_rslora"].place(),
                     config["use_rslora"] && config["use_rslora"].boolean());
     decomposed.from(config["use_dora"].place(), config["use_dora"] && config["use_dora"].boolean());
-    targetsOfContinued = config["target_modules"];
     lora.adapterPath = std::filesystem::canonical(*flags.adapter);
   }
 
+  LoraOptions &options = lora.options;
+  options.stacks = resolveStacks(flags, adapter, model);
+  Field targetsOfContinued = adapter["target_modules"],
+        tokensOfAdapter = adapter["trainable_token_indices"];
+
   // A layer that is trained whole takes no factors.
-  SavedModules saved = resolveSaved(flags, savedOfAdapter, model);
+  SavedModules saved = resolveSaved(flags, adapter["modules_to_save"], model);
   auto unsaved = [&](Names names) {
     std::erase_if(names, [&](auto &name) { return saved.contains(name + ".weight"); });
     return names;
   };
   Names targets = unsaved(targetsOfFlag(flags.targets.value_or("all"), modules));
   if (flags.adapter) {
-    Names own = unsaved(targetsOfAdapter(targetsOfContinued, modules));
+    bool hasOnlyStacks = !options.stacks.empty() && !targetsOfContinued.isSet();
+    Names own = hasOnlyStacks ? Names() : unsaved(targetsOfAdapter(targetsOfContinued, modules));
     if (flags.targets && own != targets)
       targetsOfContinued.reject("'--lora_target' names other layers, so leave it out");
     targets = std::move(own);
   }
-  if (targets.empty())
+  if (targets.empty() && options.stacks.empty())
     fail("'--additional_target' leaves no layer for LoRA; train with '--finetuning_type' freeze");
 
-  LoraOptions &options = lora.options;
   options.rank = rank.from("'--lora_rank'", flags.rank, 1, kMostRank).value.value_or(kUsual);
   alpha.from("'--lora_alpha'", flags.alpha, 0, kMostAlpha);
   // A job that continues an adapter often spells out the default, which is no claim on the adapter.
@@ -372,6 +386,11 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   options.scale = numerator / (stabilized ? std::sqrt(options.rank) : options.rank);
   options.dropout =
       dropout.from("'--lora_dropout'", flags.dropout, 0, kMostDropout).value.value_or(0);
+
+  if (!options.stacks.empty() && (options.decomposed || options.dropout > 0))
+    fail("{} is set, and PEFT has no such thing for experts; leave it out, or leave the experts "
+         "out of '--lora_parameters'",
+         options.decomposed ? decomposed.origin : dropout.origin);
 
   json::array targetModules;
   for (const LinearLayer &layer : modules.layers) {
@@ -395,8 +414,10 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                       {"lora_dropout", options.dropout},
                       {"use_rslora", stabilized},
                       {"bias", "none"},
-                      {"fan_in_fan_out", lora.layers[0].fanInFanOut},
+                      {"fan_in_fan_out", !lora.layers.empty() && lora.layers[0].fanInFanOut},
                       {"target_modules", targetModules}};
+  if (!options.stacks.empty())
+    config["target_parameters"] = json::array(options.stacks.begin(), options.stacks.end());
   if (json::value tokens = resolveTokens(flags, tokensOfAdapter, model, options); !tokens.is_null())
     config["trainable_token_indices"] = std::move(tokens);
   addSaved(saved, tokensOfAdapter, lora, config);

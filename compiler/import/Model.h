@@ -34,6 +34,8 @@ struct BuildOptions {
   double embeddingNoise = 0;
   /// Replaces the config's `vocab_size`, unless it is 0.
   int64_t vocabulary = 0;
+  /// The weight of a mixture's balance loss. Absent, the config says.
+  std::optional<double> balanceCoefficient;
 };
 
 /// Opens a Hugging Face folder, a bare config.json, a torch.export archive or a .mlir file.

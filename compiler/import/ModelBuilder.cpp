@@ -26,22 +26,33 @@ ModelBuilder::Scope::~Scope() {
 ModelBuilder::ModelBuilder(ModuleOp module, Field config, int64_t rows, int64_t length,
                            const BuildOptions &options)
     : TensorBuilder(module.getLoc(), module.getContext()), config(std::move(config)), rows(rows),
-      length(length), vocabulary(this->config["vocab_size"].integer(1, 1 << 24)),
-      embeddingNoise(options.embeddingNoise) {
+      length(length), options(options), vocabulary(this->config["vocab_size"].integer(1, 1 << 24)) {
   graph::kVocabularyAttr.set(module, vocabulary);
   Type tokens = RankedTensorType::get({rows, length}, getI32Type());
   Type keys = RankedTensorType::get({rows, 2}, getI32Type());
-  Type scalar = RankedTensorType::get({1}, getF32Type());
   setInsertionPointToEnd(module.getBody());
   SmallVector<Type> inputs{tokens, tokens, tokens, keys};
   if (options.segments)
     inputs.push_back(tokens);
-  function =
-      func::FuncOp::create(*this, graph::kModelFunction, getFunctionType(inputs, {scalar, scalar}));
+  function = func::FuncOp::create(*this, graph::kModelFunction, getFunctionType(inputs, {}));
   setInsertionPointToEnd(function.addEntryBlock());
   constexpr const char *kInputs[] = {"input_ids", "targets", "positions", "row_keys", "segments"};
   for (size_t index : llvm::seq(inputs.size()))
     graph::setInputName(function.getArgument(index), kInputs[index]);
+}
+
+Value ModelBuilder::addInput(StringRef name, Type type) {
+  // This fails only for a kind of function that cannot take the type.
+  (void)function.insertArgument(function.getNumArguments(), type, {}, getLoc());
+  graph::setInputName(function.getArguments().back(), name);
+  return function.getArguments().back();
+}
+
+Value ModelBuilder::isReal() {
+  if (!realTokens)
+    realTokens = less(iota({rows, length}, 1),
+                      addInput("lengths", RankedTensorType::get({rows, 1}, getI32Type())));
+  return realTokens;
 }
 
 graph::ParameterOp ModelBuilder::declare(StringRef name, Shape shape,
@@ -53,11 +64,11 @@ graph::ParameterOp ModelBuilder::declare(StringRef name, Shape shape,
   ArrayAttr aliases =
       path == kHead ? ArrayAttr() : getStrArrayAttr({StringRef(fullName).split('.').second});
   return graph::ParameterOp::create(*this, fullName, RankedTensorType::get(shape, getF32Type()),
-                                    initializer, APFloat(scale), aliases);
+                                    initializer, APFloat(scale), aliases, /*pieces=*/ArrayAttr());
 }
 
-graph::ParameterOp ModelBuilder::declareMatrix(Shape shape, double gain) {
-  return declare("weight", shape, graph::Initializer::Normal,
+graph::ParameterOp ModelBuilder::declareRandom(StringRef name, Shape shape, double gain) {
+  return declare(name, shape, graph::Initializer::Normal,
                  gain * config["initializer_range"].number(0, 100));
 }
 
@@ -72,15 +83,17 @@ Value ModelBuilder::vector(StringRef name, Value like, double initial) {
   return read(parameter);
 }
 
-Value ModelBuilder::embedTokens(StringRef name, int64_t width, bool padded) {
+Value ModelBuilder::embedTokens(StringRef name, int64_t width, bool padded, double scale) {
   Scope scope(*this, name);
   std::optional<int64_t> paddingRow;
   if (Field pad = config["pad_token_id"]; padded && pad)
     paddingRow = (pad.integer(-vocabulary, vocabulary - 1) + vocabulary) % vocabulary;
-  tokenEmbedding = declareMatrix({vocabulary, width});
+  tokenEmbedding = declareRandom("weight", {vocabulary, width});
   Value ids = reshape(input(InputIds), rows * length);
   Value embedded = gather(read(tokenEmbedding), ids, paddingRow);
-  return embeddingNoise > 0 ? addNoise(embedded) : embedded;
+  if (scale != 1)
+    embedded = mul(embedded, allowDowncast(splat(graph::typeOf(embedded), scale)));
+  return options.embeddingNoise > 0 ? addNoise(embedded) : embedded;
 }
 
 /// NEFTune's bound is alpha / sqrt(length * width). Trainer takes the length of the longest row in
@@ -91,18 +104,21 @@ Value ModelBuilder::addNoise(Value embedded) {
   Value ends = convert(add(iota({rows, length}, 1), 2.0), getF32Type());
   Value lengths =
       reduce(graph::Reduction::Max, select(less(input(Targets), 0.0), 1.0, ends), /*axis=*/1);
-  Value bounds = mul(apply<math::RsqrtOp>(lengths), embeddingNoise / std::sqrt(width));
+  Value bounds = mul(apply<math::RsqrtOp>(lengths), options.embeddingNoise / std::sqrt(width));
 
   Value ofTokens = reshape(broadcast(bounds, {rows, length}), {rows * length, 1});
-  return graph::NoiseOp::create(*this, embedded.getType(), embedded,
-                                broadcast(ofTokens, graph::shapeOf(embedded)), input(RowKeys),
-                                /*salt=*/0);
+  return noise(embedded, ofTokens);
+}
+
+Value ModelBuilder::noise(Value x, Value bound) {
+  return graph::NoiseOp::create(*this, x.getType(), x, broadcast(bound, graph::shapeOf(x)),
+                                input(RowKeys), /*salt=*/0);
 }
 
 Value ModelBuilder::embedPositions(StringRef name, int64_t count, int64_t width) {
   Scope scope(*this, name);
   Value indices = reshape(positions(), rows * length);
-  return gather(read(declareMatrix({count, width})), indices);
+  return gather(read(declareRandom("weight", {count, width})), indices);
 }
 
 Value ModelBuilder::project(Value x, graph::ParameterOp weight, bool transposed, bool bias) {
@@ -112,32 +128,39 @@ Value ModelBuilder::project(Value x, graph::ParameterOp weight, bool transposed,
 
 Value ModelBuilder::linear(StringRef name, Value x, int64_t width, bool bias) {
   Scope scope(*this, name);
-  graph::ParameterOp weight = declareMatrix({width, graph::shapeOf(x).back()});
+  graph::ParameterOp weight = declareRandom("weight", {width, graph::shapeOf(x).back()});
   weight.setHiddenMatrix(true);
   return project(x, weight, /*transposed=*/true, bias);
 }
 
 Value ModelBuilder::conv1d(StringRef name, Value x, int64_t width, double gain) {
   Scope scope(*this, name);
-  graph::ParameterOp weight = declareMatrix({graph::shapeOf(x).back(), width}, gain);
+  graph::ParameterOp weight = declareRandom("weight", {graph::shapeOf(x).back(), width}, gain);
   weight.setHiddenMatrix(true);
   return project(x, weight, /*transposed=*/false, /*bias=*/true);
 }
 
 Value ModelBuilder::normalize(Value x, const Field &epsilon) {
   Value meanSquare = mean(mul(x, x), -1);
-  Value unit = mul(x, apply<math::RsqrtOp>(add(meanSquare, epsilon.number(0, 1))));
-  return mul(unit, vector("weight", x, 1));
+  return mul(x, apply<math::RsqrtOp>(add(meanSquare, epsilon.number(0, 1))));
 }
 
 Value ModelBuilder::rmsNorm(StringRef name, Value x, const Field &epsilon) {
   Scope scope(*this, name);
-  return normalize(x, epsilon);
+  Value unit = normalize(x, epsilon);
+  return mul(unit, vector("weight", x, 1));
+}
+
+Value ModelBuilder::gemmaNorm(StringRef name, Value x, const Field &epsilon) {
+  Scope scope(*this, name);
+  Value unit = normalize(x, epsilon);
+  return mul(unit, add(broadcast(vector("weight", x, 0), graph::shapeOf(x)), 1.0));
 }
 
 Value ModelBuilder::layerNorm(StringRef name, Value x, const Field &epsilon) {
   Scope scope(*this, name);
-  Value scaled = normalize(sub(x, mean(x, -1)), epsilon);
+  Value unit = normalize(sub(x, mean(x, -1)), epsilon);
+  Value scaled = mul(unit, vector("weight", x, 1));
   return add(scaled, vector("bias", x, 0));
 }
 
@@ -167,28 +190,35 @@ Value ModelBuilder::splitHeads(Value x, int64_t size) {
 }
 
 Value ModelBuilder::causalAttention(Value query, Value key, Value value, double scale,
-                                    int64_t window, const Field &dropoutRate) {
+                                    int64_t window, const Field &dropoutRate, double softcap) {
   Value output = attention(query, key, value,
                            {.scale = static_cast<float>(scale),
                             .window = window < length ? window : 0,
                             .dropout = rateOf(dropoutRate),
-                            .segments = input(Segments),
-                            .keys = input(RowKeys)});
+                            .segments = options.segments ? input(Segments) : Value(),
+                            .keys = input(RowKeys),
+                            .softcap = static_cast<float>(softcap)});
   Shape shape = graph::shapeOf(output);
   return reshape(output, {rows * length, shape[2] * shape[3]});
 }
 
-void ModelBuilder::finish(Value hidden, bool bias) {
+graph::CrossEntropyOp ModelBuilder::loss(Value hidden, bool bias, double softcap) {
   Scope scope(*this, kHead);
   graph::ParameterOp weight = tokenEmbedding;
   if (config["tie_word_embeddings"].boolean())
     weight.setAliasesAttr(
         getArrayAttr({getStringAttr(kHead + ".weight"), weight.getAliasesAttr()[0]}));
   else
-    weight = declareMatrix({vocabulary, graph::shapeOf(hidden).back()});
+    weight = declareRandom("weight", {vocabulary, graph::shapeOf(hidden).back()});
   Value logits = project(hidden, weight, /*transposed=*/true, bias);
-  auto loss = graph::CrossEntropyOp::create(*this, logits, reshape(input(Targets), rows * length));
-  func::ReturnOp::create(*this, loss.getResults());
+  if (softcap > 0)
+    logits = mul(apply<math::TanhOp>(div(logits, softcap)), softcap);
+  return graph::CrossEntropyOp::create(*this, logits, reshape(input(Targets), rows * length));
+}
+
+void ModelBuilder::finish(ValueRange results) {
+  func::ReturnOp::create(*this, results);
+  function.setType(getFunctionType(function.getArgumentTypes(), results));
 }
 
 } // namespace zerocc

@@ -35,12 +35,26 @@ public:
 
   const Field config;
   const int64_t rows, length;
+  const BuildOptions options;
 
   /// rows x length.
   Value positions() { return input(Positions); }
+  /// rows x length: whether a token is not padding.
+  Value isReal();
+  /// The step's targets over its micro-batches. A term of the loss's sum that is multiplied by this
+  /// counts as a mean over those.
+  Value meanCount() {
+    return addInput("mean_count", mlir::RankedTensorType::get({1}, getF32Type()));
+  }
 
-  /// With `padded`, the row of `pad_token_id` gets no gradient.
-  Value embedTokens(llvm::StringRef name, int64_t width, bool padded);
+  /// Declares a parameter under the current path.
+  graph::ParameterOp declareRandom(llvm::StringRef name, Shape shape, double gain = 1);
+  Value read(graph::ParameterOp parameter);
+  const std::string &currentPath() const { return path; }
+
+  /// With `padded`, the row of `pad_token_id` gets no gradient. A `scale` is first rounded to the
+  /// training type.
+  Value embedTokens(llvm::StringRef name, int64_t width, bool padded, double scale = 1);
   Value embedPositions(llvm::StringRef name, int64_t count, int64_t width);
 
   /// nn.Linear, whose weight is out x in.
@@ -48,45 +62,47 @@ public:
   /// GPT-2's Conv1D, whose weight is in x out. `gain` scales its random weights.
   Value conv1d(llvm::StringRef name, Value x, int64_t width, double gain = 1);
 
-  /// Both normalise the last axis.
+  /// All normalise the last axis. Gemma's multiplies by one more than its weight.
   Value rmsNorm(llvm::StringRef name, Value x, const Field &epsilon);
+  Value gemmaNorm(llvm::StringRef name, Value x, const Field &epsilon);
   Value layerNorm(llvm::StringRef name, Value x, const Field &epsilon);
 
   Value activation(Value x, const Field &kind);
   Value dropout(Value x, const Field &rate);
+  /// Adds noise that is uniform within `bound`, in training.
+  Value noise(Value x, Value bound);
   Value residual(Value stream, Value branch) { return allowDowncast(add(stream, branch)); }
 
   /// To rows x length x heads x `size`.
   Value splitHeads(Value x, int64_t size);
-  /// Takes split heads and returns a matrix. A `window` of 0 is none.
+  /// Takes split heads and returns a matrix. A `window` or a `softcap` of 0 is none.
   Value causalAttention(Value query, Value key, Value value, double scale, int64_t window,
-                        const Field &dropoutRate);
+                        const Field &dropoutRate, double softcap = 0);
 
-  /// Ends the model with `lm_head` and the loss.
-  void finish(Value hidden, bool bias);
+  /// `lm_head`, and the loss's sum and count.
+  graph::CrossEntropyOp loss(Value hidden, bool bias = false, double softcap = 0);
+  /// Ends the model.
+  void finish(mlir::ValueRange results);
+  void finish(graph::CrossEntropyOp loss) { finish(loss.getResults()); }
 
 private:
   enum Input { InputIds, Targets, Positions, RowKeys, Segments };
-  /// Null for one that the model does not take.
-  Value input(Input which) {
-    return which < function.getNumArguments() ? function.getArgument(which) : Value();
-  }
+  Value input(Input which) { return function.getArgument(which); }
+  Value addInput(llvm::StringRef name, mlir::Type type);
 
   graph::ParameterOp declare(llvm::StringRef name, Shape shape, graph::Initializer initializer,
                              double scale);
-  graph::ParameterOp declareMatrix(Shape shape, double gain = 1);
   /// A bias or a norm's weight, neither of which Trainer decays.
   Value vector(llvm::StringRef name, Value like, double initial);
-  Value read(graph::ParameterOp parameter);
   Value project(Value x, graph::ParameterOp weight, bool transposed, bool bias);
   Value normalize(Value x, const Field &epsilon);
   Value addNoise(Value embedded);
 
   mlir::func::FuncOp function;
   graph::ParameterOp tokenEmbedding;
+  Value realTokens;
   std::string path;
   int64_t vocabulary;
-  double embeddingNoise;
 };
 
 } // namespace zerocc

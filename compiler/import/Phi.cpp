@@ -20,7 +20,7 @@ Value decoder(ModelBuilder &b) {
   int64_t width = b.config["hidden_size"].integer(1, kMostWidth);
   Field epsilon = b.config["layer_norm_eps"], dropout = b.config["resid_pdrop"];
   RotaryAttention::Style style{
-      .inputBias = true, .outputBias = true, .partialRotary = true, .outputName = "dense"};
+      .inputBias = true, .outputBias = true, .rope = {.partial = true}, .outputName = "dense"};
   if (b.config["qk_layernorm"].boolean())
     style.headNorm = [&](const std::string &which, Value heads) {
       return b.layerNorm(which + "_layernorm", heads, epsilon);
@@ -45,6 +45,6 @@ const Family kPhi{"phi", R"({
   "vocab_size": 51200, "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 24,
   "num_attention_heads": 32, "max_position_embeddings": 2048, "hidden_act": "gelu_new",
   "layer_norm_eps": 1e-5, "partial_rotary_factor": 0.5, "qk_layernorm": false})",
-                  [](ModelBuilder &b) { b.finish(decoder(b), /*bias=*/true); }};
+                  [](ModelBuilder &b) { b.finish(b.loss(decoder(b), /*bias=*/true)); }};
 
 } // namespace zerocc

@@ -1,61 +1,12 @@
-// Computes rotary frequencies, with their scaling, and builds the attention that uses them.
+// Builds the table of angles, and the attention that rotates by it.
 
 #include "compiler/import/RotaryAttention.h"
 
 #include <cmath>
-#include <numbers>
 
 using namespace mlir;
 
 namespace zerocc {
-
-/// Llama 3 slows the waves that are long beside its first context, and blends into the short ones.
-static void scaleAsLlama3(std::vector<float> &frequencies, const Field &config, const Field &rope) {
-  double factor = rope["factor"].number(1e-3, 1e6);
-  double low = rope["low_freq_factor"].number(1e-3, 1e6);
-  double high = rope["high_freq_factor"].number(low + 1e-3, 2e6);
-  int64_t context = config["original_max_position_embeddings"]
-                        .orElse(rope["original_max_position_embeddings"])
-                        .orElse(config["max_position_embeddings"])
-                        .integer(1, INT32_MAX);
-  for (float &frequency : frequencies) {
-    double turns = context * static_cast<double>(frequency) / (2 * std::numbers::pi);
-    double kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
-    frequency *= kept + (1 - kept) / factor;
-  }
-}
-
-std::vector<float> rotaryFrequencies(const Field &config, int64_t headSize, bool partial) {
-  Field rope = config["rope_scaling"].isSet() ? config["rope_scaling"] : config["rope_parameters"];
-  for (const std::string &key : rope.keys())
-    if (rope[key].value().is_object() || key == "mrope_section")
-      rope[key].reject("only one set of rotary positions for all layers is supported");
-
-  Field share = rope["partial_rotary_factor"].orElse(config["partial_rotary_factor"]);
-  auto width = static_cast<int64_t>(share ? headSize * share.number(0, 1) : headSize);
-  if (!partial && width != headSize)
-    share.reject("this model type rotates whole heads, so remove the key");
-  if (width == 0 || width % 2 != 0)
-    (share ? share : config["head_dim"])
-        .reject("{} elements of each head would be rotated, which must be an even number", width);
-
-  // Rounded as transformers rounds them: a last-place error grows with the position.
-  Field theta = rope["rope_theta"].orElse(config["rope_theta"]);
-  float base = theta ? theta.number(1, 1e30) : 10000;
-  std::vector<float> frequencies;
-  for (int64_t element = 0; element < width; element += 2)
-    frequencies.push_back(1 / std::pow(base, static_cast<float>(element) / width));
-
-  enum Scaling { None, Linear, Llama3 };
-  Field type = rope["rope_type"].orElse(rope["type"]);
-  size_t scaling = type ? type.choice({"default", "linear", "llama3"}) : size_t{None};
-  if (scaling == Linear)
-    for (float &frequency : frequencies)
-      frequency /= static_cast<float>(rope["factor"].number(1e-3, 1e6));
-  if (scaling == Llama3)
-    scaleAsLlama3(frequencies, config, rope);
-  return frequencies;
-}
 
 RotaryAttention::RotaryAttention(ModelBuilder &b, int64_t width, Style style)
     : b(b), style(std::move(style)) {
@@ -71,11 +22,43 @@ RotaryAttention::RotaryAttention(ModelBuilder &b, int64_t width, Style style)
   headSize = size ? size.integer(1, kMostWidth / heads) : width / heads;
 
   ModelBuilder::Scope scope(b, "rotary_emb");
-  Value frequencies = b.table(rotaryFrequencies(b.config, headSize, this->style.partialRotary));
+  Rope rope = readRope(b.config, headSize, this->style.rope);
+  Value frequencies = frequenciesOf(rope);
   Value positions = b.convert(b.reshape(b.positions(), {b.rows, b.length, 1, 1}), b.getF32Type());
   Value angles = b.mul(positions, frequencies);
   cos = b.apply<math::CosOp>(angles);
   sin = b.apply<math::SinOp>(angles);
+  if (rope.gain != 1) {
+    cos = b.mul(cos, rope.gain);
+    sin = b.mul(sin, rope.gain);
+  }
+}
+
+Value RotaryAttention::frequenciesOf(const Rope &rope) {
+  Value usual = b.table(rope.frequencies);
+  if (rope.longFrequencies.empty() || b.length <= rope.context)
+    return usual;
+
+  // As in transformers, the furthest position of the micro-batch decides for all its rows.
+  Value isWithin = b.less(b.positions(), static_cast<double>(rope.context));
+  Value beyond = b.select(b.isReal(), b.select(isWithin, 0.0, 1.0), 0.0);
+  return b.select(b.less(0.0, b.sumTo(beyond, {1})), b.table(rope.longFrequencies), usual);
+}
+
+std::array<Value, 3> RotaryAttention::project(Value x) {
+  if (style.fusesInputs) {
+    Value all = b.splitHeads(
+        b.linear("qkv_proj", x, (heads + 2 * keyHeads) * headSize, style.inputBias), headSize);
+    return {b.slice(all, 2, 0, heads), b.slice(all, 2, heads, keyHeads),
+            b.slice(all, 2, heads + keyHeads, keyHeads)};
+  }
+
+  auto one = [&](const std::string &which, int64_t count) {
+    Value projected = b.linear(which + "_proj", x, count * headSize, style.inputBias);
+    return b.splitHeads(style.afterProjection ? style.afterProjection(which, projected) : projected,
+                        headSize);
+  };
+  return {one("q", heads), one("k", keyHeads), one("v", keyHeads)};
 }
 
 Value RotaryAttention::rotate(Value x) {
@@ -90,16 +73,13 @@ Value RotaryAttention::rotate(Value x) {
 
 Value RotaryAttention::operator()(Value x, int64_t window) {
   ModelBuilder::Scope scope(b, "self_attn");
-  auto project = [&](StringRef name, int64_t count) {
-    return b.splitHeads(b.linear(name, x, count * headSize, style.inputBias), headSize);
-  };
-  Value query = project("q_proj", heads);
-  Value key = project("k_proj", keyHeads);
-  Value value = project("v_proj", keyHeads);
+  auto [query, key, value] = project(x);
   query = rotate(style.headNorm ? style.headNorm("q", query) : query);
   key = rotate(style.headNorm ? style.headNorm("k", key) : key);
-  Value mixed = b.causalAttention(query, key, value, 1 / std::sqrt(headSize), window,
-                                  b.config["attention_dropout"]);
+
+  double scale = style.scale > 0 ? style.scale : 1 / std::sqrt(headSize);
+  Value mixed = b.causalAttention(query, key, value, scale, window, b.config["attention_dropout"],
+                                  style.softcap);
   return b.linear(style.outputName, mixed, graph::shapeOf(x).back(), style.outputBias);
 }
 

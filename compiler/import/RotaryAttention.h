@@ -4,14 +4,11 @@
 #define ZEROCC_COMPILER_IMPORT_ROTARYATTENTION_H
 
 #include "compiler/import/ModelBuilder.h"
+#include "compiler/import/Rope.h"
 
 #include <functional>
 
 namespace zerocc {
-
-/// The angle per position of each rotated pair of a head, from a transformers 4 or 5 config.
-/// Only a `partial` family may leave part of the head unrotated.
-std::vector<float> rotaryFrequencies(const Field &config, int64_t headSize, bool partial);
 
 /// Grouped-query self-attention with rotary positions. Its layers share one table of angles.
 class RotaryAttention {
@@ -19,10 +16,17 @@ public:
   using Value = mlir::Value;
 
   struct Style {
-    bool inputBias = false, outputBias = false, partialRotary = false;
+    bool inputBias = false, outputBias = false;
+    /// Whether one layer, `qkv_proj`, gives the queries, the keys and the values.
+    bool fusesInputs = false;
+    RopeStyle rope;
     llvm::StringRef outputName = "o_proj";
     /// If set, normalises each head of the queries ("q") and of the keys ("k").
     std::function<Value(const std::string &which, Value heads)> headNorm;
+    /// If set, is applied to the whole of "q", "k" and "v" before they are split into heads.
+    std::function<Value(const std::string &which, Value projected)> afterProjection;
+    /// The factor of the scores, or 0 for one over the root of the head size; and their cap.
+    double scale = 0, softcap = 0;
   };
 
   RotaryAttention(ModelBuilder &b, int64_t width, Style style);
@@ -31,6 +35,8 @@ public:
   Value operator()(Value x, int64_t window = 0);
 
 private:
+  Value frequenciesOf(const Rope &rope);
+  std::array<Value, 3> project(Value x);
   Value rotate(Value heads);
 
   ModelBuilder &b;

@@ -30,6 +30,10 @@ bool SavedModules::add(const std::string &ending, const std::string &place, bool
     for (const std::string &path : paths) {
       if (!liesIn(path, ending))
         continue;
+      if (parameter.getPieces())
+        fail("{} names '{}', which an adapter cannot hold whole; leave it out, or use "
+             "'--finetuning_type' freeze",
+             place, path);
       if (paths.size() > 2 || (paths.size() == 2 && paths[1] != "lm_head.weight"))
         fail("{} names a weight that {} share, and only a head can be untied; leave it out", place,
              fmt::join(paths, " and "));

@@ -41,7 +41,8 @@ def Graph_MatmulOp : Graph_CallOp<"matmul",
 
 def Graph_GroupedMatmulOp : Graph_CallOp<"grouped_matmul",
     (ins Graph_Floats:$lhs, Graph_Floats:$rhs, Graph_Indices:$sizes, Optional<Graph_Floats>:$addend),
-    (ins UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs),
+    (ins UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
+         DefaultValuedAttr<I64Attr, "0">:$expected_rows, UnitAttr:$tiled),
     (outs Graph_Floats:$result),
     [Derivative]> {
   let summary = "Multiplies each group of rows by a matrix of its own, and adds an addend";
@@ -60,7 +61,8 @@ def Graph_GroupedMatmulOp : Graph_CallOp<"grouped_matmul",
 
     The sizes are data, and any are allowed. A negative one counts as 0, and no group goes past the
     last row. The product is zero for a row that is in no group, and for the matrix of an empty
-    group, whatever the operands hold there. Only the CPU has a kernel.
+    group, whatever the operands hold there. `expected_rows`, unless it is 0, tells the cost model
+    how many rows are usually in groups. On a GPU it runs on CUTLASS unless it is `tiled`.
 
     Constraints:
     - C1: `lhs` is rows x k, and `sizes` has one axis.
@@ -123,10 +125,45 @@ def Graph_CompactOp : Graph_CallOp<"compact",
   let assemblyFormat = !strconcat("$input", Signature);
 }
 
+def Graph_TopKOp : Graph_CallOp<"top_k",
+    (ins Graph_F32s:$input),
+    (ins),
+    (outs Graph_Floats:$values, Graph_Indices:$indices),
+    [Derivative]> {
+  let summary = "The k largest elements of each row, the largest first, and where they are";
+  let description = [{
+    Ties go to the lower index, and NaN counts as largest. A row's indices are always distinct.
+
+    Constraints:
+    - C1: the input is rows x n, and both results are rows x k, with k at most n.
+  }];
+  let assemblyFormat = !strconcat("$input", Signature);
+}
+
+def Graph_GroupByOp : Graph_CallOp<"group_by",
+    (ins Graph_Indices:$keys),
+    (ins DefaultValuedAttr<I64Attr, "1">:$parts),
+    (outs Graph_Indices:$sizes, Graph_Indices:$sources, Graph_Indices:$places),
+    []> {
+  let summary = "Sorts elements into rows by their keys, in their order within each group";
+  let description = [{
+    `sizes` counts the elements of each group, and a key that names none is left out. `sources` holds
+    the index of the element in each row, and `places` the row of each element, or -1 for none.
+
+    Groups and rows are both divided into `parts` equal runs, and each run of groups starts at its own
+    run of rows. Elements that find no room there are left out too.
+
+    Constraints:
+    - C1: all are vectors, `places` is as long as `keys`, and `parts` divides the groups and the rows.
+  }];
+  let assemblyFormat = !strconcat("$keys", Signature);
+}
+
 defvar AttentionOptions = (ins F32Attr:$scale, UnitAttr:$causal,
                                DefaultValuedAttr<I64Attr, "0">:$window,
                                DefaultValuedAttr<F32Attr, "0.0">:$dropout,
-                               DefaultValuedAttr<I32Attr, "0">:$salt, UnitAttr:$tiled);
+                               DefaultValuedAttr<I32Attr, "0">:$salt, UnitAttr:$tiled,
+                               DefaultValuedAttr<F32Attr, "0.0">:$softcap);
 defvar AttentionMasks = " (`segments` $segments^)? (`keys` $keys^)?";
 
 def Graph_AttentionOp : Graph_CallOp<"attention",
@@ -141,7 +178,7 @@ def Graph_AttentionOp : Graph_CallOp<"attention",
     Tensors are rows x length x heads x head size. A query sees only keys of its own segment, with
     `causal` none after it, and with a `window` only that many, itself included. `log_sum_exp`
     is for the derivative and is not itself differentiable. On a GPU, 16-bit attention runs on cuDNN
-    unless it is `tiled`.
+    unless it is `tiled`. With a `softcap` of c, a scaled score s becomes c * tanh(s / c).
 
     Constraints:
     - C1: query and key have rank 4 and agree in rows and head size.
@@ -149,7 +186,7 @@ def Graph_AttentionOp : Graph_CallOp<"attention",
     - C3: `log_sum_exp` is rows x heads x length.
     - C4: `segments` is rows x length, for queries and keys alike.
     - C5: `dropout` is in [0, 1), and needs `keys` of rows x 2 unless it is 0.
-    - C6: `window` is not negative; 0 is no window.
+    - C6: `window` is not negative; 0 is no window. Likewise `softcap`.
   }];
   let assemblyFormat = !strconcat("$query `,` $key `,` $value", AttentionMasks, Signature);
 }

@@ -49,6 +49,45 @@ def Graph_WindowsOp : Graph_MathOp<"windows", [AllElementTypesMatch<["table", "r
   let arguments = (ins Graph_F32s:$table, Graph_Indices:$indices, Graph_Indices:$readers);
 }
 
+def Graph_GatherSumOp : Graph_MathOp<"gather_sum"> {
+  let summary = "For each row of `indices`, the sum of the table's rows that it names";
+  let description = [{
+    They are added in order, and an index outside the table adds nothing. Row `r` of `readers` lists
+    the rows of `indices` that name `r`, so the derivative is this op with the two exchanged. It sends
+    tokens to their experts and brings the results back, with no atomic addition.
+
+    Constraints:
+    - C1: all are matrices. `readers` has the table's rows, and the result has the rows of `indices`
+      and the table's width.
+  }];
+  let arguments = (ins Graph_F32s:$table, Graph_Indices:$indices, Graph_Indices:$readers);
+}
+
+def Graph_MixtureOp : Graph_Op<"mixture", [Pure, AttrSizedOperandSegments,
+                                           AllTypesMatch<["tokens", "result"]>]> {
+  let summary = "Each token through the experts that it chose, in a weighted sum";
+  let description = [{
+    Expert `e` computes `down[e] * (silu(g) * u)`, where `g` and `u` are the two halves of
+    `gate_up[e] * x`. A token's `choices` are distinct, or -1 for none. The op says nothing of where
+    experts live; `graph-expand-experts` decides that.
+
+    Either stack may have LoRA's two factors, as stacks too. Its matrices then gain `scale * B * A`.
+
+    Constraints:
+    - C1: `tokens` is T x H, and `choices` and `weights` are T x k, with k at most E.
+    - C2: `gate_up` is E x 2I x H, and `down` is E x H x I.
+    - C3: the factors of a stack of E x m x n are absent, or E x r x n and E x m x r.
+  }];
+  let arguments = (ins Graph_F32s:$tokens, Graph_Indices:$choices, Graph_F32s:$weights,
+                       Graph_F32s:$gate_up, Graph_F32s:$down, Variadic<Graph_F32s>:$gate_up_factors,
+                       Variadic<Graph_F32s>:$down_factors, DefaultValuedAttr<F32Attr, "1.0">:$scale);
+  let results = (outs Graph_F32s:$result);
+  let assemblyFormat = !strconcat(
+      "$tokens `to` $choices `by` $weights `through` $gate_up (`plus` `(` $gate_up_factors^ `)`)? ",
+      "`,` $down (`plus` `(` $down_factors^ `)`)?", Signature);
+  let hasVerifier = 1;
+}
+
 def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Derivative]> {
   let summary = "The summed cross-entropy of the rows that have a target, and their count";
   let description = [{

@@ -64,6 +64,11 @@ void WindowsOp::differentiate(Backward &b) {
   });
 }
 
+void GatherSumOp::differentiate(Backward &b) {
+  b.contribute(getTable(),
+               [&] { return b.gatherSum(b.cotangent(*this), getReaders(), getIndices()); });
+}
+
 void ReduceOp::differentiate(Backward &b) {
   b.contribute(getInput(), [&] {
     if (getKind() == Reduction::Sum)

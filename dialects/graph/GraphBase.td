@@ -26,6 +26,11 @@ def Graph_Dialect : Dialect {
     | `positions` | rows x length | each token's position in its document |
     | `segments` | rows x length | each token's document within its row |
     | `row_keys` | rows x 2 | the key of each row's random numbers |
+    | `lengths` | rows x 1 | the tokens of each row that are not padding |
+    | `mean_count` | 1, in `f32` | the step's targets over its micro-batches that are not empty |
+
+    A mixture of experts returns a third `f32` vector, for the metrics: the tokens that went to each
+    expert of each layer, and then its balance loss.
 
     A model imported from `torch.export` takes `row_keys`, its own inputs as `column0`, `column1`
     and so on, in `f32` or `i32`, and `shares`: the part of the micro-batch that is not filler.

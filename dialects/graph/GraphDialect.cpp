@@ -80,3 +80,10 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
     return getInput();
   return earlier ? getResult() : Value();
 }
+
+RankedTensorType ParameterOp::getMatrixType() {
+  if (getChosen() == 0)
+    return getType();
+  int64_t pieces = getPieces() ? getPieces()->size() : 1;
+  return getType().clone({getType().getDimSize(1) / pieces, getType().getDimSize(2)});
+}

@@ -10,16 +10,32 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
     A `hidden_matrix` is one that Muon may update.
     A `scalar` has one element, and no axis in a file. A `stacked` one is part of a `graph.stack`.
 
+    A stack of experts has a matrix for each, and a token uses `chosen` of them. With several `parts`,
+    the type is that of one rank: those along the mesh's `expert` axis hold consecutive parts.
+    A file has each matrix cut by rows into its `pieces`, with the expert's number for `{}`.
+
     ```mlir
     graph.parameter @norm.weight : tensor<64xf32> constant 1.0 {undecayed}
     ```
+
+    Constraints:
+    - C1: only a stack of matrices is `chosen` from, or has several `parts`.
+    - C2: the `pieces` divide the rows of a matrix, or of each in a stack.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
                        Graph_Initializer:$initializer, F64Attr:$scale,
-                       OptionalAttr<StrArrayAttr>:$aliases, UnitAttr:$frozen, UnitAttr:$undecayed,
+                       OptionalAttr<StrArrayAttr>:$aliases, OptionalAttr<StrArrayAttr>:$pieces,
+                       UnitAttr:$frozen, UnitAttr:$undecayed,
                        UnitAttr:$adapter, UnitAttr:$hidden_matrix, UnitAttr:$scalar,
-                       UnitAttr:$stacked, UnitAttr:$boosted);
+                       UnitAttr:$stacked, UnitAttr:$boosted,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$chosen,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$parts);
   let assemblyFormat = "$sym_name `:` $type $initializer $scale attr-dict";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The shape of each of the equal matrices that it consists of: itself, or its experts' pieces.
+    ::mlir::RankedTensorType getMatrixType();
+  }];
 }
 
 def Graph_StackOp : Graph_Op<"stack", [Symbol, UsesSymbol]> {
@@ -46,26 +62,30 @@ def Graph_StackOp : Graph_Op<"stack", [Symbol, UsesSymbol]> {
   }];
 }
 
+defvar Graph_Term = DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<65535>]>, "0">;
+
 def Graph_ReadOp : Graph_Op<"read", [Pure, UsesSymbol]> {
   let summary = "The current value of a parameter or a stack";
   let description = [{
+    The gradients of reads with another `term` are kept apart, and reduced one after another.
+
     Constraints:
     - C1: it names a stack, or a parameter that is in none, of the result's type.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$parameter);
+  let arguments = (ins FlatSymbolRefAttr:$parameter, Graph_Term:$term);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "$parameter attr-dict `:` type($result)";
 }
 
 def Graph_GradientOp : Graph_Op<"gradient", [UsesSymbol]> {
-  let summary = "Hands over one micro-batch's whole gradient of a parameter or a stack";
+  let summary = "Hands over one micro-batch's whole gradient of a parameter or a stack, or one `term`";
   let description = [{
     Constraints:
     - C1: it names a stack, or a parameter that is in none, of the value's shape. The value may also
       be a vector of its elements and then zeros, up to a multiple of 256.
     - C2: what it names is not frozen.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$parameter, Graph_Floats:$value);
+  let arguments = (ins FlatSymbolRefAttr:$parameter, Graph_Floats:$value, Graph_Term:$term);
   let assemblyFormat = "$parameter `,` $value attr-dict `:` type($value)";
 }
 
@@ -133,7 +153,10 @@ def Graph_SeedOp : Graph_Op<"seed"> {
 }
 
 def Graph_LossOp : Graph_Op<"loss"> {
-  let summary = "Hands over one micro-batch's loss sum and count";
-  let arguments = (ins Graph_Scalar:$sum, Graph_Scalar:$count, Index:$micro_batch);
-  let assemblyFormat = "$sum `,` $count `[` $micro_batch `]` attr-dict";
+  let summary = "Hands over one micro-batch's loss sum and count, and what its routers did";
+  let arguments = (ins Graph_Scalar:$sum, Graph_Scalar:$count, Index:$micro_batch,
+                       Optional<Graph_F32s>:$routing);
+  let assemblyFormat = [{
+    $sum `,` $count `[` $micro_batch `]` (`routing` $routing^ `:` type($routing))? attr-dict
+  }];
 }

@@ -150,6 +150,11 @@ Value TensorBuilder::gather(Value table, Value indices, std::optional<int64_t> f
                           frozenRow ? getI64IntegerAttr(*frozenRow) : IntegerAttr());
 }
 
+Value TensorBuilder::gatherSum(Value table, Value indices, Value readers) {
+  return GatherSumOp::create(*this, withLength(table, 0, shapeOf(indices)[0]), table, indices,
+                             readers);
+}
+
 Value TensorBuilder::reduce(Reduction kind, Value input, int64_t axis) {
   axis = absoluteAxis(input, axis);
   return createOrFold<ReduceOp>(withLength(input, axis, 1), input, kind, axis);
@@ -184,7 +189,8 @@ Value TensorBuilder::attention(Value query, Value key, Value value,
   return AttentionOp::create(*this, query.getType(), statistics, query, key, value,
                              options.segments, options.dropout > 0 ? options.keys : Value(),
                              APFloat(options.scale), options.causal, options.window,
-                             APFloat(options.dropout), /*salt=*/0)
+                             APFloat(options.dropout), /*salt=*/0, /*tiled=*/false,
+                             APFloat(options.softcap))
       .getOutput();
 }
 

@@ -59,6 +59,7 @@ public:
   Value slice(Value input, int64_t axis, int64_t start, int64_t length);
   Value concat(mlir::ValueRange inputs, int64_t axis);
   Value gather(Value table, Value indices, std::optional<int64_t> frozenRow = {});
+  Value gatherSum(Value table, Value indices, Value readers);
 
   /// Reductions keep their axis, with size 1.
   Value reduce(Reduction kind, Value input, int64_t axis);
@@ -80,6 +81,7 @@ public:
     int64_t window = 0;
     float dropout = 0;
     Value segments = {}, keys = {};
+    float softcap = 0;
   };
   Value attention(Value query, Value key, Value value, const AttentionOptions &options);
 

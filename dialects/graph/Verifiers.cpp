@@ -1,7 +1,7 @@
 // The verifiers of the `graph` ops. Each checks the constraints that its op's description numbers.
 // A library call has none here: the definition of its kernel checks it.
 
-#include "dialects/graph/Graph.h"
+#include "dialects/graph/TensorBuilder.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -118,6 +118,50 @@ LogicalResult WindowsOp::verify() {
   if (readers.size() != 2 || readers[0] != shapeOf(getTable())[0])
     return emitOpError("needs a row of readers for each row of the table");
   return verifyLookup(*this, getTable(), getIndices(), getResult());
+}
+
+LogicalResult GatherSumOp::verify() {
+  ArrayRef<int64_t> table = shapeOf(getTable()), indices = shapeOf(getIndices());
+  ArrayRef<int64_t> readers = shapeOf(getReaders());
+  if (table.size() != 2 || indices.size() != 2 || readers.size() != 2 || readers[0] != table[0] ||
+      getType() != withLength(getTable(), 0, indices[0]))
+    return emitOpError("needs matrices: readers for each row of the table, and a sum for each of "
+                       "the indices");
+  return success();
+}
+
+static bool areFactorsOf(ValueRange factors, Value stack) {
+  if (factors.size() != 2 || shapeOf(factors[0]).size() != 3)
+    return factors.empty();
+  int64_t rank = shapeOf(factors[0])[1];
+  return factors[0].getType() == withLength(stack, 1, rank) &&
+         factors[1].getType() == withLength(stack, 2, rank);
+}
+
+LogicalResult MixtureOp::verify() {
+  ArrayRef<int64_t> tokens = shapeOf(getTokens()), choices = shapeOf(getChoices());
+  ArrayRef<int64_t> down = shapeOf(getDown());
+  if (tokens.size() != 2 || choices.size() != 2 || choices[0] != tokens[0] ||
+      choices != shapeOf(getWeights()) || choices[1] > down[0])
+    return emitOpError("needs as many choices as weights for each token, and no more than experts");
+  if (down.size() != 3 || down[1] != tokens[1] ||
+      !shapeOf(getGateUp()).equals({down[0], 2 * down[2], down[1]}))
+    return emitOpError("needs stacks of E x 2I x H and E x H x I");
+  if (!areFactorsOf(getGateUpFactors(), getGateUp()) || !areFactorsOf(getDownFactors(), getDown()))
+    return emitOpError("needs two factors that fit their stack, or none");
+  return success();
+}
+
+LogicalResult ParameterOp::verify() {
+  ArrayRef<int64_t> shape = getType().getShape();
+  if ((getChosen() > 0 || getParts() > 1) && shape.size() != 3)
+    return emitOpError("must be a stack of matrices, to be chosen from or to have parts");
+
+  ArrayAttr pieces = getPiecesAttr();
+  bool hasMatrices = shape.size() == 2 || shape.size() == 3;
+  if (pieces && (pieces.empty() || !hasMatrices || shape.take_back(2)[0] % pieces.size() != 0))
+    return emitOpError("needs pieces that divide the rows of its matrices");
+  return success();
 }
 
 LogicalResult ReduceOp::verify() {

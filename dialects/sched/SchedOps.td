@@ -216,7 +216,8 @@ def Sched_BeginStepOp : Sched_Command<"begin_step"> {
 
 def Sched_RecordLossOp : Sched_Command<"record_loss"> {
   let summary = "Adds a micro-batch's loss to the statistics; in a loop, each trip records the next";
-  let arguments = (ins In:$sum, In:$count, InOut:$statistics, I64Attr:$micro_batch);
+  let arguments = (ins In:$sum, In:$count, InOut:$statistics, MaybeIn:$routing,
+                       I64Attr:$micro_batch);
 }
 
 def Sched_PartialNormOp : Sched_Command<"partial_norm"> {

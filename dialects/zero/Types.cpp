@@ -190,6 +190,11 @@ FlatType FlatType::replaceWithin(int64_t ranks, Layout from, Layout to) const {
   return get(getContext(), getElements(), getElementType(), getMesh(), layouts, getPlace());
 }
 
+FlatType FlatType::joinDistinct() const {
+  return get(getContext(), getElements() * count(Layout::Distinct), getElementType(), getMesh(),
+             replace(Layout::Distinct, Layout::Replicated).getLayouts(), getPlace());
+}
+
 RankGroup FlatType::group(Layout layout) const {
   return getMesh().groupAlong([&](size_t axis) { return getLayouts()[axis] == layout; });
 }

@@ -13,6 +13,11 @@ static bool isAll(FlatType type, Layout layout) {
   return llvm::all_of(type.getLayouts(), [&](Layout other) { return other == layout; });
 }
 
+/// What ranks with other experts hold is none of this buffer's concern.
+static bool isAllOrDistinct(FlatType type, Layout layout) {
+  return isAll(type.replace(Layout::Distinct, layout), layout);
+}
+
 static bool liesWithin(RankedTensorType tensor, int64_t offset, FlatType flat) {
   return tensor.getElementType() == flat.getElementType() && offset >= 0 &&
          offset <= flat.getElements() - tensor.getNumElements();
@@ -41,15 +46,20 @@ LogicalResult BucketOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (!liesEndToEnd(types, getOffsets(), getType()) ||
       llvm::any_of(getOffsets(), [](int64_t at) { return at % kernels::kBlockElements != 0; }))
     return emitOpError("needs its parameters at block boundaries, in order and within it");
-  if (!isAll(getType(), Layout::Replicated) ||
+  if (!isAllOrDistinct(getType(), Layout::Replicated) ||
       getType().getElements() % (getType().count(Layout::Replicated) * kernels::kBlockElements))
     return emitOpError("needs a replicated type that gives every rank whole blocks");
+  if (llvm::any_of(parameters, [&](graph::ParameterOp parameter) {
+        return std::cmp_not_equal(parameter.getParts(), getType().count(Layout::Distinct));
+      }))
+    return emitOpError("must be distinct on as many ranks as its parameters have parts");
   if (!getSharded() && getResidency() != Residency::Always)
     return emitOpError("must keep its weights always, since it is not sharded");
-  int64_t outer = getType().count(Layout::Replicated);
+  int64_t outer = getType().getMesh().getRanks();
   for (std::optional<uint64_t> group : {getShardGroup(), getSecondaryGroup()}) {
     int64_t ranks = group.value_or(outer);
-    FlatType split = getType().replaceWithin(ranks, Layout::Replicated, Layout::Sharded);
+    FlatType split =
+        getType().joinDistinct().replaceWithin(ranks, Layout::Replicated, Layout::Sharded);
     if (ranks > std::exchange(outer, ranks) || split.count(Layout::Sharded) != ranks)
       return emitOpError("needs nested groups that span the last axes of the mesh");
   }
@@ -74,8 +84,9 @@ LogicalResult FetchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult SaveOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyBucket(*this, symbols, "its whole weights",
-                      [&](BucketOp bucket) { return bucket.getType() == getWeights().getType(); });
+  return verifyBucket(*this, symbols, "its whole weights", [&](BucketOp bucket) {
+    return bucket.getType().joinDistinct() == getWeights().getType();
+  });
 }
 
 LogicalResult ContributeOp::verifySymbolUses(SymbolTableCollection &symbols) {
@@ -102,7 +113,7 @@ LogicalResult AwaitGradientOp::verifySymbolUses(SymbolTableCollection &symbols) 
 }
 
 LogicalResult ViewOp::verify() {
-  if (!isAll(getSource().getType(), Layout::Replicated))
+  if (!isAllOrDistinct(getSource().getType(), Layout::Replicated))
     return emitOpError("needs a whole, replicated source");
   if (!liesWithin(getType(), getOffset(), getSource().getType()))
     return emitOpError("must lie within its source and have its element type");
@@ -110,7 +121,7 @@ LogicalResult ViewOp::verify() {
 }
 
 LogicalResult PackOp::verify() {
-  if (!isAll(getType(), Layout::Partial))
+  if (!isAllOrDistinct(getType(), Layout::Partial))
     return emitOpError("must give a partial sum");
   if (!liesEndToEnd(llvm::map_to_vector(getTensors(), graph::typeOf), getOffsets(), getType()))
     return emitOpError("needs tensors of its element type, in order and within it");
@@ -161,6 +172,9 @@ static LogicalResult verifyCollective(Operation *op, Layout from, Layout to) {
 }
 
 LogicalResult AllGatherOp::verify() {
+  if (FlatType source = getSource().getType();
+      source.has(Layout::Distinct) && source.joinDistinct() == getType())
+    return success();
   return verifyCollective(*this, Layout::Sharded, Layout::Replicated);
 }
 LogicalResult ReduceScatterOp::verify() {
@@ -190,6 +204,10 @@ LogicalResult CommunicateOp::verify() {
   if (source.drop_front() != result.drop_front() || source[0] * gathered != result[0] * scattered ||
       !hasEqualParts)
     return emitOpError("has shapes that do not fit its kind and its ranks");
+
+  bool sums = getKind() == CollectiveKind::ReduceScatter || getKind() == CollectiveKind::AllReduce;
+  if (sums && !isa<FloatType>(getType().getElementType()))
+    return emitOpError("can sum only floats");
   return success();
 }
 

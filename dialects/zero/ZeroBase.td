@@ -51,7 +51,8 @@ def Zero_AxisKind : Zero_Enum<"AxisKind", "what the ranks along a mesh axis divi
 
 def Zero_Layout : Zero_Enum<"Layout", "what the ranks along a mesh axis hold", [
   I32EnumAttrCase<"Replicated", 0, "replicated">, I32EnumAttrCase<"Sharded", 1, "sharded">,
-  I32EnumAttrCase<"Partial", 2, "partial">, I32EnumAttrCase<"Pieces", 3, "pieces">]>;
+  I32EnumAttrCase<"Partial", 2, "partial">, I32EnumAttrCase<"Pieces", 3, "pieces">,
+  I32EnumAttrCase<"Distinct", 4, "distinct">]>;
 
 def Zero_CollectiveKind : Zero_Enum<"CollectiveKind", "a collective", [
   I32EnumAttrCase<"AllGather", 0, "all_gather">,
@@ -181,6 +182,7 @@ def Zero_Flat : Zero_Type<"Flat", "flat"> {
     | `sharded` | consecutive equal parts |
     | `partial` | terms of a sum |
     | `pieces` | every rank's term of their own shard, in rank order and not yet added |
+    | `distinct` | other experts' weights: each has a buffer of this size to itself |
 
     It lies on the device unless `host` or `disk` follows the axes.
 
@@ -213,6 +215,9 @@ def Zero_Flat : Zero_Type<"Flat", "flat"> {
     FlatType replace(Layout from, Layout to) const;
     /// Replaces a layout only along the last axes, which span groups of that many adjacent ranks.
     FlatType replaceWithin(int64_t ranks, Layout from, Layout to) const;
+
+    /// The buffers of all distinct ranks, end to end, on each of them.
+    FlatType joinDistinct() const;
 
     /// The ranks along the axes that have this layout.
     RankGroup group(Layout layout) const;

@@ -88,7 +88,7 @@ FlatType BucketOp::getShardType(Type elementType) {
   FlatType whole = getType().with(elementType);
   if (!getSharded())
     return whole;
-  return whole.replaceWithin(getShardGroup().value_or(whole.count(Layout::Replicated)),
+  return whole.replaceWithin(getShardGroup().value_or(whole.getMesh().getRanks()),
                              Layout::Replicated, Layout::Sharded);
 }
 

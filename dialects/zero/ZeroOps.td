@@ -45,7 +45,8 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
     Constraints:
     - C1: it names parameters of its element type, all frozen or none, with an offset for each.
     - C2: they start at multiples of 256 elements, in order, and neither overlap nor overrun.
-    - C3: `type` is replicated, and divides into whole blocks of 256 on every rank.
+    - C3: `type` is replicated, but distinct on as many ranks as each parameter has parts. It divides
+      into whole blocks of 256 on every rank.
     - C4: only a sharded bucket can drop its whole weights.
     - C5: each group spans the last axes of the mesh, and the secondary lies within the other.
     - C6: `quantized_storage` needs `quantized_weights` and frozen parameters.
@@ -90,7 +91,7 @@ def Zero_ViewOp : Zero_Op<"view", [Pure]> {
   let summary = "One tensor of a whole bucket, in place";
   let description = [{
     Constraints:
-    - C1: the source is replicated.
+    - C1: the source is replicated, where it is not distinct.
     - C2: the tensor has the source's element type and lies within it.
   }];
   let arguments = (ins Zero_Flat:$source, I64Attr:$offset);
@@ -105,7 +106,7 @@ def Zero_PackOp : Zero_Op<"pack", [Pure]> {
     The kernels that compute the tensors write them in place.
 
     Constraints:
-    - C1: the result is a partial sum along every axis.
+    - C1: the result is a partial sum along every axis that is not distinct.
     - C2: each tensor has an offset and the result's element type, and they neither overlap nor
       overrun.
   }];
@@ -183,7 +184,7 @@ def Zero_SaveOp : Zero_Op<"save", [UsesSymbol]> {
   let summary = "Writes a bucket's parameters to the output model, on the first rank's host";
   let description = [{
     Constraints:
-    - C1: it names a bucket, and is given its whole weights.
+    - C1: it names a bucket, and is given its whole weights, with those of distinct ranks end to end.
   }];
   let arguments = (ins FlatSymbolRefAttr:$bucket, Zero_Flat:$weights);
   let assemblyFormat = "$bucket `,` $weights attr-dict `:` qualified(type($weights))";
@@ -216,7 +217,7 @@ class Zero_CollectiveOp<string mnemonic, string from, string to>
 }
 
 def Zero_AllGatherOp : Zero_CollectiveOp<"all_gather", "sharded", "replicated"> {
-  let summary = "Joins the shards on every rank";
+  let summary = "Joins the shards on every rank; or, to save them, the buffers of distinct ranks";
 }
 def Zero_ReduceScatterOp : Zero_CollectiveOp<"reduce_scatter", "partial", "sharded"> {
   let summary = "Adds the ranks' terms and leaves each rank a shard of the sum";
@@ -231,6 +232,8 @@ def Zero_AllToAllOp : Zero_CollectiveOp<"all_to_all", "partial", "pieces"> {
 def Zero_ShardOp : Zero_RelayoutOp<"shard", "replicated", "sharded"> {
   let summary = "Copies out this rank's part, with no communication";
 }
+
+defvar Zero_Activation = Graph_TensorOf<[F32, BF16, F16, I32], "float or i32">;
 
 def Zero_CommunicateOp : Zero_Op<"communicate", [Pure, Zero_Collective,
     SameOperandsAndResultElementType, DeclareOpInterfaceMethods<Graph_Differentiable>]> {
@@ -247,10 +250,11 @@ def Zero_CommunicateOp : Zero_Op<"communicate", [Pure, Zero_Collective,
     Constraints:
     - C1: the axis is `expert` or `sequence`.
     - C2: the shapes fit the kind and the number of ranks.
+    - C3: only floats are summed.
   }];
-  let arguments = (ins Zero_CollectiveKind:$kind, Graph_Floats:$source, Zero_AxisKind:$axis,
+  let arguments = (ins Zero_CollectiveKind:$kind, Zero_Activation:$source, Zero_AxisKind:$axis,
                        ConfinedAttr<I64Attr, [IntPositive]>:$ranks);
-  let results = (outs Graph_Floats:$result);
+  let results = (outs Zero_Activation:$result);
   let assemblyFormat = [{
     $kind $source `over` $axis $ranks attr-dict `:` type($source) `->` type($result)
   }];

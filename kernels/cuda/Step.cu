@@ -52,7 +52,7 @@ struct BeginStep {
 
 struct RecordLoss {
   RecordLossArguments args;
-  ZEROCC_DEVICE void run() const { recordLoss(args); }
+  ZEROCC_DEVICE void run() const { recordLoss(args, threadIndex(), kBlockThreads); }
 };
 
 struct DecideStep {
@@ -67,7 +67,9 @@ Launches launchesFor(const UpdateArguments &args) {
 }
 
 Launches launchesFor(const BeginStepArguments &args) { return {launchOf(BeginStep{args}, 1, 1)}; }
-Launches launchesFor(const RecordLossArguments &args) { return {launchOf(RecordLoss{args}, 1, 1)}; }
+Launches launchesFor(const RecordLossArguments &args) {
+  return {launchOf(RecordLoss{args}, 1, args.loads > 0 ? kBlockThreads : 1)};
+}
 Launches launchesFor(const DecideStepArguments &args) { return {launchOf(DecideStep{args}, 1, 1)}; }
 
 } // namespace zerocc::kernels::cuda

@@ -25,6 +25,13 @@ inline std::string adapterName(llvm::StringRef weight, llvm::StringRef suffix) {
   return savedName(weight + suffix);
 }
 
+/// The same for a stack of experts. PEFT wraps their module once for each stack that it adapts, so
+/// the factors of the first of two lie `isWithinOther`.
+inline std::string stackAdapterName(llvm::StringRef stack, bool isWithinOther,
+                                    llvm::StringRef suffix) {
+  return savedName(stack.rsplit('.').first + (isWithinOther ? ".base_layer" : "") + suffix);
+}
+
 } // namespace zerocc
 
 #endif // ZEROCC_PASSES_GRAPH_ADAPTERNAMES_H

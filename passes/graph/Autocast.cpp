@@ -91,7 +91,7 @@ static Value moveNarrow(PatternRewriter &rewriter, Operation *op, Value operand)
 /// Widens after moving data, not before, so that what is stored stays narrow.
 static LogicalResult widenLate(arith::ExtFOp widen, PatternRewriter &rewriter) {
   for (Operation *user : widen->getUsers()) {
-    if (!isa<ReshapeOp, SliceOp, TransposeOp, GatherOp>(user))
+    if (!isa<ReshapeOp, SliceOp, TransposeOp, GatherOp, zero::CommunicateOp>(user))
       continue;
     rewriter.setInsertionPoint(user);
     rewriter.replaceOpWithNewOp<arith::ExtFOp>(user, user->getResult(0).getType(),

@@ -9,6 +9,8 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
+#include <map>
+
 namespace zerocc {
 #define GEN_PASS_DEF_GRAPHAUTODIFF
 #include "passes/Passes.h.inc"
@@ -90,8 +92,9 @@ public:
 private:
   void markActive(Operation *op) {
     if (auto read = dyn_cast<ReadOp>(op)) {
-      // All reads of a parameter become one, which collects its whole gradient.
-      Value first = reads.try_emplace(read.getParameterAttr().getAttr(), read).first->second;
+      // All reads of a parameter for one term become one, which collects its gradient.
+      auto &terms = reads[read.getParameterAttr().getAttr()];
+      Value first = terms.try_emplace(read.getTerm(), read).first->second;
       if (first != read)
         read.replaceAllUsesWith(first);
       else if (trained.contains(read.getParameterAttr().getAttr()))
@@ -133,14 +136,19 @@ private:
 
   void handOverGradients() {
     for (const Weight &weight : weights) {
-      Value gradient = cotangents.lookup(reads.lookup(weight.name));
-      if (!gradient) {
+      bool hasGradient = false;
+      for (auto [term, read] : reads[weight.name]) {
+        Value gradient = cotangents.lookup(read);
+        if (!gradient)
+          continue;
+        setInsertionPointAfter(gradient.getDefiningOp() ? gradient.getDefiningOp() : start);
+        GradientOp::create(*this, weight.first().getLoc(), weight.name.getValue(), gradient, term);
+        hasGradient = true;
+      }
+
+      if (!hasGradient)
         for (ParameterOp parameter : weight.parameters)
           parameter.setFrozen(true);
-        continue;
-      }
-      setInsertionPointAfter(gradient.getDefiningOp() ? gradient.getDefiningOp() : start);
-      GradientOp::create(*this, weight.first().getLoc(), weight.name.getValue(), gradient);
     }
   }
 
@@ -149,7 +157,7 @@ private:
   DenseSet<StringAttr> trained;
   SetVector<Operation *> forward;
   Operation *start = nullptr;
-  DenseMap<StringAttr, Value> reads;
+  DenseMap<StringAttr, std::map<uint64_t, Value>> reads;
   DenseSet<Value> active;
   DenseMap<Value, Value> cotangents;
   SmallVector<std::pair<Value, Value>> alternatives;
@@ -185,7 +193,9 @@ struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
       return signalPassFailure();
     OpBuilder builder(&getContext());
     Type scalar = RankedTensorType::get({1}, builder.getF32Type());
-    if (!train.getResultTypes().equals({scalar, scalar})) {
+    Value routing = routingOf(train);
+    bool hasRouting = loadsIn(routing) > 0 && elementTypeOf(routing).isF32();
+    if (!train.getResultTypes().drop_back(hasRouting ? 1 : 0).equals({scalar, scalar})) {
       emitError(train.getLoc(), "@model must return a loss sum and a count, each tensor<1xf32>");
       return signalPassFailure();
     }

@@ -1,5 +1,5 @@
 // `graph-choose-attention`: keeps off cuDNN the attention that it would refuse when training
-// starts.
+// starts, and likewise grouped matmuls off CUTLASS.
 
 #include "dialects/graph/LibraryCall.h"
 #include "passes/Costs.h"
@@ -22,9 +22,6 @@ struct ChooseAttention : ConfiguredPass<zerocc::impl::GraphChooseAttentionBase<C
       : ConfiguredPass(options, {"architecture", "reproducible", "tiled-attention"}) {}
 
   kernels::Refusal whyTiled(LibraryCall call) const {
-    if (options.tiledAttention)
-      return "--attention_kernel asks for it";
-
     kernels::Call described = CallParts{call.getKernelName(), call.getNamedInputs(),
                                         call.getNamedOutputs(), call.getOptions()}
                                   .describe();
@@ -34,7 +31,8 @@ struct ChooseAttention : ConfiguredPass<zerocc::impl::GraphChooseAttentionBase<C
 
   template <typename OpTy>
   void choose(OpTy op) {
-    kernels::Refusal reason = whyTiled(op);
+    kernels::Refusal reason =
+        options.tiledAttention ? "--attention_kernel asks for it" : whyTiled(op);
     if (reason.empty())
       return;
 
@@ -48,6 +46,8 @@ struct ChooseAttention : ConfiguredPass<zerocc::impl::GraphChooseAttentionBase<C
       return;
     getOperation().walk([&](AttentionOp op) { choose(op); });
     getOperation().walk([&](AttentionGradOp op) { choose(op); });
+    getOperation().walk(
+        [&](GroupedMatmulOp op) { op.setTiled(op.getTiled() || !whyTiled(op).empty()); });
   }
 };
 

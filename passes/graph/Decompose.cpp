@@ -34,6 +34,16 @@ static Values decompose(TensorBuilder &b, WindowsOp op) {
   return {b.gather(op.getTable(), op.getIndices())};
 }
 
+static Values decompose(TensorBuilder &b, GatherSumOp op) {
+  Value indices = op.getIndices(), sum;
+  for (int64_t column : llvm::seq(shapeOf(indices)[1])) {
+    Value term =
+        b.gather(op.getTable(), b.reshape(b.slice(indices, 1, column, 1), shapeOf(indices)[0]));
+    sum = sum ? b.add(sum, term) : term;
+  }
+  return {sum};
+}
+
 /// The numbers in [0, 1) that a dropout or a noise draws.
 static Value draw(TensorBuilder &b, auto op) {
   auto saltType = RankedTensorType::get({1}, b.getI32Type());
@@ -78,11 +88,12 @@ struct Decompose : zerocc::impl::GraphDecomposeBase<Decompose> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) {
       TensorBuilder b(op->getLoc(), op);
-      Values results = TypeSwitch<Operation *, Values>(op)
-                           .Case<StopGradientOp, SigmoidOp, SoftmaxOp, WindowsOp, DropoutOp,
-                                 NoiseOp, CrossEntropyOp, LinearCrossEntropyOp, ReduceOp>(
-                               [&](auto composite) { return decompose(b, composite); })
-                           .Default([](Operation *) { return Values(); });
+      Values results =
+          TypeSwitch<Operation *, Values>(op)
+              .Case<StopGradientOp, SigmoidOp, SoftmaxOp, WindowsOp, GatherSumOp, DropoutOp,
+                    NoiseOp, CrossEntropyOp, LinearCrossEntropyOp, ReduceOp>(
+                  [&](auto composite) { return decompose(b, composite); })
+              .Default([](Operation *) { return Values(); });
       if (results.empty())
         return;
       op->replaceAllUsesWith(results);

@@ -90,7 +90,7 @@ struct FuseLoss : ConfiguredPass<zerocc::impl::GraphFuseLossBase<FuseLoss>> {
         outer.insert(read.getParameter());
     });
     for (ParameterOp parameter : module.getOps<ParameterOp>())
-      parameter.setHiddenMatrix(parameter.getType().getRank() == 2 &&
+      parameter.setHiddenMatrix(parameter.getMatrixType().getRank() == 2 &&
                                 !outer.contains(parameter.getName()));
   }
 };

@@ -24,6 +24,56 @@ using namespace zerocc::graph;
 
 namespace {
 
+/// Reads one tensor of the adapter of `weight`, and declares it the first time.
+Value readFactor(TensorBuilder &b, SymbolTable &symbols, ReadOp weight, const std::string &name,
+                 ArrayRef<int64_t> shape, Initializer initializer, double scale) {
+  RankedTensorType type = weight.getType().clone(shape);
+  if (!symbols.lookup(name)) {
+    OpBuilder declarations(symbols.lookup(weight.getParameter()));
+    auto parameter =
+        ParameterOp::create(declarations, b.getLoc(), name, type, initializer, APFloat(scale),
+                            /*aliases=*/ArrayAttr(), /*pieces=*/ArrayAttr());
+    parameter.setAdapter(true);
+    parameter.setBoosted(!StringRef(name).ends_with(kDownSuffix));
+    symbols.insert(parameter);
+  }
+  return ReadOp::create(b, type, name);
+}
+
+/// Gives the named stacks of a mixture their factors. PEFT keeps all experts' factors in two
+/// matrices: the first one expert after another, and the second with the experts innermost.
+void adaptExperts(MixtureOp mixture, const LoraOptions &lora, SymbolTable &symbols,
+                  llvm::StringSet<> &adapted) {
+  TensorBuilder b(mixture.getLoc(), mixture);
+  auto isNamed = [&](Value stack) {
+    auto read = stack.getDefiningOp<ReadOp>();
+    return read && llvm::is_contained(lora.stacks, read.getParameter());
+  };
+
+  auto factorsOf = [&](Value stack, bool isWithinOther) -> SmallVector<Value> {
+    if (!isNamed(stack))
+      return {};
+    auto weight = stack.getDefiningOp<ReadOp>();
+    auto name = [&](StringRef suffix) {
+      return stackAdapterName(weight.getParameter(), isWithinOther, suffix);
+    };
+    adapted.insert(weight.getParameter());
+
+    int64_t experts = shapeOf(stack)[0], out = shapeOf(stack)[1], in = shapeOf(stack)[2];
+    Value down = readFactor(b, symbols, weight, name(kDownSuffix), {experts * lora.rank, in},
+                            Initializer::Uniform, 1 / std::sqrt(in));
+    Value up = readFactor(b, symbols, weight, name(kUpSuffix), {out, lora.rank * experts},
+                          Initializer::Constant, 0);
+    return {b.reshape(down, {experts, lora.rank, in}),
+            b.transpose(b.reshape(up, {out, lora.rank, experts}), {2, 0, 1})};
+  };
+
+  mixture.getGateUpFactorsMutable().assign(
+      factorsOf(mixture.getGateUp(), isNamed(mixture.getDown())));
+  mixture.getDownFactorsMutable().assign(factorsOf(mixture.getDown(), /*isWithinOther=*/false));
+  mixture.setScale(APFloat(static_cast<float>(lora.scale)));
+}
+
 /// Adapts one use of a linear layer.
 class LayerAdapter {
 public:
@@ -49,19 +99,9 @@ public:
   }
 
 private:
-  /// Reads one tensor of the adapter, and declares it the first time.
   Value read(StringRef suffix, ArrayRef<int64_t> shape, Initializer initializer, double scale) {
-    std::string name = adapterName(weight.getParameter(), suffix);
-    RankedTensorType type = weight.getType().clone(shape);
-    if (!symbols.lookup(name)) {
-      OpBuilder declarations(symbols.lookup(weight.getParameter()));
-      auto parameter = ParameterOp::create(declarations, b.getLoc(), name, type, initializer,
-                                           APFloat(scale), ArrayAttr());
-      parameter.setAdapter(true);
-      parameter.setBoosted(suffix != kDownSuffix);
-      symbols.insert(parameter);
-    }
-    return ReadOp::create(b, type, name);
+    return readFactor(b, symbols, weight, adapterName(weight.getParameter(), suffix), shape,
+                      initializer, scale);
   }
 
   float alpha() { return layer.getAlpha().convertToFloat(); }
@@ -122,7 +162,7 @@ private:
 struct Lora : ConfiguredPass<zerocc::impl::GraphLoraBase<Lora>> {
   explicit Lora(const StepOptions &options = {})
       : ConfiguredPass(options, {"rank", "scale", "dropout", "targets", "token-matrices", "tokens",
-                                 "dora", "saved"}) {}
+                                 "dora", "saved", "stacks"}) {}
 
   void runOnOperation() override {
     LoraOptions lora = options.lora.value_or(LoraOptions());
@@ -145,14 +185,19 @@ struct Lora : ConfiguredPass<zerocc::impl::GraphLoraBase<Lora>> {
     for (MatmulOp layer : llvm::to_vector(model.getOps<MatmulOp>())) {
       auto weight = layer.getRhs().getDefiningOp<ReadOp>();
       if (!weight || layer.getType().getRank() != 2 ||
-          (lora.targets.empty() ? heads.contains(layer)
-                                : !llvm::is_contained(lora.targets, weight.getParameter())))
+          (lora.targets.empty() && lora.stacks.empty()
+               ? heads.contains(layer)
+               : !llvm::is_contained(lora.targets, weight.getParameter())))
         continue;
       LayerAdapter(layer, lora, symbols).run(keys);
       adapted.insert(weight.getParameter());
     }
 
-    for (const std::string &target : lora.targets)
+    if (!lora.stacks.empty())
+      for (MixtureOp mixture : model.getOps<MixtureOp>())
+        adaptExperts(mixture, lora, symbols, adapted);
+
+    for (const std::string &target : llvm::concat<std::string>(lora.targets, lora.stacks))
       if (!adapted.contains(target)) {
         emitError(model.getLoc()) << "the LoRA target '" << target
                                   << "' is not the weight of a linear layer; leave it out";

@@ -98,6 +98,7 @@ def GraphLora : GraphPass<"graph-lora"> {
     With `dora`, the sum is multiplied by `m / |W + scale * B A|`, where `m` is a new vector and the
     lengths are constants to the gradient. `B A` is never formed. Each weight in `saved` is replaced
     by a trained copy, as under PEFT's `modules_to_save`, which unties a head from its embedding.
+    Each stack of experts in `stacks` gets factors, as under PEFT's `target_parameters`.
 
     ```mlir
     !m = tensor<4x4xf32>
@@ -117,7 +118,7 @@ def GraphLora : GraphPass<"graph-lora"> {
     ```
 
     [Options](options.md): `rank`, `scale`, `dropout`, `targets`, `token-matrices`, `tokens`,
-    `dora`, `saved`.
+    `dora`, `saved`, `stacks`.
   }];
 }
 
@@ -163,6 +164,61 @@ def GraphPadVocabulary : GraphPass<"graph-pad-vocabulary"> {
     ```
 
     [Options](options.md): `type`.
+  }];
+}
+
+def GraphExpandExperts : GraphPass<"graph-expand-experts"> {
+  let summary = "Writes out each `graph.mixture`, and divides its experts among ranks";
+  let description = [{
+    Pairs of a token and a chosen expert are sorted by expert, go through grouped matmuls, and are
+    summed for each token. There is room for the worst routing, so shapes are static and no token is
+    dropped.
+
+    With several `expert-ranks`, each stack becomes one rank's part of it. Tokens are gathered, in
+    `expert-chunks`, each rank applies its own experts, and a reduce-scatter sums the shares. Under
+    `reproducible`, all-to-alls carry each pair there and back instead, and each source's tokens give
+    a `term` of their own to the gradient, so that all sums are made as on one rank.
+
+    ```mlir
+    !x = tensor<4x8xf32>
+    !w = tensor<2x6x8xf32>
+
+    // Before
+    %y = graph.mixture %x to %choices by %weights through %gate_up, %down
+        : (!x, tensor<4x1xi32>, tensor<4x1xf32>, !w, tensor<2x8x3xf32>) -> !x
+
+    // After, in part
+    %sizes, %sources, %places = graph.group_by %keys
+        : (tensor<4xi32>) -> (tensor<2xi32>, tensor<4xi32>, tensor<4xi32>)
+    %rows = graph.gather_sum %x, %tokens, %readers : (!x, tensor<4x1xi32>, tensor<4x1xi32>) -> !x
+    %both = graph.grouped_matmul %rows, %gate_up groups %sizes {transpose_rhs}
+        : (!x, !w, tensor<2xi32>) -> tensor<4x6xf32>
+    ```
+
+    [Options](options.md): `expert-ranks`, `expert-chunks`, `reproducible`.
+  }];
+  let dependentDialects = ["::zerocc::zero::ZeroDialect"];
+}
+
+def GraphHoistCollectives : GraphPass<"graph-hoist-collectives"> {
+  let summary = "Starts each collective on an activation right after the op that computes it";
+  let description = [{
+    Compute waits only where it uses the result, so one chunk of tokens travels while another is
+    computed, in the backward pass too.
+
+    ```mlir
+    !t = tensor<2x64xf32>
+
+    // Before
+    %a = graph.launch @kernel(%x) : (!t) -> !t
+    %b = graph.launch @kernel(%x) : (!t) -> !t
+    %c = zero.communicate all_to_all %a over expert 2 : !t -> !t
+
+    // After
+    %a = graph.launch @kernel(%x) : (!t) -> !t
+    %c = zero.communicate all_to_all %a over expert 2 : !t -> !t
+    %b = graph.launch @kernel(%x) : (!t) -> !t
+    ```
   }];
 }
 
@@ -378,7 +434,8 @@ def GraphChooseAttention : GraphPass<"graph-choose-attention"> {
   let summary = "Chooses between cuDNN and zerocc's own kernels for each attention on a GPU";
   let description = [{
     What cuDNN does not take on this architecture becomes `tiled`, and is priced as that. The first
-    reason stays on the module as `graph.why_tiled`. For CPU ranks it does nothing.
+    reason stays on the module as `graph.why_tiled`. A grouped matmul that CUTLASS does not take becomes
+    `tiled` too. For CPU ranks it does nothing.
 
     ```mlir
     // Before

@@ -105,9 +105,9 @@ LogicalResult zerocc::trainRows(func::FuncOp model, SymbolTable &symbols, String
   OpBuilder declarations(frozen);
   RankedTensorType type =
       frozen.getType().clone({std::ssize(tokens), frozen.getType().getDimSize(1)});
-  auto parameter =
-      ParameterOp::create(declarations, frozen.getLoc(), adapterName(matrix, kTrainedRowsSuffix),
-                          type, Initializer::Constant, APFloat(0.0), ArrayAttr());
+  auto parameter = ParameterOp::create(
+      declarations, frozen.getLoc(), adapterName(matrix, kTrainedRowsSuffix), type,
+      Initializer::Constant, APFloat(0.0), /*aliases=*/ArrayAttr(), /*pieces=*/ArrayAttr());
   parameter.setAdapter(true);
   symbols.insert(parameter);
 

@@ -19,7 +19,8 @@ uint64_t pack(Fields... fields) {
 /// None or all are exact; any other share is rounded to one between them.
 GradientMix mixOf(const Problem &problem, const Bucket &bucket, const BucketPolicy &policy) {
   // This only saves probes: where a gradient travels first, nothing is added in place.
-  bool addsLocally = policy.deferred || shardGroup(problem) == 1;
+  bool addsLocally =
+      policy.deferred || peersWithin(problem, shardGroup(problem), bucket.distinct) == 1;
   if (problem.options.accumulation == 1 || !addsLocally || bucket.inPlaceElements == 0)
     return {};
 
@@ -48,14 +49,14 @@ BucketPricer::BucketPricer(const Problem &problem)
 
 BucketCosts BucketPricer::costsOf(const Bucket &bucket, const BucketPolicy &policy) {
   GradientMix mix = mixOf(problem, bucket, policy);
-  int flags =
-      policy.sharded | policy.deferred << 1 | policy.secondary << 2 | policy.hostUpdate << 3;
+  int flags = policy.sharded | policy.deferred << 1 | policy.secondary << 2 |
+              policy.hostUpdate << 3 | bucket.distinct << 4;
   auto [found, isNew] =
       traces.try_emplace(pack(bucket.kind, policy.residency, policy.state, policy.weights, flags,
                               mix.inPlaceShares, mix.lookupShares, mix.restIsPadding));
 
   if (isNew) {
-    Probe probe = buildProbe(problem, bucket.kind, policy, mix);
+    Probe probe = buildProbe(problem, bucket, policy, mix);
     if (failed(passes.run(*probe.module)))
       llvm::reportFatalInternalError("the passes after zero-plan failed on the planner's probe");
     found->second = readProbe(probe, problem.costs);

@@ -76,10 +76,11 @@ int64_t capacityOf(const Bucket &bucket, const Problem &problem) {
   return capacity;
 }
 
-Bucket emptyBucket(const Problem &problem, int stage, TensorKind kind, bool persistent) {
-  stage = hasOwnCopies(problem) ? 0 : stage;
-  bool gathered = stage == 3 && !persistent, frozen = kind == TensorKind::Frozen;
-  return {.kind = kind,
+Bucket emptyBucket(const Problem &problem, int stage, const Tensor &tensor, bool persistent) {
+  stage = hasOwnCopies(problem, tensor.distinct) ? 0 : stage;
+  bool gathered = stage == 3 && !persistent, frozen = tensor.kind == TensorKind::Frozen;
+  return {.kind = tensor.kind,
+          .distinct = tensor.distinct,
           .leanest = {.residency = gathered ? Residency::Fetch : Residency::Always,
                       .sharded = frozen ? gathered : stage >= 1,
                       .deferred = !frozen && stage <= 1 && !problem.options.addsInFixedOrder()}};
@@ -124,10 +125,18 @@ std::optional<int64_t> secondaryGroup(const Problem &problem) {
   return ranks;
 }
 
-bool hasOwnCopies(const Problem &problem) {
+int64_t peersWithin(const Problem &problem, int64_t ranks, bool distinct) {
+  if (!distinct)
+    return ranks;
+  if (problem.hasExpertsOutermost())
+    return std::min(ranks, problem.options.worldSize / problem.expertRanks);
+  return std::max<int64_t>(ranks / problem.expertRanks, 1);
+}
+
+bool hasOwnCopies(const Problem &problem, bool distinct) {
   const Extensions &extensions = problem.options.extensions;
-  return problem.options.worldSize == 1 && extensions.parameters == Offload::None &&
-         !extensions.quantizedFrozen;
+  return peersWithin(problem, problem.options.worldSize, distinct) == 1 &&
+         extensions.parameters == Offload::None && !extensions.quantizedFrozen;
 }
 
 std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize size) {
@@ -143,7 +152,7 @@ std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize si
   };
 
   // One bucket is being filled for each kind and residency.
-  std::map<std::pair<TensorKind, Residency>, int64_t> open;
+  std::map<std::tuple<TensorKind, bool, Residency>, int64_t> open;
   int64_t persistenceLeft = bounds.modelPersistence.value_or(kUnbounded);
 
   for (int index : order.tensors) {
@@ -154,7 +163,7 @@ std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize si
         tensor.elements <= persistenceLeft;
     if (persistent)
       persistenceLeft -= tensor.elements;
-    Bucket fresh = emptyBucket(problem, stage, tensor.kind, persistent);
+    Bucket fresh = emptyBucket(problem, stage, tensor, persistent);
 
     // A tied tensor would drag its bucket's other tensors to each of its uses.
     if (order.isTied[index] && fresh.leanest.residency == Residency::Fetch) {
@@ -162,7 +171,8 @@ std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize si
       continue;
     }
 
-    auto [current, isFirst] = open.try_emplace({fresh.kind, fresh.leanest.residency});
+    auto [current, isFirst] =
+        open.try_emplace({fresh.kind, fresh.distinct, fresh.leanest.residency});
     if (isFirst || !hasRoom(current->second, tensor)) {
       current->second = std::ssize(buckets);
       buckets.push_back(fresh);

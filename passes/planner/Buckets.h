@@ -35,6 +35,7 @@ struct Bucket {
   /// Those among the former of tensors that are only looked up.
   int64_t lookupElements = 0;
   TensorKind kind = TensorKind::Elementwise;
+  bool distinct = false;
   /// What its stage does with it when there is no memory to spare.
   BucketPolicy leanest;
 };
@@ -48,8 +49,12 @@ int64_t shardGroup(const Problem &problem);
 /// The ranks of an hpZ group, if hpZ is possible. Unless the config says otherwise, it is a node.
 std::optional<int64_t> secondaryGroup(const Problem &problem);
 
+/// Among so many adjacent ranks, those that hold the same weights of a bucket that may be
+/// `distinct`.
+int64_t peersWithin(const Problem &problem, int64_t ranks, bool distinct);
+
 /// Whether weights are stored as they are used, whatever the stage: one rank has nothing to gather.
-bool hasOwnCopies(const Problem &problem);
+bool hasOwnCopies(const Problem &problem, bool distinct = false);
 
 struct BucketSize {
   int64_t elements;

@@ -49,7 +49,15 @@ public:
     b.setInsertionPointToEnd(train.addEntryBlock());
 
     Value sum = gatherAndUse(scalar), count = gatherAndUse(scalar);
-    double seconds = trains ? writeAndReduceGradient(mix) : 0;
+
+    // In a reproducible run, the tokens of each rank give experts a gradient of their own.
+    int64_t terms =
+        problem.options.reproducible ? bucket.getType().count(zero::Layout::Distinct) : 1;
+    double seconds = 0;
+    for (int64_t term = 0; trains && term < terms; ++term)
+      seconds += writeAndReduceGradient(mix);
+    if (trains)
+      zero::AwaitGradientOp::create(b, bucket.getName());
 
     locate(kUseLocation);
     func::ReturnOp::create(b, ValueRange{sum, count});
@@ -126,7 +134,6 @@ private:
                                  .replace(zero::Layout::Replicated, zero::Layout::Partial);
     Value packed = zero::PackOp::create(b, partial, parts, offsets);
     zero::ContributeOp::create(b, bucket.getName(), packed);
-    zero::AwaitGradientOp::create(b, bucket.getName());
 
     double seconds = 0;
     for (Value part : parts)
@@ -142,12 +149,13 @@ private:
 
 } // namespace
 
-Probe buildProbe(const Problem &problem, TensorKind kind, const BucketPolicy &policy,
+Probe buildProbe(const Problem &problem, const Bucket &like, const BucketPolicy &policy,
                  GradientMix mix) {
+  TensorKind kind = like.kind;
   SmallVector<int64_t> shape = parameterShape(problem, kind);
   int64_t unit = bucketUnit(problem);
   int64_t units = llvm::alignTo(llvm::divideCeil(llvm::product_of(shape), unit), kLeastUnits);
-  Bucket bucket{.offsets = {0}, .elements = units * unit, .kind = kind};
+  Bucket bucket{.offsets = {0}, .elements = units * unit, .kind = kind, .distinct = like.distinct};
 
   Probe probe{ModuleOp::create(UnknownLoc::get(problem.weightType.getContext())), units};
   setCostModel(*probe.module, problem.costs);

@@ -15,9 +15,12 @@ constexpr unsigned kWeightBits = 8, kGradientBits = 4;
 std::set<int64_t> groupSizes(const Problem &problem) {
   int64_t world = problem.options.worldSize, node = problem.costs.ranksPerNode;
   std::set<int64_t> sizes{world, shardGroup(problem), secondaryGroup(problem).value_or(world)};
-  for (int64_t size : {problem.sequenceRanks, problem.sequenceRanks * problem.expertRanks})
-    if (size > 1)
-      sizes.insert(size);
+  if (problem.sequenceRanks > 1)
+    sizes.insert(problem.sequenceRanks);
+  if (problem.hasExpertsOutermost())
+    sizes.insert(world / problem.expertRanks);
+  else if (problem.expertRanks > 1)
+    sizes.insert(problem.sequenceRanks * problem.expertRanks);
 
   // A node is worth an axis only if no group cuts across it.
   if (llvm::all_of(sizes, [&](int64_t size) { return size % node == 0 || node % size == 0; }))
@@ -29,19 +32,49 @@ std::set<int64_t> groupSizes(const Problem &problem) {
 zero::AxisKind kindOfAxis(const Problem &problem, int64_t ranksSpanned) {
   if (problem.sequenceRanks > 1 && ranksSpanned <= problem.sequenceRanks)
     return zero::AxisKind::Sequence;
-  if (problem.expertRanks > 1 && ranksSpanned <= problem.sequenceRanks * problem.expertRanks)
+  bool isExpert = problem.hasExpertsOutermost()
+                      ? ranksSpanned > problem.options.worldSize / problem.expertRanks
+                      : ranksSpanned <= problem.sequenceRanks * problem.expertRanks;
+  if (problem.expertRanks > 1 && isExpert)
     return zero::AxisKind::Expert;
   return ranksSpanned <= problem.costs.ranksPerNode ? zero::AxisKind::Data : zero::AxisKind::Node;
 }
 
-/// The ranks among which the bucket's storage is divided.
+/// Whether groups of neighbours may have all the experts, but no two ranks the same ones.
+bool lacksPeersOfExperts(const Problem &problem) {
+  return problem.expertRanks > 1 && !problem.hasExpertsOutermost() &&
+         shardGroup(problem) <= problem.sequenceRanks * problem.expertRanks;
+}
+
+/// The hpZ group, if it has some of the ranks with this bucket's shards, and not all or only one.
+std::optional<int64_t> secondaryGroup(const Problem &problem, const Bucket &bucket) {
+  std::optional<int64_t> ranks = planner::secondaryGroup(problem);
+  int64_t peers = peersWithin(problem, ranks.value_or(1), bucket.distinct);
+  bool gains = peers > 1 && peers < peersWithin(problem, shardGroup(problem), bucket.distinct);
+  return gains ? ranks : std::nullopt;
+}
+
+/// The adjacent ranks among which the bucket's storage is divided.
 int64_t shardRanks(const Problem &problem, const Bucket &bucket, const BucketPolicy &policy) {
   if (!policy.sharded)
     return 1;
   // Frozen weights never change, so the secondary copy is the only one that they need.
   if (bucket.kind == TensorKind::Frozen && policy.secondary)
-    return secondaryGroup(problem).value_or(shardGroup(problem));
+    if (std::optional<int64_t> ranks = secondaryGroup(problem, bucket))
+      return *ranks;
+  if (bucket.distinct && lacksPeersOfExperts(problem))
+    return problem.sequenceRanks * problem.expertRanks;
   return shardGroup(problem);
+}
+
+zero::FlatType wholeType(const Problem &problem, const Bucket &bucket) {
+  zero::AxesAttr mesh = meshFor(problem);
+  auto layouts = llvm::map_to_vector(mesh.getAxes(), [&](zero::Axis axis) {
+    bool differs = bucket.distinct && axis.kind == zero::AxisKind::Expert;
+    return differs ? zero::Layout::Distinct : zero::Layout::Replicated;
+  });
+  return zero::FlatType::get(mesh.getContext(), bucket.elements, problem.weightType, mesh, layouts,
+                             Place::Device);
 }
 
 void setQuantization(zero::BucketOp op, const Extensions &extensions, bool frozen, int64_t shards) {
@@ -66,6 +99,11 @@ zero::AxesAttr meshFor(const Problem &problem) {
       return {};
     axes.insert(axes.begin(), {kindOfAxis(problem, size), size / inner});
     inner = size;
+
+    // Experts' buckets then have an axis to be gathered and reduced along, as any bucket on one
+    // rank.
+    if (size == problem.sequenceRanks * problem.expertRanks && lacksPeersOfExperts(problem))
+      axes.insert(axes.begin(), {zero::AxisKind::Data, 1});
   }
   return zero::AxesAttr::get(problem.weightType.getContext(), axes);
 }
@@ -87,8 +125,7 @@ zero::BucketOp declareBucket(OpBuilder &builder, const Problem &problem, StringR
   auto op =
       zero::BucketOp::create(builder, weights.front().first().getLoc(), TypeRange(), ValueRange());
   op.setSymName(name);
-  op.setType(zero::FlatType::get(bucket.elements, problem.weightType, meshFor(problem),
-                                 zero::Layout::Replicated));
+  op.setType(wholeType(problem, bucket));
   op.setParametersAttr(builder.getArrayAttr(names));
   op.setOffsets(offsets);
   op.setMuon(bucket.kind == TensorKind::Muon);
@@ -101,7 +138,7 @@ zero::BucketOp declareBucket(OpBuilder &builder, const Problem &problem, StringR
   if (policy.sharded && shards < problem.options.worldSize)
     op.setShardGroup(shards);
   if (policy.secondary && !frozen && policy.residency == Residency::Fetch)
-    op.setSecondaryGroup(secondaryGroup(problem));
+    op.setSecondaryGroup(secondaryGroup(problem, bucket));
   setQuantization(op, problem.options.extensions, frozen, shards);
 
   if (policy.state != Place::Device)

@@ -35,7 +35,7 @@ struct Probe {
 };
 
 /// Its `@train` gathers the bucket and uses it, twice, and then writes and reduces its gradient.
-Probe buildProbe(const Problem &problem, TensorKind kind, const BucketPolicy &policy,
+Probe buildProbe(const Problem &problem, const Bucket &like, const BucketPolicy &policy,
                  GradientMix mix);
 
 /// Reads a probe whose commands have their streams.

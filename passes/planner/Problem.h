@@ -17,6 +17,8 @@ enum class TensorKind { Frozen, Elementwise, Muon };
 struct Tensor {
   int64_t elements;
   TensorKind kind = TensorKind::Elementwise;
+  /// It is one rank's experts. Such tensors share buckets only with each other.
+  bool distinct = false;
 };
 
 /// A result of an op, or its workspace.
@@ -67,6 +69,11 @@ struct Problem {
   CostModel costs;
   /// The lengths of the mesh axes that collectives on activations name.
   int64_t expertRanks = 1, sequenceRanks = 1;
+
+  /// Tokens want the fastest links, so neighbours hold different experts. But a reproducible run
+  /// adds an expert's gradients source by source, which is the order of the ranks only if they do
+  /// not.
+  bool hasExpertsOutermost() const { return options.reproducible && expertRanks > 1; }
 
   std::vector<Tensor> tensors;
   /// A matrix that takes as much memory to orthogonalise as the neediest of Muon's batches.

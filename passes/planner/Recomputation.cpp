@@ -49,6 +49,8 @@ public:
 
     // The very cheapest places lie at the two ends, outside the model's repeating part.
     int64_t cheapBytes = sorted[length / 12];
+    // Each layer may leave a little behind, such as the loads of its experts.
+    int64_t mostBytes = cheapBytes + cheapBytes / 16;
     double idealSpacing = std::sqrt(static_cast<double>(cheapBytes) * savedBytes);
 
     std::vector<int> checkpoints;
@@ -56,7 +58,7 @@ public:
     for (int op = 0; op < length; ++op) {
       savedSinceCheckpoint += bytesOf(op, saved);
       if (op + 1 == length ||
-          (crossing[op] <= cheapBytes && savedSinceCheckpoint >= idealSpacing * 2 / 3)) {
+          (crossing[op] <= mostBytes && savedSinceCheckpoint >= idealSpacing * 2 / 3)) {
         checkpoints.push_back(op);
         savedSinceCheckpoint = 0;
       }

@@ -21,7 +21,7 @@ EntryLowering::EntryLowering(func::FuncOp entry, Block &target, Globals &globals
       storage(entry, mesh, target, b, globals), worldSize(mesh.getRanks()),
       accumulation(accumulationOf(entry)) {
   if (graph::kAccumulationAttr.isOn(entry))
-    beginStep();
+    beginStep(statisticsWordsOf(entry, worldSize));
 
   // Error feedback starts at zero, and no file holds it.
   if (entry.getName() == zero::kInitEntry)
@@ -96,8 +96,7 @@ void EntryLowering::lowerParts(Operation *op) {
   clearUpTo(bytesOf(whole));
 }
 
-void EntryLowering::beginStep() {
-  int64_t words = kernels::statisticsWords(worldSize, accumulation);
+void EntryLowering::beginStep(int64_t words) {
   seed = storage.allocate(MemRefType::get({1}, b.getF32Type()), Contents::Other);
   statistics = storage.allocate(MemRefType::get({words}, b.getI64Type()), Contents::Other);
   BeginStepOp::create(b, record(kStepState), expectedCount(), seed, statistics);

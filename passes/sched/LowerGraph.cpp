@@ -108,7 +108,7 @@ LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
         lowered = first && statistics;
         if (lowered)
           RecordLossOp::create(b, bufferOf(loss.getSum()), bufferOf(loss.getCount()), statistics,
-                               *first);
+                               bufferOf(loss.getRouting()), *first);
       })
       .Case([&](graph::PhaseOp) { b.clone(*op); })
       .Default([&](Operation *) { lowered = false; });

@@ -173,10 +173,11 @@ void EntryLowering::lowerFromOwners(zero::FromOwnersOp op) {
     Value destination = op.getDestinations()[target];
     RankGroup shards = flatTypeOf(destination).group(Layout::Sharded);
 
-    // Every replica of a shard gets its part.
+    // Every replica of a shard gets its part, among the ranks with the owner's experts.
+    RankGroup distinct = flatTypeOf(destination).group(Layout::Distinct);
     for (int64_t rank = 0; rank < worldSize; ++rank) {
       Intersection part = intersect(destination, shards.indexOf(rank), owned, offset);
-      if (part.bytes > 0)
+      if (part.bytes > 0 && distinct.indexOf(rank) == distinct.indexOf(owned.owner))
         transfers.push_back({.sender = owned.owner,
                              .source = owned.tensor,
                              .sourceOffset = part.offsetInTensor,

@@ -35,7 +35,7 @@ private:
                 llvm::ArrayRef<sched::ExchangeOp::Transfer> transfers, mlir::ArrayAttr parameters);
 
   /// Makes the seed and the statistics of an entry point that runs micro-batches.
-  void beginStep();
+  void beginStep(int64_t words);
   /// One of the records that the host shares with the device.
   mlir::Value record(llvm::StringRef name);
   mlir::Value expectedCount();

@@ -48,7 +48,7 @@ public:
     }
 
     if (!pendingGradients.empty())
-      return pendingGradients.begin()->first->emitOpError(
+      return pendingGradients.begin()->first.first->emitOpError(
           "gets gradients of only some of its parameters");
     return success();
   }
@@ -69,7 +69,7 @@ private:
 
   /// A bucket's gradients are packed and contributed where the last of them appears.
   void rewrite(graph::GradientOp gradient, Slot slot) {
-    Gradients &pending = pendingGradients[slot.bucket];
+    Gradients &pending = pendingGradients[{slot.bucket, gradient.getTerm()}];
     if (pending.byOffset.insert_or_assign(slot.offset, gradient.getValue()).second)
       pending.parameters += slot.parameters;
     if (pending.parameters < slot.bucket.getParameters().size())
@@ -83,7 +83,7 @@ private:
         PackOp::create(b, type, llvm::to_vector(llvm::make_second_range(pending.byOffset)),
                        llvm::to_vector(llvm::make_first_range(pending.byOffset)));
     ContributeOp::create(b, slot.bucket.getName(), packed);
-    pendingGradients.erase(slot.bucket);
+    pendingGradients.erase({slot.bucket, gradient.getTerm()});
   }
 
   /// Those of one bucket that have appeared so far.
@@ -95,7 +95,8 @@ private:
   const DenseMap<Attribute, Slot> &slots;
   /// By bucket and fetch number.
   DenseMap<std::pair<Operation *, int64_t>, FetchOp> fetches;
-  DenseMap<Operation *, Gradients> pendingGradients;
+  /// By bucket and term.
+  DenseMap<std::pair<Operation *, uint64_t>, Gradients> pendingGradients;
 };
 
 /// A stack lies where its first matrix does, if the others follow that with no gap.

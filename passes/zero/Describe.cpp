@@ -178,15 +178,16 @@ private:
 } // namespace
 
 /// A batch of n matrices takes the memory of one matrix whose sides are sqrt(n) times as long.
-static void describeMuon(ArrayRef<RankedTensorType> matrices, planner::Problem &problem) {
+static void describeMuon(ArrayRef<RankedTensorType> matrices, int64_t parts,
+                         planner::Problem &problem) {
   // Three matrices and the smaller square are alive at once.
   auto need = [](int64_t rows, int64_t columns) {
     return 3 * rows * columns + std::min(rows, columns) * std::min(rows, columns);
   };
 
   const StepOptions &options = problem.options;
-  for (auto [matrix, batch] :
-       chooseMuonBatches(matrices, options.worldSize, options.reproducible)) {
+  for (auto [matrix, batch] : chooseMuonBatches(
+           matrices, std::max<int64_t>(options.worldSize / parts, 1), options.reproducible)) {
     int64_t rows = std::ceil(std::sqrt(batch) * matrix.getDimSize(0));
     int64_t columns = std::ceil(std::sqrt(batch) * matrix.getDimSize(1));
     if (need(rows, columns) > need(problem.muonRows, problem.muonColumns))
@@ -200,24 +201,29 @@ static TensorIndices describeTensors(ModuleOp module, func::FuncOp train,
   problem.weightType = Float32Type::get(module.getContext());
 
   TensorIndices tensorOf;
-  SmallVector<RankedTensorType> muonMatrices;
+  // By the number of parts that their parameters have.
+  llvm::MapVector<int64_t, SmallVector<RankedTensorType>> muonMatrices;
   description.weights = weightsOf(module);
 
   for (const Weight &weight : description.weights) {
-    planner::Tensor tensor{.elements = weight.type.getNumElements()};
+    planner::Tensor tensor{.elements = weight.type.getNumElements(),
+                           .distinct = weight.first().getParts() > 1};
     if (weight.first().getFrozen()) {
       tensor.kind = planner::TensorKind::Frozen;
     } else if (problem.options.optimizer == Optimizer::Muon && weight.first().getHiddenMatrix()) {
       tensor.kind = planner::TensorKind::Muon;
       for (graph::ParameterOp parameter : weight.parameters)
-        muonMatrices.push_back(parameter.getType());
+        muonMatrices[parameter.getParts()].append(parameter.getType().getNumElements() /
+                                                      parameter.getMatrixType().getNumElements(),
+                                                  parameter.getMatrixType());
     }
 
     tensorOf[weight.name] = std::ssize(problem.tensors);
     problem.tensors.push_back(tensor);
     problem.weightType = weight.type.getElementType();
   }
-  describeMuon(muonMatrices, problem);
+  for (const auto &[parts, matrices] : muonMatrices)
+    describeMuon(matrices, parts, problem);
 
   problem.gradientType = problem.weightType;
   for (graph::GradientOp gradient : train.getOps<graph::GradientOp>())
@@ -254,9 +260,9 @@ static int64_t fixedBytesOf(func::FuncOp train, const planner::Problem &problem)
       constants += aligned(sched::bytesOf(constant.getResult()));
 
   // Each rank's own, and the all-reduced ones.
-  int64_t statistics =
-      2 *
-      aligned(sizeof(int64_t) * kernels::statisticsWords(options.worldSize, options.accumulation));
+  int64_t statistics = 2 * aligned(sizeof(int64_t) *
+                                   kernels::statisticsWords(options.worldSize, options.accumulation,
+                                                            loadsIn(routingOf(train))));
 
   // The step's records and scalars, and the ranges that each bucket's weight decay spares.
   constexpr int64_t kRecords = 4;

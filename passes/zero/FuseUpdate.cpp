@@ -20,7 +20,7 @@ using namespace zerocc::zero;
 /// whether to skip the step and how to clip it. Without gradients, it only reports the loss.
 static Value decide(ImplicitLocOpBuilder &b, func::FuncOp entry, MeshOp mesh,
                     ValueRange gradients) {
-  int64_t words = kernels::statisticsWords(mesh.getAxes().getRanks(), accumulationOf(entry));
+  int64_t words = statisticsWordsOf(entry, mesh.getAxes().getRanks());
   auto partial = FlatType::get(words, b.getI64Type(), mesh.getAxes(), Layout::Partial);
 
   Value own = StatisticsOp::create(b, partial, gradients);

@@ -33,17 +33,25 @@ struct Batch {
   }
 };
 
-/// The matrices of the buckets, the costliest batch first.
-SmallVector<Batch> collectBatches(SymbolTable &symbols, ArrayRef<BucketOp> buckets, int64_t ranks,
-                                  bool reproducible) {
+/// The matrices of the buckets with so many distinct `parts`, the costliest batch first.
+SmallVector<Batch> collectBatches(SymbolTable &symbols, ArrayRef<BucketOp> buckets, int64_t parts,
+                                  int64_t ranks, bool reproducible) {
   SmallVector<RankedTensorType> shapes;
   SmallVector<Matrix> matrices;
   for (size_t i = 0; i < buckets.size(); ++i) {
     BucketOp bucket = buckets[i];
+    if (bucket.getType().count(Layout::Distinct) != parts)
+      continue;
+
     for (auto [parameter, offset] :
          llvm::zip_equal(bucket.lookupParameters(symbols), bucket.getOffsets())) {
-      shapes.push_back(parameter.getType());
-      matrices.push_back({.name = parameter.getSymNameAttr(), .bucket = i, .offset = offset});
+      RankedTensorType shape = parameter.getMatrixType();
+      for (int64_t at = 0; at < parameter.getType().getNumElements();
+           at += shape.getNumElements()) {
+        shapes.push_back(shape);
+        matrices.push_back(
+            {.name = parameter.getSymNameAttr(), .bucket = i, .offset = offset + at});
+      }
     }
   }
 
@@ -103,6 +111,35 @@ void buildRound(ImplicitLocOpBuilder &b, ArrayRef<Batch> batches, ArrayRef<int64
     directions[bucket] = updated;
 }
 
+/// Ranks that differ along `distinct` hold other experts, and each kind deals out its own alike.
+void dealRounds(ImplicitLocOpBuilder &b, SymbolTable &symbols, ArrayRef<BucketOp> buckets,
+                MutableArrayRef<Value> directions, RankGroup distinct, bool reproducible) {
+  int64_t ranks = flatTypeOf(directions[0]).getMesh().getRanks();
+  auto peers = llvm::filter_to_vector(llvm::seq(ranks),
+                                      [&](int64_t rank) { return distinct.indexOf(rank) == 0; });
+  SmallVector<Batch> batches =
+      collectBatches(symbols, buckets, distinct.size, std::ssize(peers), reproducible);
+  SmallVector<double> load(ranks);
+
+  for (ArrayRef<Batch> remaining = batches; !remaining.empty();) {
+    // The costliest batch goes to the rank that has done the least so far.
+    llvm::sort(peers,
+               [&](int64_t x, int64_t y) { return std::tie(load[x], x) < std::tie(load[y], y); });
+
+    SmallVector<Batch> round;
+    SmallVector<int64_t> owners;
+    for (auto [batch, peer] : llvm::zip(remaining, peers)) {
+      load[peer] += batch.cost();
+      round.append(distinct.size, batch);
+      for (int64_t part : llvm::seq(distinct.size))
+        owners.push_back(distinct.member(peer, part));
+    }
+
+    buildRound(b, round, owners, directions);
+    remaining = remaining.drop_front(round.size() / distinct.size);
+  }
+}
+
 } // namespace
 
 llvm::MapVector<RankedTensorType, int64_t>
@@ -131,24 +168,12 @@ zerocc::chooseMuonBatches(ArrayRef<RankedTensorType> matrices, int64_t ranks, bo
 void zerocc::orthogonalizeInRounds(ImplicitLocOpBuilder &b, SymbolTable &symbols,
                                    ArrayRef<BucketOp> buckets, MutableArrayRef<Value> directions,
                                    bool reproducible) {
-  if (buckets.empty())
-    return;
-
-  int64_t ranks = flatTypeOf(directions[0]).getMesh().getRanks();
-  SmallVector<Batch> batches = collectBatches(symbols, buckets, ranks, reproducible);
-  auto owners = llvm::to_vector(llvm::seq<int64_t>(ranks));
-  SmallVector<double> load(ranks);
-
-  for (ArrayRef<Batch> remaining = batches; !remaining.empty();) {
-    ArrayRef<Batch> round = remaining.take_front(ranks);
-
-    // The costliest batch goes to the rank that has done the least so far.
-    llvm::sort(owners,
-               [&](int64_t x, int64_t y) { return std::tie(load[x], x) < std::tie(load[y], y); });
-    buildRound(b, round, owners, directions);
-
-    for (auto [batch, owner] : llvm::zip_first(round, owners))
-      load[owner] += batch.cost();
-    remaining = remaining.drop_front(round.size());
+  llvm::MapVector<int64_t, RankGroup> groups;
+  for (BucketOp bucket : buckets) {
+    RankGroup distinct = bucket.getType().group(Layout::Distinct);
+    groups.try_emplace(distinct.size, distinct);
   }
+
+  for (RankGroup distinct : llvm::make_second_range(groups))
+    dealRounds(b, symbols, buckets, directions, distinct, reproducible);
 }

@@ -28,6 +28,15 @@ static void declareWeights(BucketStates &states, bool frozen) {
     states.declare(builder, Role::Copy, "weights", kept);
 }
 
+/// One rank saves the model, since hosts need not share a disk.
+static Value fetchAllParts(ImplicitLocOpBuilder &b, BucketStates &states) {
+  Value own = states.fetch(b);
+  if (!flatTypeOf(own).has(Layout::Distinct))
+    return own;
+  return AllGatherOp::create(b, flatTypeOf(own).joinDistinct(), own,
+                             FlatSymbolRefAttr::get(states.bucket.getSymNameAttr()));
+}
+
 namespace {
 
 /// Rewrites the fetches and contributions of one entry point.
@@ -204,7 +213,7 @@ struct Partition : ConfiguredPass<zerocc::impl::ZeroPartitionBase<Partition>> {
     addEntry(b, module, kExportEntry);
     for (auto &[name, states] : table)
       if (!adapted || llvm::any_of(states.bucket.lookupParameters(symbols), isAdapter))
-        SaveOp::create(b, name, states.fetch(b));
+        SaveOp::create(b, name, fetchAllParts(b, states));
   }
 };
 

@@ -56,9 +56,19 @@ void forEachPiece(const plan::Plan &plan, int rank, bool sliced,
                   const std::function<void(const Piece &)> &visit) {
   for (const plan::Bucket *bucket : plan::items(plan.buckets())) {
     plan::Group shards = plan::groupOrAlone(bucket->shards());
-    int64_t stride = shards.stride(), size = shards.size(), elements = bucket->elements() / size;
-    int64_t replicas = sliced ? plan.world_size() / size : 1;
-    int64_t replica = sliced ? rank / (stride * size) * stride + rank % stride : 0;
+    plan::Group parts = plan::groupOrAlone(bucket->parts());
+    int64_t elements = bucket->elements() / shards.size(),
+            ownPart = plan::indexInGroup(parts, rank);
+
+    auto holdsTheSame = [&](int other) {
+      return plan::indexInGroup(shards, other) == plan::indexInGroup(shards, rank) &&
+             plan::indexInGroup(parts, other) == ownPart;
+    };
+    auto replicasBefore = [&](int end) {
+      return std::ranges::count_if(std::views::iota(0, end), holdsTheSame);
+    };
+    int64_t replicas = sliced ? replicasBefore(static_cast<int>(plan.world_size())) : 1;
+    int64_t replica = sliced ? replicasBefore(rank) : 0;
     int64_t start = elements * plan::indexInGroup(shards, rank);
     int64_t begin = start + elements * replica / replicas;
     int64_t end = start + elements * (replica + 1) / replicas;
@@ -67,11 +77,12 @@ void forEachPiece(const plan::Plan &plan, int rank, bool sliced,
       for (const plan::Slot *slot : plan::items(bucket->slots())) {
         const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
         int64_t from = std::max(slot->offset(), begin);
-        int64_t to = std::min(slot->offset() + plan::elementCount(parameter), end);
+        int64_t held = plan::elementsInSlot(*bucket, parameter),
+                to = std::min(slot->offset() + held, end);
         if (!parameter.trainable() || from >= to)
           continue;
         visit({.key = fmt::format("{}{}", part.keyPrefix, plan::text(parameter.name())),
-               .first = (from - slot->offset()) * part.elementBytes,
+               .first = (ownPart * held + from - slot->offset()) * part.elementBytes,
                .bytes = (to - from) * part.elementBytes,
                .span = *part.span,
                .offset = (from - start) * part.elementBytes});

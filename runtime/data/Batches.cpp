@@ -165,7 +165,14 @@ void Batches::write(InputKind kind, int batchIndex, std::byte *out, int64_t rowL
                       static_cast<float>(microRows);
     return;
   }
-  size_t width = kind == InputKind::Column    ? plan::elementCount(*model->columns()->Get(column))
+  if (kind == InputKind::MeanCount) {
+    int64_t filled = (realRows + microRows - 1) / microRows;
+    std::fill_n(floats, training.accumulation(), expectedCount() / static_cast<float>(filled));
+    return;
+  }
+
+  size_t width = kind == InputKind::Lengths   ? 1
+                 : kind == InputKind::Column  ? plan::elementCount(*model->columns()->Get(column))
                  : kind == InputKind::RowKeys ? sizeof(uint64_t) / sizeof(int32_t)
                                               : rowLength;
   for (int64_t local = 0; local < training.accumulation() * microRows; ++local) {
@@ -227,6 +234,11 @@ void Batches::writeRow(InputKind kind, int64_t indexInBatch, std::span<int32_t> 
     std::memcpy(out.data(), &key, sizeof key);
     return;
   }
+  if (kind == InputKind::Lengths) {
+    out[0] = static_cast<int32_t>(data.length(rows[indexInBatch]));
+    return;
+  }
+
   if (kind == InputKind::Positions)
     std::iota(out.begin(), out.end(), 0);
   else

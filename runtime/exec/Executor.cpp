@@ -213,16 +213,23 @@ Task Executor::prepareLoss(Stream stream, const plan::RecordLoss &loss, Trip &tr
     return inTurn(trip.count,
                   [&](int64_t index) { return device.prepare(stream, operands.of(loss, index)); });
 
-  auto *held = reinterpret_cast<float *>(device.allocate(2 * sizeof(float)));
+  kernels::RecordLossArguments first = operands.of(loss, 0);
+  size_t routingBytes = first.loads > 0 ? (first.loads + 1) * sizeof(float) : 0;
+  auto *held = reinterpret_cast<float *>(device.allocate(2 * sizeof(float) + routingBytes));
   trip.after.push_back(inTurn(trip.count, [&](int64_t index) {
     kernels::RecordLossArguments late = operands.of(loss, index);
     late.sum = held;
     late.count = held + 1;
+    late.routing = held + 2;
     return device.prepare(0, late);
   }));
-  kernels::RecordLossArguments first = operands.of(loss, 0);
-  return inOrder({device.prepare(stream, CopyArguments{first.sum, held, sizeof(float)}),
-                  device.prepare(stream, CopyArguments{first.count, held + 1, sizeof(float)})});
+
+  std::vector<Task> copies{
+      device.prepare(stream, CopyArguments{first.sum, held, sizeof(float)}),
+      device.prepare(stream, CopyArguments{first.count, held + 1, sizeof(float)})};
+  if (routingBytes > 0)
+    copies.push_back(device.prepare(stream, CopyArguments{first.routing, held + 2, routingBytes}));
+  return inOrder(std::move(copies));
 }
 
 Task Executor::prepareSave(const plan::Op &op) {

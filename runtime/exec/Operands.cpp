@@ -101,7 +101,8 @@ kernels::BeginStepArguments Operands::of(const plan::BeginStep &begin) const {
           .expectedCount = at<float>(begin.expected_count()),
           .seed = at<float>(begin.seed()),
           .statistics = at<int64_t>(begin.statistics()),
-          .words = kernels::statisticsWords(plan.world_size(), plan.training()->accumulation())};
+          .words = kernels::statisticsWords(plan.world_size(), plan.training()->accumulation(),
+                                            plan.training()->expert_loads())};
 }
 
 kernels::RecordLossArguments Operands::of(const plan::RecordLoss &loss, int64_t trip) const {
@@ -110,7 +111,10 @@ kernels::RecordLossArguments Operands::of(const plan::RecordLoss &loss, int64_t 
           .statistics = at<int64_t>(loss.statistics()),
           .microBatch = loss.micro_batch() + trip,
           .rank = rank,
-          .worldSize = plan.world_size()};
+          .worldSize = plan.world_size(),
+          .routing = at<float>(loss.routing()),
+          .loads = plan.training()->expert_loads(),
+          .accumulation = plan.training()->accumulation()};
 }
 
 kernels::PartialNormArguments Operands::of(const plan::PartialNorm &norm) const {
@@ -137,7 +141,8 @@ kernels::DecideStepArguments Operands::of(const plan::DecideStep &decide) const 
           .worldSize = plan.world_size(),
           .accumulation = plan.training()->accumulation(),
           .leastCount = plan.model()->least_count(),
-          .countOffset = plan.model()->count_offset()};
+          .countOffset = plan.model()->count_offset(),
+          .loads = plan.training()->expert_loads()};
 }
 
 kernels::UpdateArguments Operands::of(const plan::Update &update) const {

@@ -31,6 +31,14 @@ int batchRanks(const Plan &plan) {
   return ranks;
 }
 
+int expertRanks(const Plan &plan) {
+  int ranks = 1;
+  for (const Axis *axis : items(plan.mesh()))
+    if (axis->kind() == AxisKind::Expert)
+      ranks *= static_cast<int>(axis->size());
+  return ranks;
+}
+
 int batchIndex(const Plan &plan, int rank) {
   int index = 0;
   for (const auto &[kind, along] : directionsOf(plan))

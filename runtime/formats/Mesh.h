@@ -11,6 +11,9 @@ namespace zerocc::plan {
 /// axes count as one.
 int batchRanks(const Plan &plan);
 
+/// The ranks that divide the experts among them.
+int expertRanks(const Plan &plan);
+
 /// Which of those `rank` holds.
 int batchIndex(const Plan &plan, int rank);
 

@@ -87,9 +87,11 @@ int64_t elementCount(const Column &column) { return productOf(column.shape()); }
 int64_t inputBytes(const Training &training, InputKind kind) {
   if (kind == InputKind::ExpectedCount)
     return sizeof(float);
-  if (kind == InputKind::Shares)
+  if (kind == InputKind::Shares || kind == InputKind::MeanCount)
     return training.accumulation() * int64_t{sizeof(float)};
-  int64_t width = kind == InputKind::RowKeys ? 2 : training.row_length();
+  int64_t width = kind == InputKind::RowKeys   ? 2
+                  : kind == InputKind::Lengths ? 1
+                                               : training.row_length();
   return training.accumulation() * training.micro_batch() * width * int64_t{sizeof(int32_t)};
 }
 

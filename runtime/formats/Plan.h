@@ -103,6 +103,11 @@ inline Group groupOrAlone(const Group *group) {
 
 //===--- Groups and types ---===//
 
+/// What one rank's bucket holds of a parameter: all of it, unless ranks have different experts.
+inline int64_t elementsInSlot(const Bucket &bucket, const Parameter &parameter) {
+  return elementCount(parameter) / groupOrAlone(bucket.parts()).size();
+}
+
 inline int indexInGroup(Group group, int rank) { return rank / group.stride() % group.size(); }
 
 /// The rank at `index` in the group that holds `rank`.

@@ -14,7 +14,7 @@ namespace {
 constexpr uint32_t kMaxWorldSize = 1 << 20;
 /// Far above any real size, and low enough that sums of sizes cannot overflow.
 constexpr int64_t kMaxCount = int64_t{1} << 56;
-constexpr int64_t kMaxTrips = int64_t{1} << 24;
+constexpr int64_t kMaxTrips = int64_t{1} << 24, kMaxExperts = 1 << 16;
 /// An op names its stream in one byte.
 constexpr uint32_t kMaxStreams = 256;
 
@@ -42,8 +42,9 @@ public:
     require(product({training.micro_batch(), training.accumulation(), training.row_length(),
                      plan.world_size()}) > 0,
             "the batch is empty");
-    statisticsBytes =
-        product({kernels::statisticsWords(plan.world_size(), training.accumulation()), 8});
+    statisticsBytes = product({kernels::statisticsWords(plan.world_size(), training.accumulation(),
+                                                        product({training.expert_loads()})),
+                               8});
 
     storedSpan(plan.constants_span(), "constants_span", {items(plan.constants()).size()});
     optionalSpan(plan.hyperparameters(), "hyperparameters", {sizeof(kernels::Hyperparameters)});
@@ -193,6 +194,15 @@ private:
     require(parameter.initializer() <= Initializer::MAX, "has an unknown initializer",
             text(parameter.name()));
     elementsOf(parameter.shape());
+
+    auto shape = items(parameter.shape());
+    require(parameter.chosen() == 0 ||
+                (shape.size() == 3 && parameter.chosen() > 0 && parameter.chosen() <= shape[0]),
+            "has no such experts to choose", text(parameter.name()));
+    if (int64_t pieces = std::ssize(items(parameter.pieces())); pieces > 0)
+      require((shape.size() == 2 || (shape.size() == 3 && shape[0] <= kMaxExperts)) &&
+                  elementCount(parameter) > 0 && shape[shape.size() - 2] % pieces == 0,
+              "does not divide into its pieces", text(parameter.name()));
   }
 
   void check(const Bucket &bucket) const {
@@ -215,7 +225,9 @@ private:
       require(slot->parameter() < items(plan.parameters()).size(),
               "a slot's parameter is out of range");
       const Parameter &parameter = *plan.parameters()->Get(slot->parameter());
-      require(product({slot->offset()}) + elementCount(parameter) <= elements,
+      require(elementCount(parameter) % group(bucket.parts()) == 0,
+              "does not divide into its parts", text(parameter.name()));
+      require(product({slot->offset()}) + elementsInSlot(bucket, parameter) <= elements,
               "lies outside its bucket", text(parameter.name()));
       require(slot->offset() % storedType(bucket.type()).blockElements == 0,
               "starts inside a quantised block", text(parameter.name()));
@@ -344,6 +356,8 @@ private:
   void check(const RecordLoss &loss) const {
     span(loss.sum(), "sum", {4});
     span(loss.count(), "count", {4});
+    int64_t loads = plan.training()->expert_loads();
+    span(loss.routing(), "routing", {loads > 0 ? loads + 1 : 0, 4});
     span(loss.statistics(), "statistics", {statisticsBytes});
     require(product({loss.micro_batch()}) + trips <= plan.training()->accumulation(),
             "the micro-batch is out of range");
@@ -444,8 +458,9 @@ private:
 
   void check(const Save &save) const {
     require(save.bucket() < items(plan.buckets()).size(), "the bucket is out of range");
+    const Bucket &bucket = *plan.buckets()->Get(save.bucket());
     storedSpan(save.weights(), "weights",
-               {plan.buckets()->Get(save.bucket())->elements(), floatWidth(save.type())});
+               {bucket.elements(), group(bucket.parts()), floatWidth(save.type())});
   }
 
   const Plan &plan;

@@ -4,8 +4,8 @@
 #define ZEROCC_RUNTIME_TRAIN_DASHBOARD_H
 
 #include <cstdint>
-#include <initializer_list>
 #include <string_view>
+#include <vector>
 
 namespace zerocc::runtime {
 
@@ -18,7 +18,7 @@ public:
 
   virtual ~Dashboard() = default;
 
-  virtual void write(int64_t step, std::initializer_list<Scalar> scalars) = 0;
+  virtual void write(int64_t step, const std::vector<Scalar> &scalars) = 0;
 
   /// For a run that has not failed. It may wait for so many seconds.
   virtual void finish(double seconds) {}

@@ -42,12 +42,17 @@ void Monitor::append(std::ofstream &stream, const char *name, const std::string 
 }
 
 void Monitor::recordStep(int64_t step, const kernels::StepDecision &decision, double seconds) {
+  std::string routing;
+  if (decision.mostExpertLoad > 0)
+    routing = fmt::format(R"(, "aux_loss": {}, "expert_load_max": {})",
+                          jsonNumber(decision.balanceLoss), decision.mostExpertLoad);
+
   append(metrics, kMetricsName,
          fmt::format(R"({{"step": {}, "loss": {}, "grad_norm": {}, "learning_rate": {}, )"
-                     R"("loss_scale": {}, "skipped": {}, "tokens": {:.0f}, "seconds": {}}})",
+                     R"("loss_scale": {}, "skipped": {}, "tokens": {:.0f}, "seconds": {}{}}})",
                      step, jsonNumber(decision.loss), jsonNumber(decision.gradNorm),
                      jsonNumber(decision.learningRate), jsonNumber(decision.lossScale),
-                     decision.skipped, decision.count, seconds));
+                     decision.skipped, decision.count, seconds, routing));
   printProgress(step, decision, seconds);
   if (decision.count == 0) {
     warn("step {}: no row has a target, so nothing was updated; check the rows' 'labels', and "
@@ -117,12 +122,16 @@ void Monitor::printProgress(int64_t step, const kernels::StepDecision &decision,
     return;
   double loss = recent.lossSum / std::max(recent.tokens, 1.0),
          rate = recent.tokens / recent.seconds;
+  std::vector<Dashboard::Scalar> scalars{{"train/loss", loss},
+                                         {"train/grad_norm", decision.gradNorm},
+                                         {"train/learning_rate", decision.learningRate},
+                                         {"train/loss_scale", decision.lossScale},
+                                         {"train/tokens_per_second", rate}};
+  if (decision.mostExpertLoad > 0)
+    scalars.insert(scalars.end(), {{"train/aux_loss", decision.balanceLoss},
+                                   {"train/expert_load_max", decision.mostExpertLoad}});
   for (const std::unique_ptr<Dashboard> &dashboard : dashboards)
-    dashboard->write(step, {{"train/loss", loss},
-                            {"train/grad_norm", decision.gradNorm},
-                            {"train/learning_rate", decision.learningRate},
-                            {"train/loss_scale", decision.lossScale},
-                            {"train/tokens_per_second", rate}});
+    dashboard->write(step, scalars);
 
   bar.clear();
   fmt::print("step {}/{}  loss {:.4f}  grad norm {:.4g}  lr {:.3g}  {:.0f} tokens/s  "

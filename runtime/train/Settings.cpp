@@ -14,15 +14,11 @@ constexpr std::string_view kModelConfig = "config.json", kAdapterConfig = "adapt
 constexpr const char *kTokensSetting = "added_tokens";
 
 /// The keys of a config that may differ between two copies of one model.
-constexpr std::string_view kIdleKeys[] = {"_name_or_path",
-                                          "base_model_name_or_path",
-                                          "dtype",
-                                          "inference_mode",
-                                          "peft_version",
-                                          "use_cache",
-                                          "target_modules",
-                                          "torch_dtype",
-                                          "transformers_version"};
+constexpr std::string_view kIdleKeys[] = {"_name_or_path",  "base_model_name_or_path",
+                                          "dtype",          "inference_mode",
+                                          "peft_version",   "use_cache",
+                                          "target_modules", "target_parameters",
+                                          "torch_dtype",    "transformers_version"};
 
 void add(Settings &settings, const char *name, const auto &value) {
   settings[name] = fmt::format("{}", value);
@@ -136,6 +132,8 @@ Settings describeSettings(const Job &job) {
   addPrecision(settings, job);
   if (double alpha = job.plan.model()->embedding_noise(); alpha > 0)
     add(settings, "neftune_noise_alpha", alpha);
+  if (std::optional<double> coefficient = job.plan.model()->balance_coefficient())
+    add(settings, "moe_aux_loss_coef", *coefficient);
 
   // These say which model the run ends with.
   if (job.flags.checkpoints.endsWithBest && job.evalData) {

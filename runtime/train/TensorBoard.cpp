@@ -70,7 +70,7 @@ EventWriter::EventWriter(const fs::path &folder, int64_t firstStep)
              field(SessionLog, Wire::Bytes, field(Status, Wire::Varint, varint(kSessionStart))));
 }
 
-void EventWriter::write(int64_t step, std::initializer_list<Scalar> scalars) {
+void EventWriter::write(int64_t step, const std::vector<Scalar> &scalars) {
   std::string values;
   for (auto [tag, value] : scalars)
     values += field(Value, Wire::Bytes,

@@ -14,7 +14,7 @@ public:
   /// TensorBoard drops what older files in the folder hold from `firstStep` on.
   EventWriter(const std::filesystem::path &folder, int64_t firstStep);
 
-  void write(int64_t step, std::initializer_list<Scalar> scalars) override;
+  void write(int64_t step, const std::vector<Scalar> &scalars) override;
 
 private:
   void writeEvent(int64_t step, std::string_view payload);

@@ -17,7 +17,7 @@ Wandb::Wandb(const Job &job)
   tool.writeLine(json::serialize(settings));
 }
 
-void Wandb::write(int64_t step, std::initializer_list<Scalar> scalars) {
+void Wandb::write(int64_t step, const std::vector<Scalar> &scalars) {
   json::object entry{{"train/global_step", step}, {"train/epoch", epochsAfter(step)}};
   for (auto [tag, value] : scalars)
     entry[tag] = std::isfinite(value) ? json::value(value) : nullptr;

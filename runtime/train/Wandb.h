@@ -13,7 +13,7 @@ class Wandb final : public Dashboard {
 public:
   explicit Wandb(const Job &job);
 
-  void write(int64_t step, std::initializer_list<Scalar> scalars) override;
+  void write(int64_t step, const std::vector<Scalar> &scalars) override;
   void finish(double seconds) override;
 
 private:

@@ -65,21 +65,15 @@ private:
   std::vector<kernels::QuantizedBlock<8>> blocks;
 };
 
-/// Hashes the values as float32, and refuses any that is not finite.
-uint64_t scan(const StoredTensor &tensor, const plan::Parameter &parameter, ChunkReader &reader) {
-  uint64_t checksum = 0;
-  int64_t elements = tensor.floatCount();
-  for (int64_t first = 0; first < elements; first += kChunkElements) {
-    std::span<const std::byte> chunk =
-        reader.read(tensor, first, std::min(kChunkElements, elements - first), DType::F32);
-    if (!areFinite(chunk, DType::F32))
-      fail("{}: '{}' holds NaN or an infinity; download or copy the file again, or start from an "
-           "earlier checkpoint of that model",
-           tensor.file->path().string(), plan::text(parameter.name()));
-    checksum = hashSeed(checksum, SeedUse::Fingerprint,
-                        hashName({reinterpret_cast<const char *>(chunk.data()), chunk.size()}), 0);
+/// The pieces are all of one size.
+void readPieces(const std::vector<StoredTensor> &pieces, int64_t first, std::span<float> values) {
+  int64_t size = pieces.front().floatCount();
+  while (!values.empty()) {
+    int64_t count = std::min(std::ssize(values), size - first % size);
+    readFloats(pieces[first / size], first % size, values.first(count));
+    first += count;
+    values = values.subspan(count);
   }
-  return checksum;
 }
 
 } // namespace
@@ -102,12 +96,34 @@ InitialWeights::InitialWeights(const plan::Plan &plan,
     sources += fmt::format(" with the adapter {}", folder);
   }
 
-  ChunkReader reader;
   for (size_t index = 0; index < stored.size(); ++index)
-    if (stored[index])
-      storedChecksums[index] = scan(*stored[index], *plan.parameters()->Get(index), reader);
+    if (stored[index] || pieces.contains(index))
+      storedChecksums[index] = scan(index);
   if (source && !plan::items(plan.model()->resized()).empty())
     grow(ExtendedTokenizer(tokenizerFolder(*source, folder), addedTokensOf(*plan.model())));
+}
+
+/// Hashes the stored values as float32, and refuses any that is not finite.
+uint64_t InitialWeights::scan(size_t index) const {
+  const plan::Parameter &parameter = *plan.parameters()->Get(index);
+  int64_t elements = stored[index] ? stored[index]->floatCount() : plan::elementCount(parameter);
+
+  uint64_t checksum = 0;
+  std::vector<float> values;
+  for (int64_t first = 0; first < elements; first += kChunkElements) {
+    values.resize(std::min(kChunkElements, elements - first));
+    read(index, first, values);
+
+    std::span<const std::byte> chunk = std::as_bytes(std::span(values));
+    if (!areFinite(chunk, DType::F32))
+      fail("{}: '{}' holds NaN or an infinity; download or copy the file again, or start from an "
+           "earlier checkpoint of that model",
+           stored[index] ? stored[index]->file->path().string() : sources,
+           plan::text(parameter.name()));
+    checksum = hashSeed(checksum, SeedUse::Fingerprint,
+                        hashName({reinterpret_cast<const char *>(chunk.data()), chunk.size()}), 0);
+  }
+  return checksum;
 }
 
 void InitialWeights::addStart(const plan::Start &start) {
@@ -145,10 +161,13 @@ bool InitialWeights::mayGrow(size_t index) const {
 void InitialWeights::matchModel(const StoredTensors &tensors) {
   TensorMatcher matcher(tensors);
   matcher.takeBuffers(*plan.model());
-  for (size_t index = 0; index < stored.size(); ++index)
-    if (const plan::Parameter &parameter = *plan.parameters()->Get(index);
-        !parameter.adapter() || copies.contains(index))
+  for (size_t index = 0; index < stored.size(); ++index) {
+    const plan::Parameter &parameter = *plan.parameters()->Get(index);
+    if (std::vector<StoredTensor> found = matcher.takePieces(parameter); !found.empty())
+      pieces[index] = std::move(found);
+    else if (!parameter.adapter() || copies.contains(index))
       stored[index] = matcher.take(namesInModel(index), parameter, mayGrow(index));
+  }
   matcher.refuseRest();
 }
 
@@ -219,7 +238,7 @@ std::optional<uint64_t> InitialWeights::checksum(size_t index) const {
   // The new rows of a frozen tensor follow from the seed.
   if (grown.contains(index) && !parameter.trainable())
     return hashSeed(seed, SeedUse::Fingerprint, storedChecksums[index], 0);
-  if (stored[index] || trainedRows.contains(index))
+  if (stored[index] || pieces.contains(index) || trainedRows.contains(index))
     return storedChecksums[index];
   if (parameter.adapter())
     return std::nullopt;
@@ -254,6 +273,8 @@ void InitialWeights::read(size_t parameter, int64_t first, std::span<float> valu
     grown.at(parameter).read(first, values);
   else if (tensor)
     readFloats(*tensor, first, values);
+  else if (pieces.contains(parameter))
+    readPieces(pieces.at(parameter), first, values);
   else if (norms.contains(parameter))
     readNorms(norms.at(parameter), first, values);
   else if (auto rows = trainedRows.find(parameter); rows != trainedRows.end())
@@ -275,6 +296,7 @@ void InitialWeights::load(Arena &arena, int rank, bool frozenOnly) const {
     plan::Group shards = plan::groupOrAlone(bucket->shards());
     int64_t shardElements = bucket->elements() / shards.size();
     int64_t shardStart = shardElements * plan::indexInGroup(shards, rank);
+    int64_t part = plan::indexInGroup(plan::groupOrAlone(bucket->parts()), rank);
     // Rounding to the training type first gives the blocks that a quantised gather would send.
     bool quantized = plan::isQuantized(bucket->type());
     if (quantized && bucket->type() != DType::Q8)
@@ -285,10 +307,11 @@ void InitialWeights::load(Arena &arena, int rank, bool frozenOnly) const {
       if (frozenOnly && parameter.trainable())
         continue;
       const std::optional<StoredTensor> &tensor = stored[slot->parameter()];
-      int64_t end =
-          std::min(slot->offset() + plan::elementCount(parameter), shardStart + shardElements);
+      int64_t held = plan::elementsInSlot(*bucket, parameter);
+      int64_t end = std::min(slot->offset() + held, shardStart + shardElements);
       for (int64_t at = std::max(slot->offset(), shardStart); at < end; at += kChunkElements) {
-        int64_t first = at - slot->offset(), count = std::min(kChunkElements, end - at);
+        int64_t first = part * held + at - slot->offset(),
+                count = std::min(kChunkElements, end - at);
         std::span<const std::byte> chunk =
             tensor && !grown.contains(slot->parameter())
                 ? reader.read(*tensor, first, count, type)

@@ -33,7 +33,7 @@ public:
 
   /// The parameter with this name or alias.
   std::optional<size_t> find(std::string_view name) const;
-  /// None for one that is random.
+  /// None for one that is random, or stored in pieces.
   const std::optional<StoredTensor> &storedTensor(size_t parameter) const {
     return stored[parameter];
   }
@@ -53,6 +53,7 @@ private:
   void matchModel(const StoredTensors &tensors);
   void matchAdapter(const StoredTensors &tensors);
   void grow(const ExtendedTokenizer &tokenizer);
+  uint64_t scan(size_t index) const;
   void readNorms(Norms of, int64_t first, std::span<float> values) const;
   void startTrainedRows(const plan::TrainedRows &rows, StoredTensors &adapter);
 
@@ -60,6 +61,8 @@ private:
   uint64_t seed;
   std::vector<std::optional<StoredTensor>> stored; // by parameter
   std::vector<uint64_t> storedChecksums;           // likewise
+  /// Of each parameter that the files hold in pieces, and so is not among those.
+  std::map<size_t, std::vector<StoredTensor>> pieces;
   /// The values of each parameter that stands in for rows of another.
   std::map<size_t, std::vector<float>> trainedRows;
   /// An adapter's parameters that start as the model's, and DoRA's that start as their lengths.

@@ -5,6 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/data/Hub.h"
 #include "runtime/formats/NumberType.h"
+#include "runtime/formats/Pieces.h"
 
 #include <boost/json/parse.hpp>
 
@@ -95,6 +96,18 @@ void ModelWriter::layOutTensors() {
     return layout.add(plan::text(tensor.name()), typeName, {shape.begin(), shape.end()}, bytes);
   };
 
+  // Pieces lie end to end, so they are written as though they were one tensor.
+  auto addParameter = [&](const plan::Parameter &parameter) {
+    uint64_t offset = layout.dataBytes(),
+             bytes = plan::bytesFor(type, plan::elementCount(parameter));
+    std::vector<plan::Piece> pieces = plan::piecesOf(parameter);
+    if (pieces.empty())
+      add(parameter, EnumNameDType(type), bytes);
+    for (const auto &[name, shape] : pieces)
+      layout.add(name, EnumNameDType(type), shape, bytes / pieces.size());
+    return offset;
+  };
+
   // The widest elements come first, which leaves every tensor aligned.
   for (int64_t width : {8, 4, 2, 1}) {
     for (const plan::Buffer *buffer : plan::items(plan.model()->buffers()))
@@ -106,7 +119,7 @@ void ModelWriter::layOutTensors() {
     for (const plan::Parameter *parameter : plan::items(plan.parameters())) {
       std::optional<uint64_t> &offset = offsets.emplace_back();
       if (parameter->adapter() == adapterOnly)
-        offset = add(*parameter, EnumNameDType(type), plan::elementCount(*parameter) * width);
+        offset = addParameter(*parameter);
     }
   }
 
@@ -152,13 +165,19 @@ void ModelWriter::save(const plan::Save &save, const Arena &arena) const {
   plan::DType type = plan.training()->type();
   int64_t heldWidth = plan::byteWidth(save.type()), savedWidth = plan::byteWidth(type);
   std::vector<std::byte> held(kChunkElements * heldWidth), saved(kChunkElements * savedWidth);
-  for (const plan::Slot *slot : plan::items(plan.buckets()->Get(save.bucket())->slots())) {
+  const plan::Bucket &bucket = *plan.buckets()->Get(save.bucket());
+
+  for (const plan::Slot *slot : plan::items(bucket.slots())) {
     if (!offsets[slot->parameter()])
       continue;
-    int64_t elements = plan::elementCount(*plan.parameters()->Get(slot->parameter()));
-    for (int64_t first = 0; first < elements; first += kChunkElements) {
-      int64_t count = std::min(kChunkElements, elements - first);
-      arena.read(*save.weights(), (slot->offset() + first) * heldWidth,
+
+    // The buckets of ranks with other experts follow each other.
+    const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
+    int64_t partElements = plan::elementsInSlot(bucket, parameter), count = 0;
+    for (int64_t first = 0; first < plan::elementCount(parameter); first += count) {
+      int64_t part = first / partElements, within = first % partElements;
+      count = std::min(kChunkElements, partElements - within);
+      arena.read(*save.weights(), (part * bucket.elements() + slot->offset() + within) * heldWidth,
                  std::span(held).first(count * heldWidth));
       convertFloats(held.data(), save.type(), saved.data(), type, count);
       write(file, slot->parameter(), first, std::span(saved).first(count * savedWidth));

@@ -4,20 +4,21 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/formats/NumberType.h"
+#include "runtime/formats/Pieces.h"
 
 #include <fmt/format.h>
 
 #include <cstring>
+#include <numeric>
 
 namespace zerocc::runtime {
 namespace {
 
 void checkTensor(const StoredTensor &tensor, std::string_view name,
-                 const plan::Parameter &parameter, bool mayGrow) {
+                 const std::vector<int64_t> &needed, bool mayGrow) {
   std::string file = tensor.file->path();
-  auto needed = plan::items(parameter.shape());
-  std::vector<int64_t> shape(needed.begin(), needed.end());
-  int64_t elements = plan::elementCount(parameter);
+  std::vector<int64_t> shape = needed;
+  int64_t elements = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
   if (mayGrow && !shape.empty() && !tensor.shape.empty() && tensor.shape[0] > 0 &&
       tensor.shape[0] < shape[0]) {
     elements = elements / shape[0] * tensor.shape[0];
@@ -92,7 +93,8 @@ StoredTensor TensorMatcher::take(const TensorNames &names, const plan::Parameter
     if (found == tensors.byName.end() || name == firstName)
       continue;
     known.insert(name);
-    checkTensor(found->second, name, parameter, mayGrow);
+    auto shape = plan::items(parameter.shape());
+    checkTensor(found->second, name, {shape.begin(), shape.end()}, mayGrow);
 
     if (!first) {
       first = found->second;
@@ -108,6 +110,26 @@ StoredTensor TensorMatcher::take(const TensorNames &names, const plan::Parameter
     fail("{}: has no tensor '{}'; compile with the config that belongs to these weights",
          tensors.origin.string(), names.front());
   return *first;
+}
+
+std::vector<StoredTensor> TensorMatcher::takePieces(const plan::Parameter &parameter) {
+  auto isStored = [&](std::string_view name) { return tensors.byName.contains(name); };
+  if (std::ranges::any_of(namesOf(parameter), isStored))
+    return {};
+
+  std::vector<StoredTensor> taken;
+  for (const auto &[name, shape] : plan::piecesOf(parameter)) {
+    // A checkpoint of the model without its head lacks the first part of each name.
+    auto found = tensors.byName.find(isStored(name) ? name : name.substr(name.find('.') + 1));
+    if (found == tensors.byName.end())
+      fail("{}: has no tensor '{}'; compile with the config that belongs to these weights",
+           tensors.origin.string(), name);
+
+    checkTensor(found->second, found->first, shape, /*mayGrow=*/false);
+    known.insert(found->first);
+    taken.push_back(found->second);
+  }
+  return taken;
 }
 
 void TensorMatcher::takeBuffers(const plan::Model &model) {

@@ -27,6 +27,9 @@ public:
   /// The tensor for `parameter`, under any of `names`. If it `mayGrow`, it may have too few rows.
   StoredTensor take(const TensorNames &names, const plan::Parameter &parameter, bool mayGrow);
 
+  /// The pieces of `parameter`. None if it has none, or if the files hold it whole.
+  std::vector<StoredTensor> takePieces(const plan::Parameter &parameter);
+
   /// A buffer is a constant of the plan, so weights cannot bring another.
   void takeBuffers(const plan::Model &model);
 

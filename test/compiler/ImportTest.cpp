@@ -180,7 +180,7 @@ TEST_F(Import, SlidingWindows) {
 
 TEST(Rotary, FrequenciesAreThoseOfTransformersFromEitherVersionsConfig) {
   auto frequencies = [](const char *text, bool partial = false) {
-    return rotaryFrequencies({parseJson(text, ""), ""}, 8, partial);
+    return readRope({parseJson(text, ""), ""}, 8, {.partial = partial}).frequencies;
   };
   auto near = [](const std::vector<float> &values) {
     return testing::Pointwise(testing::FloatEq(), values);
@@ -197,7 +197,7 @@ TEST(Rotary, FrequenciesAreThoseOfTransformersFromEitherVersionsConfig) {
 
 TEST_F(Import, WhatWouldChangeTheMathematicsIsRefusedByName) {
   expectRefused("mamba", "", {"config.json: 'model_type' is \"mamba\"", "gpt2, llama, mistral"});
-  expectRefused("llama", R"(, "rope_scaling": {"type": "yarn"})",
+  expectRefused("llama", R"(, "rope_scaling": {"type": "dynamic"})",
                 {"'rope_scaling.type'", "llama3"});
   expectRefused("llama", R"(, "rope_scaling": {"type": "linear"})",
                 {"'rope_scaling.factor' is missing"});

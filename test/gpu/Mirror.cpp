@@ -162,11 +162,14 @@ void Mirror::redirect(BeginStepArguments &args) {
 void Mirror::redirect(RecordLossArguments &args) {
   redirect(args.sum, kWord);
   redirect(args.count, kWord);
-  redirect(args.statistics, statisticsWords(args.worldSize, args.microBatch + 1) * kLongWord);
+  redirect(args.routing, (args.loads + 1) * sizeof(float));
+  int64_t accumulation = std::max(args.accumulation, args.microBatch + 1);
+  redirect(args.statistics, statisticsWords(args.worldSize, accumulation, args.loads) * kLongWord);
 }
 
 void Mirror::redirect(DecideStepArguments &args) {
-  redirect(args.statistics, statisticsWords(args.worldSize, args.accumulation) * kLongWord);
+  redirect(args.statistics,
+           statisticsWords(args.worldSize, args.accumulation, args.loads) * kLongWord);
   redirect(args.hyperparameters, sizeof(Hyperparameters));
   redirect(args.state, sizeof(StepState));
   redirect(args.expectedCount, kWord);

@@ -143,5 +143,27 @@ TEST_F(Decide, ReportsAnOverflowAtTheSmallestScale) {
   EXPECT_EQ(state.lossScale, 48);
 }
 
+TEST(Routing, LoadsAddUpAndEmptyMicroBatchesDoNotCountInTheBalanceLoss) {
+  constexpr int64_t kRanks = 2, kAccumulation = 2, kLoads = 3;
+  const float routings[][kLoads + 1] = {{1, 5, 0, 2.5}, {2, 4, 0, 1.5}, {0, 3, 3, 2}, {}}, one = 1;
+
+  std::vector<int64_t> statistics(statisticsWords(kRanks, kAccumulation, kLoads));
+  for (int64_t index = 0; index < kRanks * kAccumulation; ++index)
+    for (int thread : {0, 1})
+      recordLoss({&one, &one, statistics.data(), index / kRanks, index % kRanks, kRanks,
+                  routings[index], kLoads, kAccumulation},
+                 thread, 2);
+
+  StepDecision decision;
+  decideStep({.statistics = statistics.data(),
+              .decision = &decision,
+              .worldSize = kRanks,
+              .accumulation = kAccumulation,
+              .loads = kLoads});
+  EXPECT_EQ(decision.count, 4);
+  EXPECT_EQ(decision.balanceLoss, 2);
+  EXPECT_EQ(decision.mostExpertLoad, 2);
+}
+
 } // namespace
 } // namespace zerocc::kernels::test

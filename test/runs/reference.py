@@ -31,7 +31,22 @@ FAMILIES: dict[str, dict] = {
     "gpt2": dict(TOKENS, hidden_size=64, num_hidden_layers=2, num_attention_heads=4, n_positions=64,
                  attn_pdrop=0.0, embd_pdrop=0.0, resid_pdrop=0.0),
 }
-# These have no builder, and come only as archives.
+EXPERTS = dict(SHAPE, num_key_value_heads=2, num_experts=8, num_experts_per_tok=2, moe_intermediate_size=24)
+MIXTURES: dict[str, dict] = {
+    "qwen3_moe": dict(EXPERTS, head_dim=32, norm_topk_prob=True),
+    "qwen2_moe": dict(EXPERTS, num_experts_per_tok=3, shared_expert_intermediate_size=40, num_hidden_layers=3,
+                      mlp_only_layers=[1], use_sliding_window=True, sliding_window=9),
+    "mixtral": dict(SHAPE, num_key_value_heads=1, num_local_experts=4, intermediate_size=40,
+                    sliding_window=9),
+    "olmoe": dict(SHAPE, num_experts=8, num_experts_per_tok=4, intermediate_size=24, clip_qkv=1.5),
+}
+# Dense families that only test_families.py goes through.
+RELATIVES: dict[str, dict] = {
+    "gemma3_text": dict(SHAPE, num_key_value_heads=2, head_dim=24, sliding_window=9),
+    "phi3": dict(SHAPE, num_key_value_heads=2, sliding_window=9, partial_rotary_factor=0.75),
+    "olmo2": dict(SHAPE, num_key_value_heads=2),
+}
+# These are also tested as archives.
 EXPORTED_FAMILIES: dict[str, dict] = {
     "gpt_neox": SHAPE,
     "gemma2": dict(SHAPE, num_key_value_heads=2, head_dim=16, sliding_window=9, final_logit_softcapping=3.0),
@@ -66,7 +81,8 @@ class Result:
 def make_model(folder: Path, family: str, **changes: object) -> Path:
     """Saves a small model whose biases and norm weights are random too, so that none can be skipped."""
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **(FAMILIES | EXPORTED_FAMILIES)[family] | changes)
+    keys = (FAMILIES | MIXTURES | RELATIVES | EXPORTED_FAMILIES)[family]
+    config = transformers.AutoConfig.for_model(family, **keys | changes)
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         for parameter in model.parameters():
@@ -123,6 +139,15 @@ def mean_loss(model: torch.nn.Module, rows: list[Row]) -> Tensor:
     logits = model(input_ids=padded("input_ids", 0)).logits
     targets = padded("labels", IGNORED)
     return torch.nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), targets[:, 1:].flatten())
+
+
+def loss_by_micro_batch(model: torch.nn.Module, rows: list[Row]) -> Tensor:
+    """The same mean, for a model whose results depend on which two rows go together."""
+    def count(part: list[Row]) -> int:
+        return sum(label != IGNORED for row in part for label in row["labels"][1:])
+
+    pairs = [rows[start:start + 2] for start in range(0, len(rows), 2)]
+    return sum(mean_loss(model, pair) * count(pair) for pair in pairs) / count(rows)
 
 
 def train(model: torch.nn.Module, rows: list, recipe: Recipe, loss_of: Callable = mean_loss) -> Result:

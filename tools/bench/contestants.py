@@ -87,7 +87,7 @@ class Job:
     """A model of random weights and its data, for zerocc at stage 3."""
 
     def __init__(
-        self, scratch: Path, workload: Workload, shape: Mapping[str, int] | None = None, **options: object
+        self, scratch: Path, workload: Workload, shape: Mapping[str, object] | None = None, **options: object
     ) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self.model, self.data = self.folder / "shape.json", self.folder / "rows.jsonl"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dataclasses
 import itertools
 import os
 import subprocess
@@ -20,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 from workloads import (
     LEARNING_RATE,
     MAX_GRAD_NORM,
+    MIXTURE,
     SHAPE,
     VOCABULARY,
     WEIGHT_DECAY,
@@ -30,17 +32,20 @@ from workloads import (
 
 if TYPE_CHECKING:
     from torch import Tensor
-    from transformers import LlamaForCausalLM
+    from transformers import PreTrainedModel
 
 Step = Callable[[Sequence["Tensor"]], "Tensor"]  # micro-batches -> the last one's loss
 
 
-def build_model(args: argparse.Namespace) -> LlamaForCausalLM:
+def build_model(args: argparse.Namespace) -> PreTrainedModel:
     import torch
-    from transformers import LlamaConfig, LlamaForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
-    model = LlamaForCausalLM(LlamaConfig(**SHAPE, use_cache=False, attn_implementation="sdpa"))
+    keys = MIXTURE if args.experts else {"model_type": "llama", **SHAPE}
+    kernels = {"experts_implementation": args.experts} if args.experts else {}
+    config = AutoConfig.for_model(**keys, use_cache=False)
+    model = AutoModelForCausalLM.from_config(config, attn_implementation="sdpa", **kernels)
     if args.compile:  # Regional compilation: the layers share one graph.
         for layer in model.model.layers:
             layer.compile(dynamic=False)
@@ -54,7 +59,7 @@ def adamw(params: Any) -> Any:
     return torch.optim.AdamW(params, lr=LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
 
 
-def ddp_step(model: LlamaForCausalLM, args: argparse.Namespace) -> Step:
+def ddp_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
     """Replicated training. In bf16 the optimizer owns an fp32 master copy."""
     import torch
 
@@ -88,7 +93,7 @@ def ddp_step(model: LlamaForCausalLM, args: argparse.Namespace) -> Step:
     return step
 
 
-def fsdp2_step(model: LlamaForCausalLM, args: argparse.Namespace) -> Step:
+def fsdp2_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
     """One group per layer. --keep holds whole parameters and gradients until the step ends."""
     import torch
     from torch.distributed.device_mesh import init_device_mesh
@@ -119,7 +124,7 @@ def fsdp2_step(model: LlamaForCausalLM, args: argparse.Namespace) -> Step:
     return step
 
 
-def zero_step(model: LlamaForCausalLM, args: argparse.Namespace) -> Step:
+def zero_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
     """DeepSpeed ZeRO. --keep makes every stage-3 parameter persistent."""
     import deepspeed
 
@@ -178,6 +183,7 @@ def run_rank(args: argparse.Namespace) -> None:
     rank = int(os.environ["RANK"])
     dist.init_process_group("gloo", init_method=f"file://{args.scratch}/store", rank=rank, world_size=WORLD)
     workload = WORKLOADS[args.workload]
+    workload = dataclasses.replace(workload, length=args.length or workload.length)
     step = matmul_step(args) if args.peer == MATMUL else PEERS[args.peer](build_model(args), args)
     generator = torch.Generator().manual_seed(1 + rank)
     for number in itertools.count(1):
@@ -222,6 +228,8 @@ def main() -> None:
     parser.add_argument("--dtype", choices=["bf16", "fp32"], default=native_dtype())
     parser.add_argument("--compile", action="store_true", help="torch.compile each layer and the loss")
     parser.add_argument("--keep", action="store_true", help="spend memory to communicate less (fsdp2, zero3)")
+    parser.add_argument("--experts", choices=["grouped_mm", "eager"], help="train the mixture, this way")
+    parser.add_argument("--length", type=int, help="in place of the workload's")
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.scratch is None:

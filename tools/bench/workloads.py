@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 WORLD = 2
 VOCABULARY = 49152
-SHAPE = {
+SHAPE: dict[str, Any] = {
     "vocab_size": VOCABULARY,
     "hidden_size": 576,
     "intermediate_size": 1536,
@@ -16,6 +17,12 @@ SHAPE = {
     "num_key_value_heads": 3,
     "tie_word_embeddings": True,
 }
+# For experts.py: a mixture of 392M parameters, and a dense model with as many as a token uses of those.
+ACTIVE = SHAPE | dict(hidden_size=768, num_hidden_layers=9, num_attention_heads=12, num_key_value_heads=4)
+DENSE_TWIN = ACTIVE | dict(model_type="qwen3", head_dim=64, intermediate_size=4 * 512)
+MIXTURE = DENSE_TWIN | dict(
+    model_type="qwen3_moe", num_experts=32, num_experts_per_tok=4, moe_intermediate_size=512
+)
 LEARNING_RATE, WEIGHT_DECAY, MAX_GRAD_NORM = 1e-4, 0.01, 1.0
 
 

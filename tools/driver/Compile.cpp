@@ -95,6 +95,7 @@ public:
     }
     description.path = model.folder;
     description.embedding_noise = flags.embeddingNoise;
+    description.balance_coefficient = flags.balanceCoefficient;
     description.resized = vocabulary.parameters;
     for (const plan::AddedTokenT &token : vocabulary.added)
       description.added_tokens.push_back(std::make_unique<plan::AddedTokenT>(token));
@@ -168,7 +169,8 @@ private:
   void openWithVocabulary() {
     const CompileFlags &flags = line.compile;
     BuildOptions build{.segments = flags.options.neatPacking,
-                       .embeddingNoise = flags.embeddingNoise};
+                       .embeddingNoise = flags.embeddingNoise,
+                       .balanceCoefficient = flags.balanceCoefficient};
     fs::path path = runtime::fetchModel(line.model, /*withWeights=*/false);
     model = openModel(path, context, build);
 

@@ -76,6 +76,10 @@ void addTuning(const Group &group, CompileFlags &flags) {
 
   group.option("--neftune_noise_alpha", flags.embeddingNoise,
                "NEFTune: noise on the embeddings in training, such as 5", "X");
+  group.option(
+      "--moe_aux_loss_coef", flags.balanceCoefficient,
+      "The weight of the experts' balance loss (default: the config's, under output_router_logits)",
+      "X");
   group.boolean("--use_muon", flags.usesMuon, "DeepSpeed's Muon for the hidden matrices");
   group.option("--norm_type", flags.options.normType,
                "The clipping norm: p >= 1, or inf (default 2)", "P");
@@ -90,6 +94,8 @@ void addLora(const Group &group, LoraFlags &lora) {
   group.boolean("--use_dora", lora.decomposed, "DoRA: also train the length of each output");
 
   group.option("--lora_target", lora.targets, "Such as q_proj,v_proj (default all)", "LIST");
+  group.option("--lora_parameters", lora.parameters,
+               "Stacks of experts to adapt: experts.gate_up_proj,experts.down_proj", "LIST");
   group.option("--additional_target", lora.additionalTargets,
                "Modules to train whole and save in the adapter, such as embed_tokens,lm_head",
                "LIST");
@@ -112,6 +118,9 @@ void addMachine(const Group &group, CompileFlags &flags) {
   group.option("--inter_node_bandwidth", flags.interNodeBandwidth,
                "For each node, such as 100Gbit or 400GB (default: the hardware's)", "RATE");
 
+  group.option("--expert_parallel_size", flags.expertRanks,
+               "Ranks that divide the experts and send each other tokens (default auto: if faster)",
+               "auto|N");
   group.option("--memory_limit", flags.memoryLimit, "For each rank, such as 70GiB", "SIZE");
   group.boolean("--gradient_checkpointing", flags.options.recompute,
                 "Recompute activations (default: as memory demands)");

@@ -6,6 +6,7 @@
 #include "dialects/graph/Graph.h"
 #include "passes/graph/AdapterNames.h"
 #include "runtime/data/Hub.h"
+#include "runtime/formats/Pieces.h"
 #include "runtime/formats/Safetensors.h"
 #include "runtime/weights/Companions.h"
 #include "tools/driver/Commands.h"
@@ -61,6 +62,12 @@ std::vector<float> readMatrix(const StoredTensor &tensor, bool transposed = fals
   return flipped;
 }
 
+void addScaled(float *to, float factor, const float *from, int64_t count) {
+#pragma clang loop vectorize(assume_safety)
+  for (int64_t at = 0; at < count; ++at)
+    to[at] += factor * from[at];
+}
+
 /// One adapted layer. `left` and `right` are B and A, or for a weight stored in x out, A and B.
 struct Patch {
   std::vector<std::string> names;
@@ -90,15 +97,10 @@ struct Patch {
     std::vector<float> sum = readMatrix(weight), l = readMatrix(left, transposed),
                        r = readMatrix(right, transposed);
     int64_t rows = weight.shape[0], columns = weight.shape[1];
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t k = 0; k < options.rank; ++k) {
-        float factor = options.scale * l[row * options.rank + k];
-        float *to = &sum[row * columns], *from = &r[k * columns];
-#pragma clang loop vectorize(assume_safety)
-        for (int64_t column = 0; column < columns; ++column)
-          to[column] += factor * from[column];
-      }
-    }
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t k = 0; k < options.rank; ++k)
+        addScaled(&sum[row * columns], options.scale * l[row * options.rank + k], &r[k * columns],
+                  columns);
     if (magnitude)
       rescale(sum);
 
@@ -107,6 +109,38 @@ struct Patch {
                            rows * columns);
     StoredTensor place = take(copied, names, weight.shape);
     runtime::OffsetFile(place.file->path(), O_WRONLY).write(place.offset, bytes);
+  }
+};
+
+/// An adapted stack of experts. PEFT has `down` as experts x rank x in, and `up` as out x rank x
+/// experts.
+struct StackPatch {
+  /// End to end, they are the stack: itself, or its pieces.
+  std::vector<plan::Piece> tensors;
+  StoredTensor down, up;
+
+  void apply(const LoraOptions &options, StoredTensors &copied) const {
+    std::vector<float> a = readMatrix(down), b = readMatrix(up);
+    int64_t rank = options.rank, experts = down.shape[0] / rank, in = down.shape[1],
+            out = up.shape[0];
+
+    int64_t row = 0;
+    for (const auto &[name, shape] : tensors) {
+      StoredTensor weight = take(copied, {name}, shape);
+      runtime::OffsetFile file(weight.file->path(), O_WRONLY);
+      std::vector<float> sum(in);
+      std::vector<std::byte> bytes(plan::bytesFor(*weight.floatType(), in));
+
+      for (int64_t first = 0; first < weight.floatCount(); first += in, ++row) {
+        runtime::readFloats(weight, first, sum);
+        for (int64_t k = 0, expert = row / out; k < rank; ++k)
+          addScaled(sum.data(), options.scale * b[(row % out * rank + k) * experts + expert],
+                    &a[(expert * rank + k) * in], in);
+
+        runtime::convertFloats(sum.data(), plan::DType::F32, bytes.data(), *weight.floatType(), in);
+        file.write(weight.offset + first / in * bytes.size(), bytes);
+      }
+    }
   }
 };
 
@@ -132,6 +166,7 @@ struct RowPatch {
 
 struct Patches {
   std::vector<Patch> layers;
+  std::vector<StackPatch> stacks;
   std::vector<RowPatch> tokens;
   std::map<std::string, Replacement> saved;
   /// Whether the head is no longer the embedding.
@@ -189,6 +224,24 @@ void findSaved(const Lora &lora, const mlir::SymbolTable &parameters, const Stor
   }
 }
 
+StackPatch findStackPatch(graph::ParameterOp stack, const LoraOptions &options,
+                          const StoredTensors &weights, StoredTensors &factors) {
+  std::string name = stack.getName().str();
+  Shape shape = stack.getType().getShape().vec();
+  std::vector<plan::Piece> tensors{{name, shape}};
+  if (!weights.byName.contains(name) && stack.getPieces()) {
+    auto patterns = stack.getPieces()->getAsValueRange<mlir::StringAttr>();
+    tensors = plan::piecesOf({patterns.begin(), patterns.end()}, shape);
+  }
+
+  std::string other = name.substr(0, name.rfind('.')) + ".down_proj";
+  bool isWithinOther = other != name && llvm::is_contained(options.stacks, other);
+  int64_t narrow = shape[0] * options.rank;
+  return {tensors,
+          take(factors, {stackAdapterName(name, isWithinOther, kDownSuffix)}, {narrow, shape[2]}),
+          take(factors, {stackAdapterName(name, isWithinOther, kUpSuffix)}, {shape[1], narrow})};
+}
+
 Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weights) {
   StoredTensors factors(lora.adapterPath, "adapter_model");
   mlir::SymbolTable parameters(model);
@@ -206,6 +259,10 @@ Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weight
       patches.layers.back().magnitude =
           take(factors, {adapterName(name, kMagnitudeSuffix)}, {shape[inByOut]});
   }
+
+  for (const std::string &name : lora.options.stacks)
+    patches.stacks.push_back(findStackPatch(parameters.lookup<graph::ParameterOp>(name),
+                                            lora.options, weights, factors));
 
   for (const std::string &name : lora.options.tokenMatrices) {
     auto parameter = parameters.lookup<graph::ParameterOp>(name);
@@ -269,6 +326,8 @@ void merge(const CommandLine &line) {
 
     StoredTensors copied(partial, "model");
     for (const Patch &patch : patches.layers)
+      patch.apply(lora.options, copied);
+    for (const StackPatch &patch : patches.stacks)
       patch.apply(lora.options, copied);
     for (const RowPatch &patch : patches.tokens)
       patch.apply(lora.options, copied);

@@ -61,11 +61,14 @@ std::vector<Figure> jobFigures(const plan::Plan &plan, const Summary &summary) {
                              plan::text(onCpu ? plan.cpu() : plan.hardware()))},
       {"Ranks", fmt::format("{}, {} a node, at ZeRO stage {}", plan.world_size(),
                             plan.ranks_per_node(), training.stage())},
-      {"Parameters", fmt::format("{} in {}, {} trainable", fmt::group_digits(summary.parameters),
+      {"Parameters", fmt::format("{} in {}, {} trainable{}", fmt::group_digits(summary.parameters),
                                  plan::typeName(training.type()),
                                  summary.trainableParameters == summary.parameters
                                      ? "all"
-                                     : rounded(summary.trainableParameters))},
+                                     : rounded(summary.trainableParameters),
+                                 summary.activeParameters < summary.parameters
+                                     ? fmt::format(", {} active", rounded(summary.activeParameters))
+                                     : "")},
       {"Batch", fmt::format("{} of {}{} x {} on each rank", counted(training.micro_batch(), "row"),
                             counted(training.row_length(), "token"), shorter,
                             counted(training.accumulation(), "accumulation step"))}};

@@ -2,6 +2,7 @@
 
 #include "runtime/base/Json.h"
 
+#include "runtime/formats/Mesh.h"
 #include "runtime/profile/Comparison.h"
 #include "runtime/profile/Wording.h"
 #include "tools/dump/Figures.h"
@@ -85,6 +86,8 @@ std::string formatJson(const plan::Plan &plan, const Timeline *measured) {
                        {"stage", plan.training()->stage()},
                        {"parameters", summary.parameters},
                        {"trainable_parameters", summary.trainableParameters},
+                       {"active_parameters", summary.activeParameters},
+                       {"expert_parallel_size", plan::expertRanks(plan)},
                        {"device_bytes", memory.device_bytes()},
                        {"host_bytes", memory.host_bytes()},
                        {"disk_bytes", memory.disk_bytes()},

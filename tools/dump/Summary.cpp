@@ -86,9 +86,12 @@ Summary summarize(const plan::Plan &plan) {
                   .hostSyncs = hostSyncs(plan),
                   .collectives = collectives(plan, plan::findEntry(plan, "step"))};
   for (const plan::Parameter *parameter : plan::items(plan.parameters())) {
-    summary.parameters += plan::elementCount(*parameter);
+    int64_t elements = plan::elementCount(*parameter), chosen = parameter->chosen();
+    summary.parameters += elements;
+    summary.activeParameters +=
+        chosen > 0 ? elements / parameter->shape()->Get(0) * chosen : elements;
     if (parameter->trainable())
-      summary.trainableParameters += plan::elementCount(*parameter);
+      summary.trainableParameters += elements;
   }
   summary.traffic = trafficOf(summary.collectives);
   for (const plan::Entry *step : plan::findEntries(plan, "step"))

@@ -33,6 +33,8 @@ struct RowLength {
 /// plan's strings.
 struct Summary {
   int64_t parameters = 0, trainableParameters = 0;
+  /// Those that one token uses.
+  int64_t activeParameters = 0;
   plan::Traffic traffic;
   NodeTraffic node;
   OffloadTraffic offload;

@@ -21,6 +21,12 @@ FAMILIES: dict[str, Json] = {
     "phi": ROTARY | {"partial_rotary_factor": 0.5},
     "gpt2": SMALL | {"n_positions": 64},  # with all its dropouts
 }
+# Those that only a few cases train.
+SPARSE: Json = ROTARY | dict(num_experts=8, num_experts_per_tok=2, moe_intermediate_size=128)
+OTHER_FAMILIES: dict[str, Json] = {
+    "qwen3_moe": SPARSE | dict(output_router_logits=True, router_aux_loss_coef=0.1),
+    "gemma2": ROTARY | dict(head_dim=32, sliding_window=9, attn_logit_softcapping=2.0),
+}
 PRECISIONS: dict[str, Json] = {
     "fp32": {},
     "bf16": {"bf16": {"enabled": True}},
@@ -113,7 +119,7 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
         case "nvme":
             zero |= dict(offload_optimizer={"device": "nvme", "nvme_path": "swap"})
     words = [f"{ranks}ranks" if ranks > 1 else "", family, f"stage{stage}", precision, feature]
-    model = FAMILIES[family] | {"model_type": family}
+    model = (FAMILIES | OTHER_FAMILIES)[family] | {"model_type": family}
     name, tolerance = "-".join(filter(None, words)), TOLERANCES[precision]
     return Case(name, model, config, options, ranks, tolerance=tolerance, run_options=run_options)
 
@@ -122,6 +128,12 @@ def exported(family: str, precision: str, changes: Json, **export: object) -> Ca
     case = small("llama", 3, precision)
     model = case.model | {"model_type": family} | changes
     return replace(case, name=f"exported-{family}-{precision}", model=model, export=export)
+
+
+def with_experts(precision: str, ranks: int, size: int, feature: str = "") -> Case:
+    case = small("qwen3_moe", 3, precision, ranks, feature)
+    options = case.options | {"expert_parallel_size": size}
+    return replace(case, name=f"{case.name}-experts{size}", options=options)
 
 
 def mostly_prompt(family: str, stage: int, precision: str) -> Case:
@@ -178,6 +190,9 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 3, "bf16", feature="tiled"),
                 small("llama", 3, "bf16", feature="lengths"),
                 mostly_prompt("qwen2", 2, "fp32"),  # whose head is not tied
+                small("gemma2", 3, "bf16"),
+                with_experts("fp32", 1, 1),
+                with_experts("bf16", 1, 1),
             ]
             paths = [
                 small("llama", 3, "bf16", feature="packed"),
@@ -198,6 +213,9 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 2, "bf16", 4, "muon"),
                 small("llama", 2, "fp32", 2, "nvme"),
                 small("llama", 3, "bf16", 2, "lora-tokens"),  # as examples/chat-lora.yaml
+                with_experts("fp32", 2, 2),
+                with_experts("bf16", 4, 2),
+                with_experts("fp32", 4, 4, "reproducible"),
             ]
             return cases[::3] if toy else cases
         case "node":

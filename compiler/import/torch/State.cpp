@@ -164,7 +164,8 @@ void State::declareParameter(const Entry &entry) const {
       b, entry.name, b.typeFor(meta.shape, Kind::Float),
       isVector ? graph::Initializer::Constant : graph::Initializer::Normal, APFloat(scale),
       entry.aliases.empty() ? ArrayAttr()
-                            : b.getStrArrayAttr(llvm::to_vector_of<StringRef>(entry.aliases)));
+                            : b.getStrArrayAttr(llvm::to_vector_of<StringRef>(entry.aliases)),
+      /*pieces=*/ArrayAttr());
   parameter.setFrozen(!meta.requiresGrad);
   parameter.setUndecayed(isVector);
   parameter.setScalar(meta.shape.empty());

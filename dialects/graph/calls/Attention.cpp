@@ -8,10 +8,10 @@ using namespace zerocc::graph;
 
 void AttentionOp::differentiate(Backward &b) {
   ValueRange inputs = getOperands().take_front(3);
-  auto gradients =
-      AttentionGradOp::create(b, inputs.getTypes(), getQuery(), getKey(), getValue(), getOutput(),
-                              getLogSumExp(), b.cotangent(getOutput()), getSegments(), getKeys(),
-                              getScale(), getCausal(), getWindow(), getDropout(), getSalt());
+  auto gradients = AttentionGradOp::create(
+      b, inputs.getTypes(), getQuery(), getKey(), getValue(), getOutput(), getLogSumExp(),
+      b.cotangent(getOutput()), getSegments(), getKeys(), getScale(), getCausal(), getWindow(),
+      getDropout(), getSalt(), getTiled(), getSoftcap());
   for (auto [input, gradient] : llvm::zip_equal(inputs, gradients.getResults()))
     b.contribute(input, [&] { return gradient; });
 }

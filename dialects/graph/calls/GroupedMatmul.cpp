@@ -11,11 +11,11 @@ void GroupedMatmulOp::differentiate(Backward &b) {
   // Each gradient is a grouped product too, of the type of the operand that it belongs to.
   auto rowsTimesStack = [&](Value operand, Value rows, Value stack, bool transposeStack) -> Value {
     return create(b, operand.getType(), rows, stack, getSizes(), /*addend=*/Value(),
-                  /*transpose_lhs=*/false, transposeStack);
+                  /*transpose_lhs=*/false, transposeStack, getExpectedRows());
   };
   auto stackOfProducts = [&](Value operand, Value left, Value right) -> Value {
     return create(b, operand.getType(), left, right, getSizes(), /*addend=*/Value(),
-                  /*transpose_lhs=*/true, /*transpose_rhs=*/false);
+                  /*transpose_lhs=*/true, /*transpose_rhs=*/false, getExpectedRows());
   };
 
   Value lhs = getLhs(), rhs = getRhs();

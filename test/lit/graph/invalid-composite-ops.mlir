@@ -247,3 +247,66 @@ func.func @other_length(%i: tensor<3xi32>) {
   %0:3 = graph.compact %i : (tensor<3xi32>) -> (tensor<3xi32>, tensor<2xi32>, tensor<3xi32>)
   return
 }
+
+// -----
+
+// graph.top_k C1
+func.func @too_many(%x: tensor<3x2xf32>) {
+  // expected-error @below {{cannot choose 4 of 2 elements}}
+  %0:2 = graph.top_k %x : (tensor<3x2xf32>) -> (tensor<3x4xf32>, tensor<3x4xi32>)
+  return
+}
+
+// -----
+
+// graph.group_by C1
+func.func @uneven_parts(%i: tensor<4xi32>) {
+  // expected-error @below {{cannot divide 3 groups and 4 rows into 2 parts}}
+  %0:3 = graph.group_by %i {parts = 2 : i64} : (tensor<4xi32>) -> (tensor<3xi32>, tensor<4xi32>, tensor<4xi32>)
+  return
+}
+
+// -----
+
+// graph.gather_sum C1
+func.func @few_readers(%t: tensor<4x8xf32>, %i: tensor<2x2xi32>) {
+  // expected-error @below {{readers for each row of the table}}
+  %0 = graph.gather_sum %t, %i, %i : (tensor<4x8xf32>, tensor<2x2xi32>, tensor<2x2xi32>) -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
+// graph.mixture C1
+func.func @few_choices(%x: tensor<4x8xf32>, %c: tensor<4x1xi32>, %w: tensor<4x2xf32>, %g: tensor<3x6x8xf32>,
+    %d: tensor<3x8x3xf32>) {
+  // expected-error @below {{needs as many choices as weights}}
+  %0 = graph.mixture %x to %c by %w through %g, %d
+      : (tensor<4x8xf32>, tensor<4x1xi32>, tensor<4x2xf32>, tensor<3x6x8xf32>, tensor<3x8x3xf32>)
+      -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+// graph.mixture C2
+func.func @odd_stack(%x: tensor<4x8xf32>, %c: tensor<4x2xi32>, %w: tensor<4x2xf32>, %g: tensor<3x5x8xf32>,
+    %d: tensor<3x8x3xf32>) {
+  // expected-error @below {{needs stacks of E x 2I x H}}
+  %0 = graph.mixture %x to %c by %w through %g, %d
+      : (tensor<4x8xf32>, tensor<4x2xi32>, tensor<4x2xf32>, tensor<3x5x8xf32>, tensor<3x8x3xf32>)
+      -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+// graph.mixture C3
+func.func @one_factor(%x: tensor<4x8xf32>, %c: tensor<4x2xi32>, %w: tensor<4x2xf32>, %g: tensor<3x6x8xf32>,
+    %d: tensor<3x8x3xf32>) {
+  // expected-error @below {{needs two factors that fit their stack}}
+  %0 = graph.mixture %x to %c by %w through %g, %d plus (%d)
+      : (tensor<4x8xf32>, tensor<4x2xi32>, tensor<4x2xf32>, tensor<3x6x8xf32>, tensor<3x8x3xf32>, tensor<3x8x3xf32>)
+      -> tensor<4x8xf32>
+  return
+}

@@ -171,3 +171,15 @@ graph.kernel @other_heads_and_a_reduction {
   %0 = graph.reduce sum %q axis 2 : (tensor<2x4x8xf32>) -> tensor<2x4x1xf32>
   graph.yield %0, %k : tensor<2x4x1xf32>, tensor<2x2x8xf32>
 }
+
+// -----
+
+// graph.parameter C1
+// expected-error @below {{must be a stack of matrices}}
+graph.parameter @w : tensor<4x4xf32> normal 0.02 {parts = 2 : i64}
+
+// -----
+
+// graph.parameter C2
+// expected-error @below {{needs pieces that divide the rows of its matrices}}
+graph.parameter @w : tensor<2x3x4xf32> normal 0.02 {pieces = ["{}.gate", "{}.up"]}

@@ -241,3 +241,10 @@ func.func @only_a_shard(%x: !shard) {
   zero.save @b, %x : !shard
   return
 }
+
+// -----
+
+// zero.bucket C3: one rank's experts, as though all had the same
+graph.parameter @a : tensor<2x16x16xf32> normal 0.02 {parts = 2 : i64}
+// expected-error @below {{must be distinct on as many ranks as its parameters have parts}}
+zero.bucket @b [@a] at [0] keep always : !zero.flat<512 x f32, expert 2 replicated>

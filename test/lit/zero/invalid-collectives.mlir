@@ -125,3 +125,12 @@ func.func @shard_into_whole(%x: !shard, %total: !whole) {
   %0 = zero.sum %x into %total : (!shard, !whole) -> !shard
   return
 }
+
+// -----
+
+// zero.communicate C3
+func.func @sum_of_indices(%i: tensor<4xi32>) {
+  // expected-error @below {{can sum only floats}}
+  %0 = zero.communicate all_reduce %i over expert 2 : tensor<4xi32> -> tensor<4xi32>
+  return
+}
