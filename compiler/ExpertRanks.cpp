@@ -58,6 +58,13 @@ SmallVector<int64_t> expertRanksToTry(ModuleOp model, const Options &options) {
   return {1};
 }
 
+std::string obstacleInNode(ModuleOp model, const Options &options) {
+  if (options.ranksPerNode == 1)
+    return "a node has one rank";
+  std::string reason = whyNot(options.ranksPerNode, model, options);
+  return reason.empty() ? "" : fmt::format("a size of {} {}", options.ranksPerNode, reason);
+}
+
 int64_t chooseExpertRanks(ArrayRef<ExpertTrial> trials, int64_t memoryLimit) {
   auto cost = [&](const ExpertTrial &trial) {
     return std::pair(std::max(trial.bytes, memoryLimit), trial.seconds);
@@ -70,8 +77,8 @@ static std::string wording(int64_t ranks) {
                     : fmt::format("tokens travel among groups of {} ranks", ranks);
 }
 
-void explainExpertRanks(ArrayRef<ExpertTrial> trials, int64_t chosen, const Options &given,
-                        plan::PlanT &plan) {
+void explainExpertRanks(const std::string &obstacle, ArrayRef<ExpertTrial> trials, int64_t chosen,
+                        const Options &given, plan::PlanT &plan) {
   if (llvm::none_of(plan.parameters, [](const auto &parameter) { return parameter->chosen > 0; }))
     return;
 
@@ -86,7 +93,7 @@ void explainExpertRanks(ArrayRef<ExpertTrial> trials, int64_t chosen, const Opti
   decision.subject = "expert parallelism";
   decision.choice = wording(chosen);
   decision.reason = given.expertRanks ? "the size is given"
-                    : trials.empty()  ? "no group within a node can divide the experts"
+                    : trials.empty()  ? obstacle
                                       : llvm::join(outcomes, ", and ");
 }
 

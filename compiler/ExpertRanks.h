@@ -13,6 +13,9 @@ namespace zerocc {
 /// largest within a node. Refuses a given size that cannot work.
 llvm::SmallVector<int64_t> expertRanksToTry(mlir::ModuleOp model, const Options &options);
 
+/// Why the ranks of a node cannot divide the experts; empty if they can.
+std::string obstacleInNode(mlir::ModuleOp model, const Options &options);
+
 /// What the planner expects of the best plan with one size.
 struct ExpertTrial {
   int64_t ranks;
@@ -23,9 +26,10 @@ struct ExpertTrial {
 /// The fastest that fits, or else the smallest.
 int64_t chooseExpertRanks(llvm::ArrayRef<ExpertTrial> trials, int64_t memoryLimit);
 
-/// Adds that decision to the plan's report. `trials` is empty if there was no choice.
-void explainExpertRanks(llvm::ArrayRef<ExpertTrial> trials, int64_t chosen, const Options &given,
-                        plan::PlanT &plan);
+/// Adds that decision to the plan's report. `trials` is empty if there was no choice, and
+/// `obstacle` is what `obstacleInNode` said.
+void explainExpertRanks(const std::string &obstacle, llvm::ArrayRef<ExpertTrial> trials,
+                        int64_t chosen, const Options &given, plan::PlanT &plan);
 
 } // namespace zerocc
 

@@ -171,6 +171,7 @@ plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &given, bool printI
                               const ShorterRows &shorter, ModelOfLength build) {
   Options options = given;
   SmallVector<ExpertTrial> trials = settleExpertRanks(module, options);
+  std::string obstacle = obstacleInNode(module, given);
 
   Compilation compilation(module, options, printIr);
   int64_t limit = options.memoryLimit, need = compilation.fit(module, limit, limit);
@@ -186,7 +187,7 @@ plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &given, bool printI
   }
 
   plan::PlanT plan = emitPlan(module, options);
-  explainExpertRanks(trials, options.expertRanks.value_or(1), given, plan);
+  explainExpertRanks(obstacle, trials, options.expertRanks.value_or(1), given, plan);
   return plan;
 }
 

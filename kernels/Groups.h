@@ -23,6 +23,8 @@ struct GroupedMatmulArguments {
   /// Whether a GPU must use zerocc's own kernels.
   bool tiled;
   Scratch workspace;
+  /// Whether the result's rows that are in no group may be left as they are.
+  bool skipsRest = false;
 };
 
 /// The rows of a group that starts at row `first`. The sizes are data, so they may be anything.

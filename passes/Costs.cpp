@@ -66,17 +66,19 @@ static double bytesTouched(Operation *op) {
 static Work workOfLaunch(Operation *op, graph::KernelOp kernel) {
   Work work{.bytes = bytesTouched(op)};
   for (Value input : kernel.getInputs()) {
-    auto gather = input.hasOneUse() ? dyn_cast<graph::GatherOp>(*input.user_begin()) : nullptr;
-    if (gather && gather.getTable() == input)
-      work.bytes -= std::max<int64_t>(0, bytesOf(input) - bytesOf(gather.getResult()));
-
-    if (llvm::all_of(input.getUsers(), llvm::IsaPred<graph::SliceOp>)) {
-      int64_t sliced = 0;
-      for (Operation *slice : input.getUsers())
-        sliced += bytesOf(slice->getResult(0));
-      work.bytes -= std::max<int64_t>(0, bytesOf(input) - sliced);
+    auto takesPart = [&](Operation *user) {
+      return isa<graph::SliceOp, graph::GatherOp>(user) && user->getOperand(0) == input;
+    };
+    if (llvm::all_of(input.getUsers(), takesPart)) {
+      int64_t taken = 0;
+      for (Operation *user : input.getUsers())
+        taken += bytesOf(user->getResult(0));
+      work.bytes -= std::max<int64_t>(0, bytesOf(input) - taken);
     }
   }
+
+  if (kernel.getExpectedRows() > 0)
+    work.bytes *= 1.0 * kernel.getExpectedRows() / graph::shapeOf(kernel.getOutputs()[0])[0];
   return work;
 }
 

@@ -95,6 +95,8 @@ static constexpr OptionRow kTable[] = {
     OPTION("dropout", enable(o.lora).dropout, "LoRA: the rate of dropout on their input"),
     OPTION("targets", enable(o.lora).targets, "LoRA: the names of the weights to adapt"),
     OPTION("stacks", enable(o.lora).stacks, "LoRA: the names of the stacks of experts to adapt"),
+    OPTION("double-fused-rank", enable(o.lora).doublesFusedRank,
+           "LoRA: twice the rank for the gate and up of experts"),
     OPTION("token-matrices", enable(o.lora).tokenMatrices,
            "LoRA: the embeddings and heads whose tokens are trained"),
     OPTION("tokens", enable(o.lora).tokens, "LoRA: the rows of those to train"),

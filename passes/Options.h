@@ -31,6 +31,8 @@ struct LoraOptions {
   std::vector<std::string> targets;
   /// The stacks of experts to adapt. With any, no `targets` is none.
   std::vector<std::string> stacks;
+  /// An expert's gate and up matrices together have twice the rank.
+  bool doublesFusedRank = false;
   /// The embeddings and heads, by their weights' names, whose rows for `tokens` are trained too.
   std::vector<std::string> tokenMatrices;
   std::vector<int64_t> tokens;

@@ -38,8 +38,10 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createGraphChooseAttention(options));
   passes.addPass(createGraphPadGradients());
   passes.addPass(createGraphFuse());
-  if (options.expertRanks > 1)
+  if (options.expertRanks > 1) {
+    passes.addPass(createGraphSkipEmptyRows());
     passes.addPass(createGraphHoistCollectives());
+  }
 }
 
 void zerocc::addMicroBatchPasses(OpPassManager &passes) {

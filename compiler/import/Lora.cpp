@@ -33,17 +33,16 @@ std::vector<std::string> namesOf(graph::ParameterOp parameter) {
   return names;
 }
 
+std::vector<std::string> storedNamesOf(graph::ParameterOp parameter) {
+  std::vector<std::string> names = namesOf(parameter);
+  if (ArrayAttr pieces = parameter.getPiecesAttr(); pieces && parameter.getChosen() == 0)
+    names.push_back(cast<StringAttr>(pieces[0]).str());
+  return names;
+}
+
 namespace {
 
 using Names = std::set<std::string>;
-
-/// A router is no linear layer to PEFT.
-bool isRouter(graph::MatmulOp matmul) {
-  return llvm::any_of(matmul->getUsers(), [](Operation *user) {
-    return isa<graph::SoftmaxOp>(user) &&
-           llvm::any_of(user->getUsers(), llvm::IsaPred<graph::TopKOp>);
-  });
-}
 
 /// The modules of a model that a target may name.
 class Modules {
@@ -142,9 +141,9 @@ Names targetsOfAdapter(const Field &field, const Modules &modules) {
 Field readAdapterConfig(const std::filesystem::path &folder) {
   Field config = Field::read(folder / "adapter_config.json");
   config["peft_type"].choice({"LORA"});
-  for (const char *key : {"use_qalora", "bias", "lora_bias", "rank_pattern", "alpha_pattern",
-                          "exclude_modules", "layers_to_transform", "layer_replication",
-                          "alora_invocation_tokens", "arrow_config", "megatron_config"})
+  for (const char *key :
+       {"use_qalora", "bias", "lora_bias", "exclude_modules", "layers_to_transform",
+        "layer_replication", "alora_invocation_tokens", "arrow_config", "megatron_config"})
     if (config[key].isSet())
       config[key].reject(
           "that kind of LoRA is not supported, so use an adapter trained without it");
@@ -352,7 +351,9 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   }
 
   LoraOptions &options = lora.options;
-  options.stacks = resolveStacks(flags, adapter, model);
+  AdaptedParameters parameters = resolveParameters(flags, adapter, model);
+  options.stacks = parameters.stacks;
+  options.doublesFusedRank = doublesFusedRank(adapter);
   Field targetsOfContinued = adapter["target_modules"],
         tokensOfAdapter = adapter["trainable_token_indices"];
 
@@ -364,13 +365,13 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   };
   Names targets = unsaved(targetsOfFlag(flags.targets.value_or("all"), modules));
   if (flags.adapter) {
-    bool hasOnlyStacks = !options.stacks.empty() && !targetsOfContinued.isSet();
-    Names own = hasOnlyStacks ? Names() : unsaved(targetsOfAdapter(targetsOfContinued, modules));
+    bool hasNoModules = !parameters.empty() && !targetsOfContinued.isSet();
+    Names own = hasNoModules ? Names() : unsaved(targetsOfAdapter(targetsOfContinued, modules));
     if (flags.targets && own != targets)
       targetsOfContinued.reject("'--lora_target' names other layers, so leave it out");
     targets = std::move(own);
   }
-  if (targets.empty() && options.stacks.empty())
+  if (targets.empty() && parameters.empty())
     fail("'--additional_target' leaves no layer for LoRA; train with '--finetuning_type' freeze");
 
   options.rank = rank.from("'--lora_rank'", flags.rank, 1, kMostRank).value.value_or(kUsual);
@@ -387,7 +388,7 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
   options.dropout =
       dropout.from("'--lora_dropout'", flags.dropout, 0, kMostDropout).value.value_or(0);
 
-  if (!options.stacks.empty() && (options.decomposed || options.dropout > 0))
+  if (!parameters.empty() && (options.decomposed || options.dropout > 0))
     fail("{} is set, and PEFT has no such thing for experts; leave it out, or leave the experts "
          "out of '--lora_parameters'",
          options.decomposed ? decomposed.origin : dropout.origin);
@@ -400,6 +401,14 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
     options.targets.push_back(layer.weight);
     targetModules.emplace_back(moduleOf(layer.weight));
   }
+
+  json::array targetParameters(options.stacks.begin(), options.stacks.end());
+  for (const std::string &router : parameters.routers) {
+    lora.layers.push_back({router});
+    options.targets.push_back(router);
+    targetParameters.emplace_back(router);
+  }
+
   // PEFT declares alpha an integer, and some of its readers insist.
   json::value alphaValue = numerator == std::floor(numerator)
                                ? json::value(static_cast<int64_t>(numerator))
@@ -416,8 +425,11 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                       {"bias", "none"},
                       {"fan_in_fan_out", !lora.layers.empty() && lora.layers[0].fanInFanOut},
                       {"target_modules", targetModules}};
-  if (!options.stacks.empty())
-    config["target_parameters"] = json::array(options.stacks.begin(), options.stacks.end());
+  if (!parameters.empty())
+    config["target_parameters"] = targetParameters;
+  if (options.doublesFusedRank)
+    for (const char *key : {"rank_pattern", "alpha_pattern"})
+      config[key] = adapter[key].value();
   if (json::value tokens = resolveTokens(flags, tokensOfAdapter, model, options); !tokens.is_null())
     config["trainable_token_indices"] = std::move(tokens);
   addSaved(saved, tokensOfAdapter, lora, config);

@@ -43,8 +43,10 @@ struct Lora {
 std::optional<Lora> resolveLora(const LoraFlags &flags, mlir::ModuleOp model,
                                 const std::string &baseModel);
 
-/// All that a file may call it.
+/// Its name and its aliases.
 std::vector<std::string> namesOf(graph::ParameterOp parameter);
+/// All that a file may call it whole: those, and the name under which Mixtral keeps a router.
+std::vector<std::string> storedNamesOf(graph::ParameterOp parameter);
 
 /// A weight's name without `.weight`.
 std::string moduleOf(std::string_view weight);

@@ -35,7 +35,7 @@ struct BuildOptions {
   /// Replaces the config's `vocab_size`, unless it is 0.
   int64_t vocabulary = 0;
   /// The weight of a mixture's balance loss. Absent, the config says.
-  std::optional<double> balanceCoefficient;
+  std::optional<double> balanceCoefficient = {};
 };
 
 /// Opens a Hugging Face folder, a bare config.json, a torch.export archive or a .mlir file.

@@ -30,7 +30,7 @@ bool SavedModules::add(const std::string &ending, const std::string &place, bool
     for (const std::string &path : paths) {
       if (!liesIn(path, ending))
         continue;
-      if (parameter.getPieces())
+      if (parameter.getChosen() > 0)
         fail("{} names '{}', which an adapter cannot hold whole; leave it out, or use "
              "'--finetuning_type' freeze",
              place, path);
@@ -40,7 +40,7 @@ bool SavedModules::add(const std::string &ending, const std::string &place, bool
 
       plan::StartT start;
       start.parameter = savedName(path);
-      start.sources = namesOf(parameter);
+      start.sources = storedNamesOf(parameter);
       start.kind = isContinued ? plan::StartKind::Continued : plan::StartKind::Copy;
       starts.try_emplace(path, std::move(start));
       isFound = true;

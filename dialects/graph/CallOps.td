@@ -42,7 +42,7 @@ def Graph_MatmulOp : Graph_CallOp<"matmul",
 def Graph_GroupedMatmulOp : Graph_CallOp<"grouped_matmul",
     (ins Graph_Floats:$lhs, Graph_Floats:$rhs, Graph_Indices:$sizes, Optional<Graph_Floats>:$addend),
     (ins UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
-         DefaultValuedAttr<I64Attr, "0">:$expected_rows, UnitAttr:$tiled),
+         DefaultValuedAttr<I64Attr, "0">:$expected_rows, UnitAttr:$tiled, UnitAttr:$skips_rest),
     (outs Graph_Floats:$result),
     [Derivative]> {
   let summary = "Multiplies each group of rows by a matrix of its own, and adds an addend";
@@ -63,6 +63,7 @@ def Graph_GroupedMatmulOp : Graph_CallOp<"grouped_matmul",
     last row. The product is zero for a row that is in no group, and for the matrix of an empty
     group, whatever the operands hold there. `expected_rows`, unless it is 0, tells the cost model
     how many rows are usually in groups. On a GPU it runs on CUTLASS unless it is `tiled`.
+    With `skips_rest`, a result's rows that are in no group may hold anything.
 
     Constraints:
     - C1: `lhs` is rows x k, and `sizes` has one axis.

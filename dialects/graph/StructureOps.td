@@ -96,14 +96,19 @@ def Graph_KernelOp : Graph_Op<"kernel", [Symbol, IsolatedFromAbove, SingleBlock]
     stored. The leading axes in which all results agree, other than the last axis, are the kernel's
     rows, which are independent.
 
+    With `expected_rows`, it skips each row for which its last argument is negative, and leaves
+    anything there. About so many rows are not skipped.
+
     Constraints:
     - C1: the body holds only elementwise ops, splat constants, and `iota`, `random`, `broadcast`,
       `reshape`, `transpose`, `slice`, `concat`, `gather` and `reduce`.
     - C2: it yields at least one tensor, and all agree in every axis but the last. If there is no
       `reduce`, tensors of three or more axes may differ in the last two.
     - C3: no argument or result is of `i1`.
+    - C4: if it skips rows, it yields matrices, and its last argument has an `i32` for each row.
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name);
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$expected_rows);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
   let hasRegionVerifier = 1;

@@ -285,6 +285,11 @@ LogicalResult KernelOp::verifyRegions() {
   for (Value buffer : llvm::concat<Value>(getInputs(), getOutputs()))
     if (getElementTypeOrSelf(buffer).isInteger(1))
       return emitOpError("cannot keep i1 in memory");
+
+  Type marks = RankedTensorType::get({first[0]}, IntegerType::get(getContext(), 32));
+  if (getExpectedRows() > 0 &&
+      (first.size() != 2 || getInputs().empty() || getInputs().back().getType() != marks))
+    return emitOpError("must yield matrices and take an i32 for each row last, to skip rows");
   return success();
 }
 

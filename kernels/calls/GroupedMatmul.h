@@ -42,7 +42,8 @@ public:
                         .options = {{"transpose_lhs"},
                                     {"transpose_rhs"},
                                     {"expected_rows", OptionKind::Integer},
-                                    {"tiled"}},
+                                    {"tiled"},
+                                    {"skips_rest"}},
                         .accumulates = true}) {}
 
   static GroupedMatmulArguments arguments(const Call &call) {
@@ -61,7 +62,8 @@ public:
             .inputType = floatType(lhs.type),
             .outputType = floatType(result.type),
             .tiled = call.flag("tiled"),
-            .workspace = call.workspace};
+            .workspace = call.workspace,
+            .skipsRest = call.flag("skips_rest")};
   }
 
   static int64_t paddedRows(int64_t rows) { return roundUp(rows, kRowMultiple); }
@@ -84,7 +86,7 @@ public:
     return Refusal(cuda::whyNotCutlass(arguments(call), architecture, reproducible));
   }
 
-  /// The groups share the expected rows evenly. Rows in no group are not read, but are written.
+  /// The groups share the expected rows evenly. Rows in no group are not read, but may be written.
   Work work(const Call &call) const override {
     GroupedMatmulArguments args = arguments(call);
     int64_t rows = expectedRows(call);
@@ -93,6 +95,8 @@ public:
     int64_t rowBytes = call["lhs"].bytes() / args.rows;
     if (const Operand *other = call.find(args.transposeLhs ? "rhs" : "addend"))
       rowBytes += other->bytes() / args.rows;
+    if (args.skipsRest && !args.transposeLhs)
+      rowBytes += call["result"].bytes() / args.rows;
 
     return {.kind = WorkKind::Matmul,
             .flops = 2.0 * rows * args.k * args.n,

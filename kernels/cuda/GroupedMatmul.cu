@@ -185,7 +185,7 @@ struct FloatProducts {
 
 Launches launchesBeforeProducts(const GroupedMatmulArguments &args) {
   Launches launches = {launchOf(FindStarts{args}, 1, kWarpThreads)};
-  if (args.addend != args.result) {
+  if (args.addend != args.result && (args.transposeLhs || !args.skipsRest)) {
     int64_t elements = (args.transposeLhs ? args.k : args.rows) * args.n;
     launches.push_back(
         launchOf(WriteWithoutProduct{args}, streamingBlocks(elements, kWideElements)));

@@ -131,9 +131,10 @@ int64_t lanesFor(ArrayRef<Type> buffers) {
   return lanes;
 }
 
-int64_t threadsOfRow(const KernelShape &shape) {
+/// Starting a thread costs as much as its one store, so rows that may be skipped get few.
+int64_t threadsOfRow(const KernelShape &shape, bool skipsRows) {
   if (!shape.hasRowReduction())
-    return shape.storeTrips();
+    return skipsRows ? std::min<int64_t>(shape.storeTrips(), kWarp) : shape.storeTrips();
   int64_t trips = std::max(shape.storeTrips(), shape.reductionTrips());
   return std::clamp<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(trips, kTripsPerThread)), kWarp,
                              kLargestBlock);
@@ -170,7 +171,8 @@ LogicalResult generate(graph::KernelOp kernel, gpu::GPUModuleOp parent) {
     return kernel.emitOpError("needs a name that starts with a letter and is a C identifier");
   SmallVector<Type> buffers = bufferTypes(kernel);
   KernelShape shape(kernel, {.lanes = lanesFor(buffers), .aligned = true});
-  int64_t rowThreads = threadsOfRow(shape), allThreads = shape.rows() * rowThreads;
+  int64_t rowThreads = threadsOfRow(shape, kernel.getExpectedRows() > 0),
+          allThreads = shape.rows() * rowThreads;
   bool splitsColumns =
       !shape.hasRowReduction() && allThreads < kFewThreads && shape.columnTrips() >= kLongColumn;
   if (splitsColumns)

@@ -29,6 +29,15 @@ void emitRow(Builder &b, KernelOp kernel, const KernelShape &shape, FunctionOpIn
   auto buffers = function.getArguments().take_front(bufferTypes(kernel).size());
   for (BlockArgument buffer : buffers)
     function.setArgAttr(buffer.getArgNumber(), "llvm.noalias", b.getUnitAttr());
+
+  // Workers that wait for each other share a row, so they all skip it or none does.
+  OpBuilder::InsertionGuard guard(b);
+  if (kernel.getExpectedRows() > 0) {
+    Value mark = memref::LoadOp::create(b, buffers[kernel.getInputs().size() - 1], row);
+    Value isNeeded = arith::CmpIOp::create(b, arith::CmpIPredicate::sge, mark,
+                                           arith::ConstantIntOp::create(b, 0, 32));
+    b.setInsertionPointToStart(scf::IfOp::create(b, isNeeded).thenBlock());
+  }
   Emitter(b, kernel, shape, buffers, mapping).storeRow(row);
 }
 

@@ -50,7 +50,7 @@ void adaptExperts(MixtureOp mixture, const LoraOptions &lora, SymbolTable &symbo
     return read && llvm::is_contained(lora.stacks, read.getParameter());
   };
 
-  auto factorsOf = [&](Value stack, bool isWithinOther) -> SmallVector<Value> {
+  auto factorsOf = [&](Value stack, int64_t rank, bool isWithinOther) -> SmallVector<Value> {
     if (!isNamed(stack))
       return {};
     auto weight = stack.getDefiningOp<ReadOp>();
@@ -60,17 +60,19 @@ void adaptExperts(MixtureOp mixture, const LoraOptions &lora, SymbolTable &symbo
     adapted.insert(weight.getParameter());
 
     int64_t experts = shapeOf(stack)[0], out = shapeOf(stack)[1], in = shapeOf(stack)[2];
-    Value down = readFactor(b, symbols, weight, name(kDownSuffix), {experts * lora.rank, in},
+    Value down = readFactor(b, symbols, weight, name(kDownSuffix), {experts * rank, in},
                             Initializer::Uniform, 1 / std::sqrt(in));
-    Value up = readFactor(b, symbols, weight, name(kUpSuffix), {out, lora.rank * experts},
+    Value up = readFactor(b, symbols, weight, name(kUpSuffix), {out, rank * experts},
                           Initializer::Constant, 0);
-    return {b.reshape(down, {experts, lora.rank, in}),
-            b.transpose(b.reshape(up, {out, lora.rank, experts}), {2, 0, 1})};
+    return {b.reshape(down, {experts, rank, in}),
+            b.transpose(b.reshape(up, {out, rank, experts}), {2, 0, 1})};
   };
 
-  mixture.getGateUpFactorsMutable().assign(
-      factorsOf(mixture.getGateUp(), isNamed(mixture.getDown())));
-  mixture.getDownFactorsMutable().assign(factorsOf(mixture.getDown(), /*isWithinOther=*/false));
+  mixture.getGateUpFactorsMutable().assign(factorsOf(mixture.getGateUp(),
+                                                     lora.rank * (lora.doublesFusedRank ? 2 : 1),
+                                                     isNamed(mixture.getDown())));
+  mixture.getDownFactorsMutable().assign(
+      factorsOf(mixture.getDown(), lora.rank, /*isWithinOther=*/false));
   mixture.setScale(APFloat(static_cast<float>(lora.scale)));
 }
 
@@ -162,7 +164,7 @@ private:
 struct Lora : ConfiguredPass<zerocc::impl::GraphLoraBase<Lora>> {
   explicit Lora(const StepOptions &options = {})
       : ConfiguredPass(options, {"rank", "scale", "dropout", "targets", "token-matrices", "tokens",
-                                 "dora", "saved", "stacks"}) {}
+                                 "dora", "saved", "stacks", "double-fused-rank"}) {}
 
   void runOnOperation() override {
     LoraOptions lora = options.lora.value_or(LoraOptions());

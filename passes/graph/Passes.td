@@ -200,6 +200,25 @@ def GraphExpandExperts : GraphPass<"graph-expand-experts"> {
   let dependentDialects = ["::zerocc::zero::ZeroDialect"];
 }
 
+def GraphSkipEmptyRows : GraphPass<"graph-skip-empty-rows"> {
+  let summary = "Has kernels and grouped matmuls leave out the sorted rows that hold no token";
+  let description = [{
+    A rank has room for several times the tokens that its experts usually get. An op may skip the
+    empty rows if its results are only multiplied by group, looked up by the sort's `places`, or read
+    row by row by another op that skips them. It changes no bit.
+
+    ```mlir
+    !rows = tensor<8x4xf32>
+
+    // Before
+    %x = graph.launch @kernel(%y) : (!rows) -> !rows
+
+    // After, where @kernel_0 has `expected_rows`
+    %x = graph.launch @kernel_0(%y, %sources) : (!rows, tensor<8xi32>) -> !rows
+    ```
+  }];
+}
+
 def GraphHoistCollectives : GraphPass<"graph-hoist-collectives"> {
   let summary = "Starts each collective on an activation right after the op that computes it";
   let description = [{

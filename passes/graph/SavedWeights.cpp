@@ -49,6 +49,7 @@ LogicalResult zerocc::trainCopies(func::FuncOp model, SymbolTable &symbols,
     auto copy = cast<ParameterOp>(OpBuilder(original).clone(*original));
     copy.setSymName(savedName(name));
     copy.removeAliasesAttr();
+    copy.removePiecesAttr();
     copy.setFrozen(false);
     copy.setAdapter(true);
     copy.setBoosted(copy.getType().getRank() == 1);

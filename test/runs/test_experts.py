@@ -31,7 +31,8 @@ def qwen():
     long("olmoe", 0, 1, 1)])
 def test_a_family_trains_as_in_transformers_and_keeps_its_names(family, stage, world, size):
     job = Job(family, RECIPE)
-    (run,) = job.check((zero(stage), world), **divided(size))
+    # Scrambling fills the arena with NaN, which the rows that are skipped then hold.
+    (run,) = job.check((zero(stage), world), scramble=1, **divided(size))
     assert run.weights.keys() == load_weights(job.model).keys()
 
 
@@ -120,10 +121,14 @@ def test_muon_takes_the_same_step_wherever_experts_live():
         assert 2e-3 < largest < 1.5e-2
 
 
-@pytest.mark.parametrize(("family", "stacks", "size"), [
-    ("qwen3_moe", STACKS, 2), long("mixtral", STACKS[:1], 1), long("qwen2_moe", STACKS[1:], 2)])
-def test_lora_on_experts_continues_and_merges_as_in_peft(family, stacks, size):
-    job = Job(family, RECIPE, dict(target_modules=["q_proj"], target_parameters=stacks))
+@pytest.mark.parametrize(("family", "lora", "size"), [
+    ("qwen3_moe", {}, 2), long("mixtral", {}, 1), long("qwen2_moe", {}, 1),
+    long("qwen3_moe", dict(target_modules=["q_proj"], target_parameters=STACKS), 1),
+    long("mixtral", dict(target_modules=["q_proj"], target_parameters=STACKS[:1]), 1),
+    long("qwen2_moe", dict(target_modules=["q_proj"], target_parameters=STACKS[1:]), 2),
+    long("mixtral", dict(target_modules=["q_proj"], modules_to_save=["gate"]), 2)])
+def test_an_adapter_continues_and_merges_as_in_peft(family, lora, size):
+    job = Job(family, RECIPE, lora)
     (run,) = job.check((zero(3), 2), **divided(size))
 
     merged = scratch()

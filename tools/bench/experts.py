@@ -47,7 +47,7 @@ def race(args: argparse.Namespace, scratch: Path, allocator: str) -> dict[str, R
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("contestants", nargs="*", default=[*OURS, *PEERS])
-    parser.add_argument("--length", type=int, default=1024, help="tokens a rank in each step")
+    parser.add_argument("--length", type=int, default=512, help="tokens a rank in each step")
     parser.add_argument("--dtype", choices=["bf16", "fp32"], default=native_dtype())
     parser.add_argument("--memory_limit", default="4200MiB", help="zerocc's, for each rank")
     parser.add_argument("--peers_experts", choices=["grouped_mm", "eager"], default="grouped_mm")

@@ -95,7 +95,8 @@ void addLora(const Group &group, LoraFlags &lora) {
 
   group.option("--lora_target", lora.targets, "Such as q_proj,v_proj (default all)", "LIST");
   group.option("--lora_parameters", lora.parameters,
-               "Stacks of experts to adapt: experts.gate_up_proj,experts.down_proj", "LIST");
+               "Of a mixture: experts.gate_up_proj, experts.down_proj, or the router, gate.weight",
+               "LIST");
   group.option("--additional_target", lora.additionalTargets,
                "Modules to train whole and save in the adapter, such as embed_tokens,lm_head",
                "LIST");

@@ -118,11 +118,11 @@ struct StackPatch {
   /// End to end, they are the stack: itself, or its pieces.
   std::vector<plan::Piece> tensors;
   StoredTensor down, up;
+  int64_t rank;
 
   void apply(const LoraOptions &options, StoredTensors &copied) const {
     std::vector<float> a = readMatrix(down), b = readMatrix(up);
-    int64_t rank = options.rank, experts = down.shape[0] / rank, in = down.shape[1],
-            out = up.shape[0];
+    int64_t experts = down.shape[0] / rank, in = down.shape[1], out = up.shape[0];
 
     int64_t row = 0;
     for (const auto &[name, shape] : tensors) {
@@ -225,21 +225,33 @@ void findSaved(const Lora &lora, const mlir::SymbolTable &parameters, const Stor
 }
 
 StackPatch findStackPatch(graph::ParameterOp stack, const LoraOptions &options,
-                          const StoredTensors &weights, StoredTensors &factors) {
+                          StoredTensors &weights, StoredTensors &factors) {
   std::string name = stack.getName().str();
   Shape shape = stack.getType().getShape().vec();
+  // A checkpoint of the model without its head lacks the first part of each name.
+  auto asStored = [&](const std::string &full) {
+    std::string headless = full.substr(full.find('.') + 1);
+    return weights.byName.contains(headless) ? headless : full;
+  };
+
   std::vector<plan::Piece> tensors{{name, shape}};
-  if (!weights.byName.contains(name) && stack.getPieces()) {
+  if (!weights.byName.contains(asStored(name)) && stack.getPieces()) {
     auto patterns = stack.getPieces()->getAsValueRange<mlir::StringAttr>();
     tensors = plan::piecesOf({patterns.begin(), patterns.end()}, shape);
   }
+  for (plan::Piece &tensor : tensors) {
+    tensor.name = asStored(tensor.name);
+    take(weights, {tensor.name}, tensor.shape);
+  }
 
-  std::string other = name.substr(0, name.rfind('.')) + ".down_proj";
-  bool isWithinOther = other != name && llvm::is_contained(options.stacks, other);
-  int64_t narrow = shape[0] * options.rank;
-  return {tensors,
-          take(factors, {stackAdapterName(name, isWithinOther, kDownSuffix)}, {narrow, shape[2]}),
-          take(factors, {stackAdapterName(name, isWithinOther, kUpSuffix)}, {shape[1], narrow})};
+  std::string last = name.substr(0, name.rfind('.')) + ".down_proj";
+  bool isFused = name != last, isWithinOther = isFused && llvm::is_contained(options.stacks, last);
+  int64_t rank = options.rank * (isFused && options.doublesFusedRank ? 2 : 1);
+  auto factor = [&](llvm::StringRef suffix, const Shape &expected) {
+    return take(factors, {stackAdapterName(name, isWithinOther, suffix)}, expected);
+  };
+  return {tensors, factor(kDownSuffix, {shape[0] * rank, shape[2]}),
+          factor(kUpSuffix, {shape[1], shape[0] * rank}), rank};
 }
 
 Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weights) {
@@ -248,7 +260,7 @@ Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weight
   Patches patches;
   for (const auto &[name, inByOut] : lora.layers) {
     auto parameter = parameters.lookup<graph::ParameterOp>(name);
-    std::vector<std::string> names = namesOf(parameter);
+    std::vector<std::string> names = storedNamesOf(parameter);
     Shape shape = parameter.getType().getShape().vec();
     int64_t rank = lora.options.rank;
     StoredTensor a = take(factors, {adapterName(name, kDownSuffix)}, {rank, shape[!inByOut]});

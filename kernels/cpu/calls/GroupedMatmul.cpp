@@ -75,7 +75,7 @@ public:
       done = rows.end();
     }
 
-    if (!args.transposeLhs)
+    if (!args.transposeLhs && !args.skipsRest)
       writeWithoutProduct(resultAt(done * args.n), (args.rows - done) * args.n);
   }
 

@@ -183,3 +183,12 @@ graph.parameter @w : tensor<4x4xf32> normal 0.02 {parts = 2 : i64}
 // graph.parameter C2
 // expected-error @below {{needs pieces that divide the rows of its matrices}}
 graph.parameter @w : tensor<2x3x4xf32> normal 0.02 {pieces = ["{}.gate", "{}.up"]}
+
+// -----
+
+// graph.kernel C4
+// expected-error @below {{take an i32 for each row last, to skip rows}}
+graph.kernel @unmarked attributes {expected_rows = 2 : i64} {
+^bb0(%x: tensor<4x4xf32>):
+  graph.yield %x : tensor<4x4xf32>
+}
