@@ -13,14 +13,17 @@ import ctypes.util
 import statistics
 import sys
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from compare import Result
-from contestants import Job, duel, flags, running
+from contestants import Contestant, Job, duel, flags, running
 from workloads import DENSE_TWIN, MIXTURE, Workload, native_dtype
 
 OURS = {"dense": (DENSE_TWIN, "auto"), "gathered": (MIXTURE, "1"), "divided": (MIXTURE, "2")}
 PEERS = ["fsdp2", "zero3"]
+# It and zerocc together need about 22 GiB, so it runs once zerocc has ended.
+APART = "zero3"
 
 
 def race(args: argparse.Namespace, scratch: Path, allocator: str) -> dict[str, Result]:
@@ -32,16 +35,26 @@ def race(args: argparse.Namespace, scratch: Path, allocator: str) -> dict[str, R
         switches = flags(experts=args.peers_experts, length=args.length, dtype=args.dtype)
         return [sys.executable, str(Path(__file__).with_name("peers.py")), name, *switches]
 
+    def start(name: str) -> AbstractContextManager[Contestant]:
+        if name in OURS:
+            return running(zerocc(*OURS[name]))
+        return running(peer(name), {"LD_PRELOAD": allocator})
+
+    def median_step(contestant: Contestant) -> float:
+        return statistics.median(contestant.step() for _ in range(args.rounds))
+
     results = {}
     with running(zerocc(MIXTURE, "auto")) as baseline:
-        for name in args.contestants:
-            command = zerocc(*OURS[name]) if name in OURS else peer(name)
-            with running(command, None if name in OURS else {"LD_PRELOAD": allocator}) as other:
+        own = Result.of(baseline, median_step(baseline), 1)
+        for name in (name for name in args.contestants if name != APART):
+            with start(name) as other:
                 results[name] = Result.of(other, *duel(baseline, other, args.rounds))
-            print(f"{name}: {results[name]}", file=sys.stderr)
 
-        seconds = statistics.median(result.step_seconds / result.ratio for result in results.values())
-        return {"zerocc": Result.of(baseline, seconds, 1)} | results
+    if APART in args.contestants:
+        with start(APART) as other:
+            seconds = median_step(other)
+            results[APART] = Result.of(other, seconds, seconds / own.step_seconds)
+    return {"zerocc": own} | results
 
 
 def main() -> None:

@@ -131,6 +131,8 @@ def zero_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
     zero: dict[str, Any] = {"stage": int(args.peer[-1])}
     if args.keep:
         zero["stage3_param_persistence_threshold"] = 10**9
+    if args.experts:  # The default buckets are each larger than the whole model.
+        zero |= dict(reduce_bucket_size=4 * 10**7, sub_group_size=5 * 10**7)
     engine, *_ = deepspeed.initialize(
         model=model,
         optimizer=adamw(model.parameters()),
