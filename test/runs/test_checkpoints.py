@@ -174,7 +174,8 @@ def scalars(folder: Path, tag: str) -> dict[int, float]:
 
 
 def test_tensorboard_reads_one_curve_across_a_resume(job, binary):
-    flags = dict(report_to="tensorboard,mlflow", eval_data=job.run_flags()["data"], eval_steps=2, save_steps=2)
+    flags = dict(report_to="tensorboard,mlflow", eval_data=job.run_flags()["data"], eval_steps=2,
+                 save_steps=2)
     first = run(job, binary, **flags)
     assert "'mlflow'" in first.stderr
     resumed = run(

@@ -39,7 +39,7 @@ class Workload:
         width, layers = SHAPE["hidden_size"], SHAPE["num_hidden_layers"]
         keys = width // SHAPE["num_attention_heads"] * SHAPE["num_key_value_heads"]
         layer = width * (2 * width + 2 * keys + 3 * SHAPE["intermediate_size"] + self.length)
-        return 6 * self.length * self.accumulation * (layers * layer + VOCABULARY * width)
+        return int(6 * self.length * self.accumulation * (layers * layer + VOCABULARY * width))
 
 
 WORKLOADS = {"compute": Workload(length=512, accumulation=1), "comm": Workload(length=64, accumulation=4)}
