@@ -8,7 +8,17 @@ import reference
 import safetensors.torch
 import torch
 from harness import (
-    Job, assert_refused, command, dump, each, edit_json, load_weights, long, scratch, succeed, zero,
+    Job,
+    assert_refused,
+    command,
+    dump,
+    each,
+    edit_json,
+    load_weights,
+    long,
+    scratch,
+    succeed,
+    zero,
 )
 from reference import Recipe
 

@@ -70,7 +70,7 @@ def test_a_bad_deepspeed_config_is_refused(llama, text, mentions):
 
 @pytest.mark.parametrize(("changes", "mentions"), [
     (dict(model_type="mamba"), ["'model_type'", "mamba", "llama"]),
-    (dict(rope_parameters={"rope_type": "yarn", "factor": 4}), ["rope_type'", "yarn"]),
+    (dict(rope_parameters={"rope_type": "dynamic", "factor": 4}), ["rope_type'", "dynamic"]),
     (dict(hidden_act="mish"), ["'hidden_act'", "silu"]),
     (dict(quantization_config={"bits": 4}), ["'quantization_config'"]),
     (dict(num_key_value_heads=3), ["'num_key_value_heads'"]),

@@ -19,7 +19,6 @@ from harness import (
     command,
     dump,
     each,
-    edit_json,
     gathered_bytes,
     launch,
     load_weights,
@@ -190,11 +189,11 @@ def test_one_infinity_on_one_rank_skips_all():
     assert_refused(probe.line([bad], config, 2), "every step was skipped")
 
 
-def test_a_mixture_of_experts_is_refused_and_cannot_hang():
-    """deepspeedai/DeepSpeed#5066"""
-    job = Job("mistral")
-    edit_json(job.model / "config.json", model_type="mixtral", num_local_experts=2)
-    assert_refused(job.line(zero(3), 2), "'model_type'", "mixtral")
+def test_experts_that_get_no_token_hang_nothing():
+    """deepspeedai/DeepSpeed#5066. A rank has at most 16 tokens at a time, for 32 experts."""
+    job = Job("mixtral", Recipe(steps=2, rows_per_step=4, length=8), num_local_experts=32,
+              num_experts_per_tok=1)
+    job.check((zero(3), 2), expert_parallel_size=1)
 
 
 def test_uneven_evaluation_data_ends_and_counts_each_row_once(llama):

@@ -50,7 +50,11 @@ TEST_F(Upgrade, AStoredPlanDumpsAsItDid) {
        {std::tuple(kVersion1, "version-1.json", "240d091b0bed5abb"),
         {kVersion2, "version-2.json", "92427f24502d604b"}}) {
     PlanFile plan(path);
-    EXPECT_EQ(report::formatJson(*plan), MappedFile(kTests / "runtime/plans" / dump).bytes());
+    json::object expected = readJsonObject(kTests / "runtime/plans" / dump);
+    // The report has gained these since.
+    expected["active_parameters"] = expected["parameters"].as_int64();
+    expected["expert_parallel_size"] = 1;
+    EXPECT_EQ(parseJson(report::formatJson(*plan), dump), expected);
     // It covers the stream, kind, shape and size of every op, and ties old profiles to the plan.
     EXPECT_EQ(report::stepHash(*plan), hash);
   }
