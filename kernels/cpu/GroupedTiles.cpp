@@ -80,26 +80,36 @@ MatmulArguments GroupedTiles::productOf(int64_t group, int64_t first, int64_t si
   int64_t inStack = group * args.k * args.n, inRows = first * args.n;
   int64_t inResult = args.transposeLhs ? inStack : inRows;
 
-  return {.a = elementAt(args.lhs, args.inputType, first * args.k),
-          .b = elementAt(args.rhs, args.inputType, args.transposeLhs ? inRows : inStack),
-          .addend = args.addend ? elementAt(args.addend, args.outputType, inResult) : nullptr,
-          .out = elementAt(args.result, args.outputType, inResult),
-          .batch = 1,
-          .m = args.transposeLhs ? args.k : size,
-          .n = args.n,
-          .k = args.transposeLhs ? size : args.k,
-          .transposeA = args.transposeLhs,
-          .transposeB = args.transposeRhs,
-          .inputType = args.inputType,
-          .outputType = args.outputType,
-          .alpha = 1,
-          .beta = args.addend ? 1.0F : 0.0F};
+  return productOfRows(
+      args, size, elementAt(args.lhs, args.inputType, first * args.k),
+      elementAt(args.rhs, args.inputType, args.transposeLhs ? inRows : inStack),
+      {.data = elementAt(args.result, args.outputType, inResult),
+       .addend = args.addend ? elementAt(args.addend, args.outputType, inResult) : nullptr,
+       .type = args.outputType});
 }
 
 /// A kernel keeps a tile's sums in scratch only if they are long.
 int64_t GroupedTiles::mostColumns() const {
   int64_t deepest = args.transposeLhs ? args.rows : args.k;
   return deepest <= kernel.maxDepth ? args.n : std::min(args.n, kMaxEdge);
+}
+
+MatmulArguments productOfRows(const GroupedMatmulArguments &args, int64_t height, const void *lhs,
+                              const void *rhs, ProductOutput output) {
+  return {.a = lhs,
+          .b = rhs,
+          .addend = output.addend,
+          .out = output.data,
+          .batch = 1,
+          .m = args.transposeLhs ? args.k : height,
+          .n = args.n,
+          .k = args.transposeLhs ? height : args.k,
+          .transposeA = args.transposeLhs,
+          .transposeB = args.transposeRhs,
+          .inputType = args.inputType,
+          .outputType = output.type,
+          .alpha = 1,
+          .beta = output.addend ? 1.0F : 0.0F};
 }
 
 } // namespace zerocc::kernels::cpu

@@ -9,6 +9,17 @@
 
 namespace zerocc::kernels::cpu {
 
+/// Where a product goes. `addend` is null or has the same type, and may be `data`.
+struct ProductOutput {
+  void *data;
+  const void *addend;
+  FloatType type;
+};
+
+/// The matmul of `height` rows of one group.
+MatmulArguments productOfRows(const GroupedMatmulArguments &args, int64_t height, const void *lhs,
+                              const void *rhs, ProductOutput output);
+
 /// Such a kernel takes any shape, so nothing is padded or copied, and the threads share the tiles
 /// of all groups. No bit of a row depends on the other rows, or on the threads.
 class GroupedTiles {

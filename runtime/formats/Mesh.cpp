@@ -21,23 +21,21 @@ std::vector<Direction> directionsOf(const Plan &plan) {
   return directions;
 }
 
+int ranksAlong(const Plan &plan, AxisKind kind) {
+  int ranks = 1;
+  for (const Axis *axis : items(plan.mesh()))
+    if (axis->kind() == kind)
+      ranks *= static_cast<int>(axis->size());
+  return ranks;
+}
+
 } // namespace
 
 int batchRanks(const Plan &plan) {
-  int ranks = 1;
-  for (const Axis *axis : items(plan.mesh()))
-    if (axis->kind() != AxisKind::Sequence)
-      ranks *= static_cast<int>(axis->size());
-  return ranks;
+  return static_cast<int>(plan.world_size()) / ranksAlong(plan, AxisKind::Sequence);
 }
 
-int expertRanks(const Plan &plan) {
-  int ranks = 1;
-  for (const Axis *axis : items(plan.mesh()))
-    if (axis->kind() == AxisKind::Expert)
-      ranks *= static_cast<int>(axis->size());
-  return ranks;
-}
+int expertRanks(const Plan &plan) { return ranksAlong(plan, AxisKind::Expert); }
 
 int batchIndex(const Plan &plan, int rank) {
   int index = 0;

@@ -116,8 +116,7 @@ void Checkpointer::claimFolder() {
     job.output.resumeFrom(newestStep);
     // Whatever the flags are now, the best checkpoint stays until the run has saved another.
     const Manifest &manifest = job.checkpoint->manifest;
-    if (manifest.nonFiniteSteps == 0)
-      folder.prune(newestStep, flags.totalLimit, manifest.best ? manifest.best->step : -1);
+    prune(newestStep, manifest.nonFiniteSteps, manifest.best);
   } else {
     setAsideAfter(-1);
     fs::remove(job.output.path() / kSummaryName);
@@ -146,11 +145,11 @@ void Checkpointer::adoptBest() {
   best.checkpoint = folder.path(step);
 }
 
-void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps) const {
+void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps,
+                         std::optional<BestEvaluation> spared) const {
   // While steps are not finite, the older checkpoints may be the only ones worth resuming.
   if (nonFiniteSteps == 0)
-    folder.prune(step, flags.totalLimit,
-                 flags.savesBest() && best.evaluation ? best.evaluation->step : -1);
+    folder.prune(step, flags.totalLimit, spared ? spared->step : -1);
 }
 
 bool Checkpointer::isOnlyForBest(int64_t step) const {
@@ -293,7 +292,7 @@ void Checkpointer::commit(int64_t step, int64_t nonFiniteSteps, const std::funct
     }
     removeSuperseded();
     noteSaved(step);
-    prune(step, nonFiniteSteps);
+    prune(step, nonFiniteSteps, flags.savesBest() ? best.evaluation : std::nullopt);
   }
   newestStep = step;
   newestPath = folder.path(step);

@@ -54,7 +54,7 @@ private:
   Manifest describe(int64_t step);
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
   void commit(int64_t step, int64_t nonFiniteSteps, const std::function<void()> &fill);
-  void prune(int64_t step, int64_t nonFiniteSteps) const;
+  void prune(int64_t step, int64_t nonFiniteSteps, std::optional<BestEvaluation> spared) const;
   void adoptBest();
   void noteSaved(int64_t step);
   void setAsideAfter(int64_t step);

@@ -29,13 +29,6 @@ struct Rows {
   int64_t padded() const { return GroupedMatmulCall::paddedRows(count); }
 };
 
-/// Where a product goes. `addend` is null or has the same type, and may be `data`.
-struct Output {
-  void *data;
-  const void *addend;
-  FloatType type;
-};
-
 class GroupedMatmul {
 public:
   GroupedMatmul(CallContext &context, const Call &call)
@@ -82,8 +75,8 @@ public:
 private:
   /// Prepares every product that `run` can ask for.
   void prepareMatmuls() const {
-    auto prepareFor = [&](int64_t height, Output output) {
-      context.matmuls.prepare(product(height, args.lhs, args.rhs, output));
+    auto prepareFor = [&](int64_t height, ProductOutput output) {
+      context.matmuls.prepare(productOfRows(args, height, args.lhs, args.rhs, output));
     };
     bool sumsPieces = args.transposeLhs && args.rows > kMostRows;
 
@@ -103,19 +96,19 @@ private:
 
     forEachPiece(rows, [&](Rows piece) {
       const void *lhs = elementAt(args.lhs, args.inputType, piece.first * args.k);
-      Output result = resultAt(piece.first * args.n);
+      ProductOutput result = resultAt(piece.first * args.n);
 
       // The rows that follow can serve as padding, since their results are written again later.
       // But they must exist, and must not be an addend that is still to be read.
       bool mayOverrun = !result.addend && piece.first + piece.padded() <= args.rows;
       if (piece.count == piece.padded() || mayOverrun)
-        return context.matmuls.run(product(piece.padded(), lhs, matrix, result));
+        return context.matmuls.run(productOfRows(args, piece.padded(), lhs, matrix, result));
 
-      Output staged = {otherPiece, nullptr, result.type};
+      ProductOutput staged = {otherPiece, nullptr, result.type};
       if (result.addend)
         staged.addend = pad(args.addend, result.type, piece, args.n, otherPiece);
       lhs = pad(args.lhs, args.inputType, piece, args.k, lhsPiece);
-      context.matmuls.run(product(piece.padded(), lhs, matrix, staged));
+      context.matmuls.run(productOfRows(args, piece.padded(), lhs, matrix, staged));
       copy(otherPiece, result.data, result.type, piece.count * args.n);
     });
   }
@@ -123,16 +116,16 @@ private:
   /// result[group] = lhs[rows]' * rhs[rows]
   void multiplyIntoMatrix(int64_t group, Rows rows) const {
     int64_t elements = args.k * args.n;
-    Output result = resultAt(group * elements);
+    ProductOutput result = resultAt(group * elements);
 
     // Several pieces are summed in float32, so that the result is rounded once.
     bool roundsAtEnd = rows.count > kMostRows && result.type != FloatType::F32;
-    Output sum = roundsAtEnd ? Output{total, nullptr, FloatType::F32} : result;
+    ProductOutput sum = roundsAtEnd ? ProductOutput{total, nullptr, FloatType::F32} : result;
     forEachPiece(rows, [&](Rows piece) {
       // Here the padding goes into the sums, so it must be zeros, and in both: 0 * NaN is NaN.
       const void *lhs = pad(args.lhs, args.inputType, piece, args.k, lhsPiece);
       const void *rhs = pad(args.rhs, args.inputType, piece, args.n, otherPiece);
-      context.matmuls.run(product(piece.padded(), lhs, rhs, sum));
+      context.matmuls.run(productOfRows(args, piece.padded(), lhs, rhs, sum));
       sum.addend = sum.data;
     });
 
@@ -146,29 +139,11 @@ private:
       visit(Rows{first, std::min(mostRows, rows.end() - first)});
   }
 
-  /// The matmul of a piece with `height` rows.
-  MatmulArguments product(int64_t height, const void *lhs, const void *rhs, Output output) const {
-    return {.a = lhs,
-            .b = rhs,
-            .addend = output.addend,
-            .out = output.data,
-            .batch = 1,
-            .m = args.transposeLhs ? args.k : height,
-            .n = args.n,
-            .k = args.transposeLhs ? height : args.k,
-            .transposeA = args.transposeLhs,
-            .transposeB = args.transposeRhs,
-            .inputType = args.inputType,
-            .outputType = output.type,
-            .alpha = 1,
-            .beta = output.addend ? 1.0F : 0.0F};
-  }
-
-  Output resultAt(int64_t element) const {
+  ProductOutput resultAt(int64_t element) const {
     return offset({args.result, args.addend, args.outputType}, element);
   }
 
-  static Output offset(Output output, int64_t elements) {
+  static ProductOutput offset(ProductOutput output, int64_t elements) {
     return {elementAt(output.data, output.type, elements),
             output.addend ? elementAt(output.addend, output.type, elements) : nullptr, output.type};
   }
@@ -193,15 +168,15 @@ private:
   }
 
   /// Where the product is zero, the result is the addend, or zeros.
-  void writeWithoutProduct(Output output, int64_t elements) const {
+  void writeWithoutProduct(ProductOutput output, int64_t elements) const {
     if (output.addend != output.data)
       addAndRound(nullptr, output, elements);
   }
 
   /// output = sum + addend, either of which may be null.
-  void addAndRound(const float *sum, Output output, int64_t elements) const {
+  void addAndRound(const float *sum, ProductOutput output, int64_t elements) const {
     inParallel(elements, [&](int64_t begin, int64_t count) {
-      Output part = offset(output, begin);
+      ProductOutput part = offset(output, begin);
       Panel addend = {part.addend, part.type, /*stride=*/count, /*rows=*/1, /*columns=*/count};
       context.workspace.vectorKernels().blend(1, sum ? sum + begin : nullptr, 1, addend, part.data);
     });
