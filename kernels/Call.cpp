@@ -25,6 +25,10 @@ bool accepts(Accepts types, ElementType type) {
     return type == ElementType::F32;
   case Accepts::Int32:
     return type == ElementType::I32;
+  case Accepts::Bytes:
+    return type == ElementType::I8;
+  case Accepts::Fp8:
+    return isFp8(type);
   }
   return false;
 }
@@ -160,6 +164,10 @@ std::string_view typeName(ElementType type) {
     return "i8";
   case ElementType::I4:
     return "i4";
+  case ElementType::F8E4M3:
+    return "f8E4M3FN";
+  case ElementType::F8E5M2:
+    return "f8E5M2";
   }
   return "?";
 }

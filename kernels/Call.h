@@ -50,6 +50,8 @@ struct Call {
   std::vector<Operand> operands = {};
   std::vector<Option> options = {};
   Scratch workspace = {};
+  /// The rank that runs it. Only a call on a shard needs to know.
+  int64_t rank = 0;
 
   /// Null for an operand that is absent.
   const Operand *find(std::string_view name) const;
@@ -76,7 +78,7 @@ struct Call {
 };
 
 /// The element types that an operand may have.
-enum class Accepts { Floats, Float32, Int32 };
+enum class Accepts { Floats, Float32, Int32, Bytes, Fp8 };
 
 struct OperandRule {
   std::string_view name;

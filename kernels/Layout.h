@@ -14,7 +14,7 @@ namespace zerocc::kernels {
 constexpr int64_t kBlockElements = 256;
 
 /// The format of one number.
-enum class ElementType : uint8_t { F32, BF16, F16, I32, I64, I8, I4 };
+enum class ElementType : uint8_t { F32, BF16, F16, I32, I64, I8, I4, F8E4M3, F8E5M2 };
 
 ZEROCC_PORTABLE constexpr int bitWidth(ElementType type) {
   switch (type) {
@@ -27,6 +27,8 @@ ZEROCC_PORTABLE constexpr int bitWidth(ElementType type) {
   case ElementType::F16:
     return 16;
   case ElementType::I8:
+  case ElementType::F8E4M3:
+  case ElementType::F8E5M2:
     return 8;
   case ElementType::I4:
     return 4;
@@ -36,6 +38,10 @@ ZEROCC_PORTABLE constexpr int bitWidth(ElementType type) {
 
 ZEROCC_PORTABLE constexpr bool isFloat(ElementType type) {
   return type == ElementType::F32 || type == ElementType::BF16 || type == ElementType::F16;
+}
+
+ZEROCC_PORTABLE constexpr bool isFp8(ElementType type) {
+  return type == ElementType::F8E4M3 || type == ElementType::F8E5M2;
 }
 
 /// The element types that kernels compute on.
@@ -54,29 +60,43 @@ ZEROCC_PORTABLE constexpr ElementType elementType(FloatType type) {
                                    : ElementType::F16;
 }
 
+/// What the elements of a quantised block stand for: themselves, or places in a table of
+/// Codebooks.h.
+enum class Codebook : uint8_t { Integers, NF4, FP4, Signed, Unsigned };
+
+/// The weights that share a scale under NF4 and FP4.
+constexpr int64_t kFourBitRun = 64;
+
 /// How a tensor lies in memory: as plain elements, or quantised. A quantised block is its
-/// elements, then the one scale that multiplies them all.
+/// elements, then the scales that multiply them.
 struct StoredType {
   constexpr StoredType() = default;
   ZEROCC_PORTABLE constexpr StoredType(ElementType element) : element(element) {}
   ZEROCC_PORTABLE constexpr StoredType(FloatType type) : element(elementType(type)) {}
   ZEROCC_PORTABLE constexpr StoredType(ElementType element, int32_t blockElements,
-                                       ElementType scale)
-      : element(element), blockElements(blockElements), scale(scale) {}
+                                       ElementType scale, Codebook codebook = Codebook::Integers)
+      : element(element), blockElements(blockElements), scale(scale), codebook(codebook) {}
 
   ElementType element = ElementType::F32;
-  /// The elements that share a scale. With 1 there is no scale.
+  /// With 1 there are no blocks, and no scale.
   int32_t blockElements = 1;
   ElementType scale = ElementType::F32;
+  Codebook codebook = Codebook::Integers;
 
   ZEROCC_PORTABLE constexpr bool isQuantized() const { return blockElements > 1; }
+
+  /// Whether it is one of QLoRA's formats; see FourBit.h.
+  ZEROCC_PORTABLE constexpr bool isFourBit() const {
+    return codebook == Codebook::NF4 || codebook == Codebook::FP4;
+  }
 
   /// It must hold plain floats.
   ZEROCC_PORTABLE constexpr FloatType asFloat() const { return floatType(element); }
 
-  /// Of a block with its scale, or of one plain element.
+  /// Of a block with its scales, or of one plain element.
   ZEROCC_PORTABLE constexpr int64_t blockBytes() const {
-    return (int64_t{blockElements} * bitWidth(element) + (isQuantized() ? bitWidth(scale) : 0)) / 8;
+    int64_t scales = isFourBit() ? blockElements / kFourBitRun : isQuantized() ? 1 : 0;
+    return (int64_t{blockElements} * bitWidth(element) + scales * bitWidth(scale)) / 8;
   }
 
   /// Rounded up to whole blocks.
@@ -90,6 +110,17 @@ struct StoredType {
 /// ZeRO++'s blocks of signed integers; Quantize.h gives their arithmetic.
 constexpr StoredType kQ8 = {ElementType::I8, kBlockElements, ElementType::F32};
 constexpr StoredType kQ4 = {ElementType::I4, kBlockElements, ElementType::F32};
+
+/// QLoRA's weights. Under double quantisation their scales are `nested`: codes themselves.
+constexpr StoredType fourBitType(Codebook codebook, bool nested) {
+  return {ElementType::I4, kBlockElements, nested ? ElementType::I8 : ElementType::F32, codebook};
+}
+
+/// The first and the second moment of 8-bit AdamW.
+constexpr StoredType kSigned8 = {ElementType::I8, kBlockElements, ElementType::F32,
+                                 Codebook::Signed};
+constexpr StoredType kUnsigned8 = {ElementType::I8, kBlockElements, ElementType::F32,
+                                   Codebook::Unsigned};
 
 /// Every buffer in an arena starts at a multiple of this many bytes.
 constexpr int64_t kBufferAlignment = 256;

@@ -143,8 +143,9 @@ enum class Algorithm : uint8_t {
 struct UpdateArguments {
   Algorithm algorithm;
   const void *gradient;
-  float *master, *firstMoment, *secondMoment; // an algorithm with one moment uses the first
-  void *copy;                                 // the new weights, rounded to `copyType`
+  float *master;
+  void *firstMoment, *secondMoment; // an algorithm with one moment uses the first
+  void *copy;                       // the new weights, rounded to `copyType`
   const int64_t *undecayed; // sorted [begin, end) pairs of bucket elements, at block boundaries
   int64_t undecayedRanges;
   const int64_t *boosted; // likewise, the elements whose rate is multiplied by `boost`
@@ -153,6 +154,9 @@ struct UpdateArguments {
   const StepDecision *decision;
   int64_t firstElement, elements; // the shard's place in its bucket, in whole blocks
   FloatType gradientType, copyType;
+  /// AdamW's moments are blocks of `kSigned8` and `kUnsigned8`, and not float32. The weights are
+  /// updated from the advanced moments before those are rounded.
+  bool quantizedMoments = false;
 };
 
 } // namespace zerocc::kernels

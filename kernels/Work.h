@@ -26,6 +26,8 @@ struct Work {
   double overheadFlops = 0;
   /// For a matmul, whose rate depends on it. A batch of 0 is a shape that is not known.
   MatmulShape shape = {};
+  /// Whether a GPU multiplies in FP8. A CPU widens first, as `half` says.
+  bool fp8 = false;
 };
 
 } // namespace zerocc::kernels
