@@ -32,6 +32,13 @@ inline int64_t libraryWorkspace(double tensorBytes, int64_t mostBytes) {
       std::min<double>(kLeastLibraryWorkspaceBytes + tensorBytes, mostBytes));
 }
 
+/// cuBLASLt may split the depth, and then keeps a float32 result for each part.
+inline int64_t matmulWorkspace(int64_t resultElements, int64_t depth) {
+  constexpr int64_t kLeastDepthOfPart = 32;
+  int64_t parts = depth / kLeastDepthOfPart;
+  return libraryWorkspace(1.0 * sizeof(float) * parts * resultElements, kMaxMatmulWorkspaceBytes);
+}
+
 /// Why no attention kernel takes the problem; empty if one does.
 inline std::string whyNoAttentionKernel(const AttentionArguments &args) {
   if (args.headSize > kMaxHeadSize)

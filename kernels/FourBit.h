@@ -31,6 +31,16 @@ struct ScaleGroup {
 /// The weights in a group of bitsandbytes'. A tensor's last may have fewer.
 constexpr int64_t kGroupElements = 256 * kFourBitRun;
 
+/// result = the weights of `blocks`, each rounded once to `type`.
+struct DecodeArguments {
+  const void *blocks;       // aligned to 4 bytes
+  const ScaleGroup *groups; // present if the blocks' scales are codes
+  void *result;
+  int64_t elements, groupElements;
+  FloatType type;
+  Codebook codebook;
+};
+
 } // namespace zerocc::kernels
 
 #endif // ZEROCC_KERNELS_FOURBIT_H

@@ -54,15 +54,10 @@ public:
             .shape = {args.batch, args.m, args.n, args.k}};
   }
 
-  /// cuBLASLt may split the depth, and then keeps a float32 result for each part.
   int64_t workspaceBytes(const Call &call, Target target) const override {
     if (target == Target::Cpu)
       return 0;
-
-    constexpr int64_t kLeastDepthOfPart = 32;
-    int64_t parts = arguments(call).k / kLeastDepthOfPart;
-    double partialResults = 1.0 * sizeof(float) * parts * call["result"].elements();
-    return cuda::libraryWorkspace(partialResults, cuda::kMaxMatmulWorkspaceBytes);
+    return cuda::matmulWorkspace(call["result"].elements(), arguments(call).k);
   }
 
   std::string describe(const Call &call) const override {

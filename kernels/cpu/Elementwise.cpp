@@ -6,22 +6,19 @@
 
 namespace zerocc::kernels::cpu {
 
-/// Enough elements to be worth waking a thread for.
-constexpr int64_t kGrain = 256 * kBlockElements;
-
 void runOnThisThread(const SumArguments &args) {
   vectorKernelsFor(bestIsa()).sum(args, 0, args.elements);
 }
 
 void run(Workspace &workspace, const SumArguments &args) {
-  workspace.pool().parallelForRanges(args.elements, kGrain, [&](int64_t begin, int64_t end, int) {
-    workspace.vectorKernels().sum(args, begin, end);
-  });
+  workspace.pool().parallelForRanges(
+      args.elements, kStreamingGrain,
+      [&](int64_t begin, int64_t end, int) { workspace.vectorKernels().sum(args, begin, end); });
 }
 
 void run(Workspace &workspace, const ScatterAddArguments &args) {
   // Threads take columns, so that each element still gets its updates in order.
-  int64_t shares = args.count * args.width > kGrain ? workspace.pool().size() : 1;
+  int64_t shares = args.count * args.width > kStreamingGrain ? workspace.pool().size() : 1;
   int64_t columns = std::max<int64_t>(64, roundUp(divideUp(args.width, shares), 16));
   workspace.pool().parallelForRanges(args.width, columns, [&](int64_t begin, int64_t end, int) {
     workspace.vectorKernels().scatterAdd(args, begin, end);
@@ -30,17 +27,19 @@ void run(Workspace &workspace, const ScatterAddArguments &args) {
 
 void run(Workspace &workspace, const PartialNormArguments &args) {
   std::mutex mutex;
-  workspace.pool().parallelForRanges(args.elements, kGrain, [&](int64_t begin, int64_t end, int) {
-    NormRecord part = workspace.vectorKernels().norm(args, begin, end);
-    std::lock_guard lock(mutex);
-    storeNorm(args.statistics, args.rank, mergeNorm(loadNorm(args.statistics, args.rank), part));
-  });
+  workspace.pool().parallelForRanges(
+      args.elements, kStreamingGrain, [&](int64_t begin, int64_t end, int) {
+        NormRecord part = workspace.vectorKernels().norm(args, begin, end);
+        std::lock_guard lock(mutex);
+        storeNorm(args.statistics, args.rank,
+                  mergeNorm(loadNorm(args.statistics, args.rank), part));
+      });
 }
 
 void run(Workspace &workspace, const UpdateArguments &args) {
-  workspace.pool().parallelForRanges(args.elements, kGrain, [&](int64_t begin, int64_t end, int) {
-    workspace.vectorKernels().update(args, begin, end);
-  });
+  workspace.pool().parallelForRanges(
+      args.elements, kStreamingGrain,
+      [&](int64_t begin, int64_t end, int) { workspace.vectorKernels().update(args, begin, end); });
 }
 
 } // namespace zerocc::kernels::cpu

@@ -3,12 +3,16 @@
 #ifndef ZEROCC_KERNELS_CPU_VECTORKERNELS_H
 #define ZEROCC_KERNELS_CPU_VECTORKERNELS_H
 
+#include "kernels/FourBit.h"
 #include "kernels/Norm.h"
 #include "kernels/Step.h"
 #include "kernels/cpu/AttentionTiles.h"
 #include "kernels/cpu/Isa.h"
 
 namespace zerocc::kernels::cpu {
+
+/// Enough elements of one pass over memory to be worth waking a thread for.
+constexpr int64_t kStreamingGrain = 256 * kBlockElements;
 
 /// Part of a row-major matrix. The stride counts elements.
 struct Panel {
@@ -31,6 +35,19 @@ struct VectorKernels {
   void (*scatterAdd)(const ScatterAddArguments &args, int64_t begin, int64_t end);
   NormRecord (*norm)(const PartialNormArguments &args, int64_t begin, int64_t end);
   void (*update)(const UpdateArguments &args, int64_t begin, int64_t end);
+
+  /// The range starts with a run.
+  void (*decode)(const DecodeArguments &args, int64_t begin, int64_t end);
+
+  /// All their sizes are multiples of 16. The first gives a float's bits, the second divides by a
+  /// power of two, and the third writes a 16-bit type.
+  uint32_t (*largestMagnitude)(const void *data, FloatType type, int64_t elements);
+  void (*narrowToFp8)(const void *from, FloatType fromType, float scale, uint8_t *to,
+                      ElementType toType, int64_t elements);
+  void (*widenFp8)(const uint8_t *from, ElementType fromType, void *to, FloatType toType,
+                   int64_t elements);
+  void (*transposeBytes)(const uint8_t *from, int64_t fromStride, uint8_t *to, int64_t toStride,
+                         int64_t rows, int64_t columns);
 
   AttentionKernels attention;
 };

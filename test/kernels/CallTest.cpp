@@ -47,18 +47,6 @@ Call scatterAdd() {
            {"result", F32, {100, 8}}}};
 }
 
-/// Replaces or adds an operand.
-Call with(Call call, const Operand &operand) {
-  std::erase_if(call.operands, [&](const Operand &old) { return old.name == operand.name; });
-  call.operands.push_back(operand);
-  return call;
-}
-
-Call withOption(Call call, const char *name, double value) {
-  call.options.push_back({name, value});
-  return call;
-}
-
 Work workOf(const Call &call) { return findCall(call.kernel)->work(call); }
 
 int64_t workspaceOf(const Call &call, Target target) {

@@ -16,6 +16,18 @@ inline void addOperand(Call &call, const char *name, ElementType type, Shape sha
     call.operands.push_back({name, type, std::move(shape), const_cast<void *>(address)});
 }
 
+/// Replaces or adds an operand.
+inline Call with(Call call, const Operand &operand) {
+  std::erase_if(call.operands, [&](const Operand &old) { return old.name == operand.name; });
+  call.operands.push_back(operand);
+  return call;
+}
+
+inline Call withOption(Call call, const char *name, double value) {
+  call.options.push_back({name, value});
+  return call;
+}
+
 inline Call callOf(const MatmulArguments &args) {
   auto matrices = [&](int64_t rows, int64_t columns, bool transposed = false) {
     return transposed ? Shape{args.batch, columns, rows} : Shape{args.batch, rows, columns};

@@ -166,7 +166,7 @@ inline UpdateResults referenceUpdate(const UpdateArguments &args) {
   const Hyperparameters &h = *args.hyperparameters;
   const StepDecision &step = *args.decision;
   Values gradient = valuesOf(args.gradient, args.gradientType, args.elements);
-  auto state = [&](const float *data) { return valuesOf(data, FloatType::F32, args.elements); };
+  auto state = [&](const void *data) { return valuesOf(data, FloatType::F32, args.elements); };
   UpdateResults results = {state(args.master), state(args.firstMoment), state(args.secondMoment),
                            Values(args.elements)};
   for (int64_t index = 0; index < args.elements; ++index) {

@@ -82,8 +82,8 @@ TEST_P(Update, BitsDoNotDependOnShardsOrThreads) {
     args.gradient = sharded.gradient.floats() + first;
     args.copy = sharded.copy.floats() + first;
     args.master += first;
-    args.firstMoment += first;
-    args.secondMoment += first;
+    args.firstMoment = sharded.first.floats() + first;
+    args.secondMoment = sharded.second.floats() + first;
     args.firstElement += first;
     args.elements = kBlockElements;
     cpu::run(workspace, args);

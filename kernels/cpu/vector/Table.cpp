@@ -2,6 +2,8 @@
 
 #include "kernels/cpu/VectorKernels.h"
 #include "kernels/cpu/vector/Attention.h"
+#include "kernels/cpu/vector/Decode.h"
+#include "kernels/cpu/vector/Float8.h"
 #include "kernels/cpu/vector/PartialNorm.h"
 #include "kernels/cpu/vector/Streams.h"
 #include "kernels/cpu/vector/Sums.h"
@@ -15,6 +17,11 @@ const VectorKernels kTable = {.widen = widen,
                               .scatterAdd = scatterAdd,
                               .norm = norm,
                               .update = update,
+                              .decode = decode,
+                              .largestMagnitude = largestMagnitude,
+                              .narrowToFp8 = narrowToFp8,
+                              .widenFp8 = widenFp8,
+                              .transposeBytes = transposeBytes,
                               .attention = kAttentionWith<FloatProducts>};
 
 } // namespace zerocc::kernels::cpu::ZEROCC_ISA

@@ -48,8 +48,9 @@ void updateBlocks(UpdateArguments args, int64_t begin, int64_t end) {
       alignas(Floats) float values[kUpdateRun];
       convert(elementAt(args.gradient, args.gradientType, offset), args.gradientType, values,
               FloatType::F32, kUpdateRun);
-      updateRun<Kind, Moments>(coefficients, offset, values, args.master, args.firstMoment,
-                               args.secondMoment);
+      updateRun<Kind, Moments>(coefficients, offset, values, args.master,
+                               static_cast<float *>(args.firstMoment),
+                               static_cast<float *>(args.secondMoment));
       if (args.copy)
         convert(values, FloatType::F32, elementAt(args.copy, args.copyType, offset), args.copyType,
                 kUpdateRun);
