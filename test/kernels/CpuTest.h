@@ -16,6 +16,15 @@ protected:
   }
 };
 
+/// The same for a suite that other targets share.
+template <cpu::Isa Set>
+struct IsaTest : testing::Test {
+  void SetUp() override {
+    if (Set > cpu::bestIsa())
+      GTEST_SKIP() << "the processor lacks this instruction set";
+  }
+};
+
 /// Scratch is shared between kernels, so none may rely on what it holds.
 inline void spoilScratch(cpu::Workspace &workspace) {
   for (int thread = 0; thread < workspace.pool().size(); ++thread)

@@ -3,7 +3,9 @@
 #include "kernels/CudaLimits.h"
 #include "kernels/Error.h"
 #include "kernels/cpu/Calls.h"
+#include "test/kernels/CpuTest.h"
 #include "test/kernels/LowPrecisionSuite.h"
+#include "test/kernels/ScaledProducts.h"
 
 namespace zerocc::kernels::test {
 namespace {
@@ -18,14 +20,7 @@ void runWithWorkspace(cpu::CallContext &context, Call call) {
 }
 
 template <cpu::Isa Set>
-struct CallsOnCpu : testing::Test {
-  void SetUp() override {
-    if (Set > cpu::bestIsa())
-      GTEST_SKIP() << "the processor lacks this instruction set";
-  }
-
-  static bool multipliesFp8() { return true; }
-
+struct CallsOnCpu : IsaTest<Set> {
   static void runCall(const Call &call) {
     cpu::Workspace workspace(2, Set);
     cpu::CallContext context(workspace);
@@ -126,6 +121,14 @@ TEST(LowPrecisionCalls, RefuseByName) {
   };
   for (const auto &[call, words] : cases)
     EXPECT_THAT(findCall(call.kernel)->check(call), HasSubstr(words));
+}
+
+ZEROCC_TEST_EACH_ISA(ScaledProducts);
+
+TEST_P(ScaledProducts, MatchTheReference) {
+  cpu::Workspace workspace(2, GetParam());
+  cpu::CallContext context(workspace);
+  checkEveryScaledProduct([&](const Call &call) { runWithWorkspace(context, call); });
 }
 
 TEST(ScaledMatmul, OnlyTheCpuPaysForWideCopies) {

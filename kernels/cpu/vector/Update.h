@@ -4,6 +4,7 @@
 #define ZEROCC_KERNELS_CPU_VECTOR_UPDATE_H
 
 #include "kernels/Optimizers.h"
+#include "kernels/cpu/vector/Moments.h"
 #include "kernels/cpu/vector/Streams.h"
 
 ZEROCC_BEGIN_VECTOR_CODE
@@ -58,6 +59,35 @@ void updateBlocks(UpdateArguments args, int64_t begin, int64_t end) {
   }
 }
 
+inline void updateQuantizedBlocks(UpdateArguments args, int64_t begin, int64_t end) {
+  UpdateCoefficients byGroup[kParameterGroups];
+  for (int group = 0; group < kParameterGroups; ++group)
+    byGroup[group] = updateCoefficients(args, group);
+
+  for (int64_t block = begin; block < end; block += kBlockElements) {
+    UpdateCoefficients coefficients = byGroup[parameterGroup(args, args.firstElement + block)];
+    MomentBlock &first = static_cast<MomentBlock *>(args.firstMoment)[block / kBlockElements];
+    MomentBlock &second = static_cast<MomentBlock *>(args.secondMoment)[block / kBlockElements];
+    alignas(Floats) float firsts[kBlockElements], seconds[kBlockElements];
+    decodeMoments<true>(first, firsts);
+    decodeMoments<false>(second, seconds);
+
+    for (int64_t offset = 0; offset < kBlockElements; offset += kUpdateRun) {
+      alignas(Floats) float values[kUpdateRun];
+      convert(elementAt(args.gradient, args.gradientType, block + offset), args.gradientType,
+              values, FloatType::F32, kUpdateRun);
+      updateRun<Algorithm::AdamW, 2>(coefficients, offset, values, args.master + block, firsts,
+                                     seconds);
+      if (args.copy)
+        convert(values, FloatType::F32, elementAt(args.copy, args.copyType, block + offset),
+                args.copyType, kUpdateRun);
+    }
+
+    encodeMoments<true>(firsts, first);
+    encodeMoments<false>(seconds, second);
+  }
+}
+
 inline void copyUnchanged(const UpdateArguments &args, int64_t begin, int64_t end) {
   if (!args.copy)
     return;
@@ -70,7 +100,8 @@ inline void update(const UpdateArguments &args, int64_t begin, int64_t end) {
     return copyUnchanged(args, begin, end);
   switch (args.algorithm) {
   case Algorithm::AdamW:
-    return updateBlocks<Algorithm::AdamW, 2>(args, begin, end);
+    return args.quantizedMoments ? updateQuantizedBlocks(args, begin, end)
+                                 : updateBlocks<Algorithm::AdamW, 2>(args, begin, end);
   case Algorithm::Adam:
     return updateBlocks<Algorithm::Adam, 2>(args, begin, end);
   case Algorithm::Lion:
