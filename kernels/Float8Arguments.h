@@ -18,7 +18,7 @@ ZEROCC_PORTABLE constexpr int64_t paddedForFp8(int64_t size) {
 /// Divides a matrix by its scale, and rounds it. The code of an element above `largest` is
 /// unspecified.
 struct CastFp8Arguments {
-  const void *input; // [rows, columns]
+  const void *input; // [rows, columns], aligned to 16 bytes
   const float *largest;
   float *scale;
   uint8_t *result;     // [rows, columns]

@@ -1,6 +1,6 @@
-set(device_sources Attention.cu AttentionGrad.cu Documents.cu GroupedMatmul.cu Lookups.cu
-                   MmaAttention.cu MmaAttentionGrad.cu MmaGroupedMatmul.cu Norm.cu Routing.cu
-                   Step.cu Sums.cu)
+set(device_sources Attention.cu AttentionGrad.cu Decode.cu Documents.cu Float8Matrices.cu
+                   Float8Shards.cu GroupedMatmul.cu Lookups.cu MmaAttention.cu MmaAttentionGrad.cu
+                   MmaGroupedMatmul.cu Norm.cu Routing.cu Step.cu Sums.cu)
 
 # Host code that calls NVIDIA's libraries. The tests link the same objects to stand-ins.
 add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp

@@ -4,6 +4,8 @@
 #define ZEROCC_KERNELS_CUDA_LAUNCHES_H
 
 #include "kernels/CudaLimits.h"
+#include "kernels/Float8Arguments.h"
+#include "kernels/FourBit.h"
 #include "kernels/Groups.h"
 #include "kernels/Lookups.h"
 #include "kernels/Routing.h"
@@ -57,6 +59,12 @@ Launches launchesFor(const TopKArguments &args);
 Launches launchesFor(const GroupByArguments &args);
 Launches launchesFor(const SumArguments &args);
 Launches launchesFor(const UpdateArguments &args);
+
+Launches launchesFor(const DecodeArguments &args);
+Launches launchesFor(const CastFp8Arguments &args);
+Launches launchesFor(const TransposeFp8Arguments &args);
+Launches launchesFor(const ShardMaximaArguments &args);
+Launches launchesFor(const CastShardArguments &args);
 
 /// `scratch` is `kNormScratchBytes` of device memory that no other stream uses.
 Launches launchesFor(const PartialNormArguments &args, void *scratch);

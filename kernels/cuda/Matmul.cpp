@@ -3,7 +3,7 @@
 
 #include "kernels/cuda/Matmul.h"
 
-#include "kernels/Float16.h"
+#include "kernels/Call.h"
 
 #include <cublasLt.h>
 
@@ -33,15 +33,26 @@ void set(Setter setter, const Object &object, Attribute attribute, std::type_ide
   checkLt(setter(object.get(), attribute, static_cast<const void *>(&value), sizeof value));
 }
 
-cudaDataType_t dataType(FloatType type) {
-  return type == FloatType::F32 ? CUDA_R_32F : type == FloatType::BF16 ? CUDA_R_16BF : CUDA_R_16F;
+cudaDataType_t dataType(ElementType type) {
+  if (isFp8(type))
+    return type == ElementType::F8E4M3 ? CUDA_R_8F_E4M3 : CUDA_R_8F_E5M2;
+  return type == ElementType::F32    ? CUDA_R_32F
+         : type == ElementType::BF16 ? CUDA_R_16BF
+                                     : CUDA_R_16F;
 }
+
+/// Any matmul. Only one in FP8 has scales.
+struct Request : MatmulArguments {
+  ElementType typeA, typeB;
+  const float *scaleA = nullptr, *scaleB = nullptr;
+  bool fastAccumulation = false;
+};
 
 /// A batch of row-major matrices, as they are stored.
 struct Operand {
   const void *data;
   int64_t batch, rows, columns;
-  FloatType type;
+  ElementType type;
 
   Operand transposedIf(bool transposed) const {
     return transposed ? Operand{data, batch, columns, rows, type} : *this;
@@ -61,15 +72,15 @@ struct Operand {
 
   /// What every matrix of the batch is aligned to.
   uint32_t alignment() const {
-    uint64_t stride = batch > 1 ? rows * columns * byteWidth(type) : 0;
+    uint64_t stride = batch > 1 ? StoredType(type).bytesFor(rows * columns) : 0;
     return 1U << std::countr_zero(reinterpret_cast<uintptr_t>(data) | stride | kFullAlignment);
   }
 };
 
-Operation operationOf(const MatmulArguments &args) {
+Operation operationOf(const Request &args) {
   // No environment variable can turn pedantic float32 into TF32 or into bf16 emulation.
   cublasComputeType_t compute =
-      args.inputType == FloatType::F32 ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F;
+      args.typeA == ElementType::F32 ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F;
   cublasLtMatmulDesc_t handle = nullptr;
   checkLt(cublasLtMatmulDescCreate(&handle, compute, CUDA_R_32F));
   Operation operation(handle);
@@ -84,18 +95,25 @@ Operation operationOf(const MatmulArguments &args) {
     set<const void *>(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
                       args.bias);
   }
+
+  // By default a scale is one float32 for the whole matrix.
+  if (isFp8(args.typeA)) {
+    auto setter = cublasLtMatmulDescSetAttribute;
+    set<const void *>(setter, operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, args.scaleB);
+    set<const void *>(setter, operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, args.scaleA);
+    set<int8_t>(setter, operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, args.fastAccumulation ? 1 : 0);
+  }
   return operation;
 }
 
 /// D = alpha op(A) op(B) + beta C, under cuBLASLt's names.
 struct Problem {
-  Problem(const MatmulArguments &args, Scratch workspace)
-      : a(Operand{args.b, args.batch, args.k, args.n, args.inputType}.transposedIf(
-            args.transposeB)),
-        b(Operand{args.a, args.batch, args.m, args.k, args.inputType}.transposedIf(
-            args.transposeA)),
-        c{args.addend ? args.addend : args.out, args.batch, args.m, args.n, args.outputType},
-        d{args.out, args.batch, args.m, args.n, args.outputType}, alpha(args.alpha),
+  Problem(const Request &args, Scratch workspace)
+      : a(Operand{args.b, args.batch, args.k, args.n, args.typeB}.transposedIf(args.transposeB)),
+        b(Operand{args.a, args.batch, args.m, args.k, args.typeA}.transposedIf(args.transposeA)),
+        c{args.addend ? args.addend : args.out, args.batch, args.m, args.n,
+          elementType(args.outputType)},
+        d{args.out, args.batch, args.m, args.n, elementType(args.outputType)}, alpha(args.alpha),
         beta(args.addend ? args.beta : 0), workspace(workspace), operation(operationOf(args)),
         layoutA(a.layout()), layoutB(b.layout()), layoutD(d.layout()) {}
 
@@ -122,23 +140,24 @@ struct Problem {
   Layout layoutA, layoutB, layoutD; // C has D's
 };
 
-std::string describe(const MatmulArguments &args) {
-  auto name = [](FloatType type) {
-    return type == FloatType::F32 ? "f32" : type == FloatType::BF16 ? "bf16" : "f16";
-  };
-  return fmt::format("a matmul from {} to {} with batch {}, m {}, n {} and k {}",
-                     name(args.inputType), name(args.outputType), args.batch, args.m, args.n,
-                     args.k);
+std::string describe(const Request &args) {
+  std::string inputs(typeName(args.typeA));
+  if (args.typeB != args.typeA)
+    inputs += fmt::format(" and {}", typeName(args.typeB));
+
+  return fmt::format("a matmul from {} to {} with batch {}, m {}, n {} and k {}", inputs,
+                     typeName(elementType(args.outputType)), args.batch, args.m, args.n, args.k);
 }
 
 /// All that the ranking of algorithms, or their speed, depends on but the GPU.
-std::string keyOf(const MatmulArguments &args, const Problem &p) {
-  uint32_t bias = args.bias ? Operand{args.bias, 1, 1, args.n, args.outputType}.alignment() : 0;
-  return fmt::format("{}, {}{}{}, aligned {} {} {} {} {}, workspace {}, cuBLASLt {}",
+std::string keyOf(const Request &args, const Problem &p) {
+  uint32_t bias =
+      args.bias ? Operand{args.bias, 1, 1, args.n, elementType(args.outputType)}.alignment() : 0;
+  return fmt::format("{}, {}{}{}{}, aligned {} {} {} {} {}, workspace {}, cuBLASLt {}",
                      describe(args), args.transposeA ? 'T' : 'N', args.transposeB ? 'T' : 'N',
-                     p.beta != 0 ? " +addend" : "", p.a.alignment(), p.b.alignment(),
-                     p.c.alignment(), p.d.alignment(), bias, p.workspace.bytes,
-                     cublasLtGetVersion());
+                     p.beta != 0 ? " +addend" : "", args.fastAccumulation ? " fast" : "",
+                     p.a.alignment(), p.b.alignment(), p.c.alignment(), p.d.alignment(), bias,
+                     p.workspace.bytes, cublasLtGetVersion());
 }
 
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
@@ -169,7 +188,7 @@ struct Matmuls::Library {
   }
 
   /// The heuristic's best, in its order.
-  std::vector<Algorithm> rank(const MatmulArguments &args, const Problem &p) const {
+  std::vector<Algorithm> rank(const Request &args, const Problem &p) const {
     constexpr int kTimedAlgorithms = 6;
     std::vector<cublasLtMatmulHeuristicResult_t> results(choices ? kTimedAlgorithms : 1);
     int found = 0;
@@ -224,7 +243,7 @@ struct Matmuls::Library {
     return fastest;
   }
 
-  Algorithm algorithmFor(const MatmulArguments &args, const Problem &p) {
+  Algorithm algorithmFor(const Request &args, const Problem &p) {
     std::string key = keyOf(args, p);
     if (auto known = algorithms.find(key); known != algorithms.end())
       return known->second;
@@ -238,6 +257,19 @@ struct Matmuls::Library {
       choice = findFastest(p, ranked);
     return algorithms[key] = ranked[choice];
   }
+
+  Task prepare(const Request &args, Scratch workspace) {
+    auto [least, most] = std::minmax({args.batch, args.m, args.n, args.k});
+    if (least <= 0 || most > INT32_MAX)
+      fail("{} needs sizes from 1 to {}", describe(args), INT32_MAX);
+    if (args.outputType != FloatType::F32 && args.outputType != args.inputType)
+      fail("cuBLASLt cannot run {}; convert its result separately", describe(args));
+
+    auto problem = std::make_shared<Problem>(args, workspace);
+    return [this, problem, algorithm = algorithmFor(args, *problem)] {
+      checkLt(issue(*problem, algorithm), "run a matmul");
+    };
+  }
 };
 
 Matmuls::Matmuls(cudaStream_t stream, MatmulChoices *choices)
@@ -250,16 +282,14 @@ Matmuls::Matmuls(cudaStream_t stream, MatmulChoices *choices)
 Matmuls::~Matmuls() = default;
 
 Task Matmuls::prepare(const MatmulArguments &args, Scratch workspace) {
-  auto [least, most] = std::minmax({args.batch, args.m, args.n, args.k});
-  if (least <= 0 || most > INT32_MAX)
-    fail("{} needs sizes from 1 to {}", describe(args), INT32_MAX);
-  if (args.outputType != FloatType::F32 && args.outputType != args.inputType)
-    fail("cuBLASLt cannot run {}; convert its result separately", describe(args));
+  return library->prepare({args, elementType(args.inputType), elementType(args.inputType)},
+                          workspace);
+}
 
-  auto problem = std::make_shared<Problem>(args, workspace);
-  return [this, problem, algorithm = library->algorithmFor(args, *problem)] {
-    checkLt(library->issue(*problem, algorithm), "run a matmul");
-  };
+Task Matmuls::prepare(const ScaledMatmulArguments &args, Scratch workspace) {
+  return library->prepare(
+      {args.product, args.typeA, args.typeB, args.scaleA, args.scaleB, args.fastAccumulation},
+      workspace);
 }
 
 } // namespace zerocc::kernels::cuda

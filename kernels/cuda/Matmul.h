@@ -3,7 +3,7 @@
 #ifndef ZEROCC_KERNELS_CUDA_MATMUL_H
 #define ZEROCC_KERNELS_CUDA_MATMUL_H
 
-#include "kernels/Arguments.h"
+#include "kernels/Float8Arguments.h"
 #include "kernels/cuda/Api.h"
 
 #include <map>
@@ -25,6 +25,9 @@ public:
   /// Equal problems share one choice of algorithm. The output's type is float32 or the input's.
   /// The algorithm is one that makes do with `workspace`. Timing overwrites the output.
   Task prepare(const MatmulArguments &args, Scratch workspace);
+
+  /// Likewise, on a GPU that has FP8.
+  Task prepare(const ScaledMatmulArguments &args, Scratch workspace);
 
 private:
   struct Library;

@@ -15,15 +15,19 @@ int ofCurrentGpu(cudaDeviceAttr attribute) {
   return value;
 }
 
+/// 90 for sm_90.
+int currentArchitecture() {
+  return 10 * ofCurrentGpu(cudaDevAttrComputeCapabilityMajor) +
+         ofCurrentGpu(cudaDevAttrComputeCapabilityMinor);
+}
+
 bool suitsCutlass(const GroupedMatmulArguments &args, bool reproducible) {
   for (const void *operand :
        {args.lhs, args.rhs, args.addend, static_cast<const void *>(args.result)})
     if (reinterpret_cast<uintptr_t>(operand) % 16 != 0)
       return false;
 
-  int architecture = 10 * ofCurrentGpu(cudaDevAttrComputeCapabilityMajor) +
-                     ofCurrentGpu(cudaDevAttrComputeCapabilityMinor);
-  return !args.tiled && whyNotCutlass(args, architecture, reproducible).empty();
+  return !args.tiled && whyNotCutlass(args, currentArchitecture(), reproducible).empty();
 }
 
 } // namespace
@@ -39,10 +43,23 @@ void launch(const void *entry, uint32_t blocks, uint32_t threads, void **paramet
           "launch a kernel");
 }
 
-Task Queue::prepare(const MatmulArguments &args, Scratch workspace) {
+bool hasFp8() { return currentArchitecture() >= 89; }
+
+Matmuls &Queue::startedMatmuls() {
   if (!matmuls)
     matmuls.emplace(stream, options.reproducible ? nullptr : options.matmulChoices);
-  return matmuls->prepare(args, workspace);
+  return *matmuls;
+}
+
+Task Queue::prepare(const MatmulArguments &args, Scratch workspace) {
+  return startedMatmuls().prepare(args, workspace);
+}
+
+Task Queue::prepare(const ScaledMatmulArguments &args, Scratch workspace) {
+  if (!hasFp8())
+    fail("--fp8 needs a GPU of sm_89 or later, but this one is an sm_{}; compile without it",
+         currentArchitecture());
+  return startedMatmuls().prepare(args, workspace);
 }
 
 Task Queue::prepare(const GroupedMatmulArguments &args) {

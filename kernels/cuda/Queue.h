@@ -28,6 +28,9 @@ public:
   /// `workspace` is for NVIDIA's libraries, which take a slower way if it is small.
   Task prepare(const MatmulArguments &args, Scratch workspace = {});
 
+  /// It is an error if the current GPU has no FP8.
+  Task prepare(const ScaledMatmulArguments &args, Scratch workspace = {});
+
   /// By CUTLASS if that suits the problem and the current GPU, and else by our own kernels.
   Task prepare(const GroupedMatmulArguments &args);
 
@@ -52,12 +55,17 @@ public:
   Task prepareLaunches(Launches launches);
 
 private:
+  Matmuls &startedMatmuls();
+
   cudaStream_t stream;
   QueueOptions options;
   FusedAttention fusedAttention;
   std::optional<Matmuls> matmuls;
   DeviceMemory normScratch;
 };
+
+/// Whether the current GPU multiplies in FP8.
+bool hasFp8();
 
 /// Loads the kernels. The task issues them in order.
 Task taskOf(Launches launches, cudaStream_t stream);

@@ -17,8 +17,11 @@
 /// A loop over an array must be unrolled for the array to live in registers.
 #define ZEROCC_UNROLL _Pragma("unroll")
 #define ZEROCC_NO_UNROLL _Pragma("unroll 1")
+/// Marks a constant that lies in the GPU's memory.
+#define ZEROCC_DEVICE_TABLE __device__ const
 #else
 #define ZEROCC_DEVICE inline
+#define ZEROCC_DEVICE_TABLE const
 #define ZEROCC_UNROLL
 #define ZEROCC_NO_UNROLL
 #endif
@@ -45,6 +48,11 @@ ZEROCC_DEVICE void syncWarp() { __syncwarp(); }
 ZEROCC_DEVICE uint32_t ballot(bool vote) { return __ballot_sync(kWholeWarp, vote); }
 ZEROCC_DEVICE int lowestBit(uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
 ZEROCC_DEVICE int countBits(uint32_t bits) { return __popc(bits); }
+ZEROCC_DEVICE void raiseAtomically(uint32_t *word, uint32_t least) { atomicMax(word, least); }
+
+ZEROCC_DEVICE uint32_t pickBytes(uint32_t low, uint32_t high, uint32_t places) {
+  return __byte_perm(low, high, places);
+}
 
 template <typename T>
 ZEROCC_DEVICE T shuffle(T value, int lane) {
@@ -82,6 +90,18 @@ inline void syncWarp() { ballot(/*vote=*/true); }
 
 inline int lowestBit(uint32_t bits) { return __builtin_ctz(bits); }
 inline int countBits(uint32_t bits) { return __builtin_popcount(bits); }
+
+/// The order of the threads cannot change a maximum.
+inline void raiseAtomically(uint32_t *word, uint32_t least) { *word = std::max(*word, least); }
+
+/// Each hexadecimal digit of `places` names one of the eight bytes.
+inline uint32_t pickBytes(uint32_t low, uint32_t high, uint32_t places) {
+  uint64_t bytes = uint64_t{high} << 32 | low;
+  uint32_t word = 0;
+  for (int byte = 0; byte < 4; ++byte)
+    word |= static_cast<uint32_t>(bytes >> 8 * (places >> 4 * byte & 7) & 0xff) << 8 * byte;
+  return word;
+}
 
 template <typename T>
 T shuffle(T value, int lane) {
@@ -223,6 +243,7 @@ ZEROCC_DEVICE int laneIndex() { return threadIndex() % kWarpThreads; }
 ZEROCC_DEVICE int64_t gridThread() { return int64_t{blockIndex()} * kBlockThreads + threadIndex(); }
 ZEROCC_DEVICE int64_t gridThreads() { return int64_t{blockCount()} * kBlockThreads; }
 ZEROCC_DEVICE int64_t gridWarp() { return gridThread() / kWarpThreads; }
+ZEROCC_DEVICE int64_t gridWarps() { return int64_t{blockCount()} * kBlockWarps; }
 
 /// Sums over each aligned run of `Lanes` lanes, in a fixed order. All of them get the same bits.
 template <int Lanes, typename T>

@@ -119,6 +119,17 @@ ZEROCC_DEVICE void storeFloats(void *data, FloatType type, int64_t index, int64_
   }
 }
 
+/// As a float's bits, which put NaN above infinity.
+template <int N>
+ZEROCC_DEVICE uint32_t largestMagnitude(const Floats<N> &values, uint32_t largest = 0) {
+  ZEROCC_UNROLL
+  for (int i = 0; i < N; ++i) {
+    uint32_t bits = bitCast<uint32_t>(values.at[i]) & kMagnitudeMask;
+    largest = bits > largest ? bits : largest;
+  }
+  return largest;
+}
+
 template <int N>
 ZEROCC_DEVICE void addTo(Floats<N> &sum, const Floats<N> &term) {
   ZEROCC_UNROLL

@@ -16,7 +16,8 @@ target_link_options(ZeroccCudaStandIns INTERFACE -fsanitize=address)
 zerocc_unit_test(zerocc-cuda-tests
   SOURCES AffinityTest.cpp AttentionTest.cpp CallTest.cpp CommunicatorTest.cpp DeviceTest.cpp
           EmulatorTest.cpp FusedAttentionTest.cpp GroupedMatmulTest.cpp LookupsTest.cpp
-          MatmulTest.cpp QuantizeTest.cpp RoutingTest.cpp StepTest.cpp SumsTest.cpp TuningTest.cpp
+          LowPrecisionTest.cpp MatmulTest.cpp QuantizeTest.cpp RoutingTest.cpp
+          ScaledMatmulTest.cpp StepTest.cpp SumsTest.cpp TuningTest.cpp
   LIBRARIES ZeroccCudaStandIns)
 
 # For test/runs/test_cuda_contract.py.

@@ -6,7 +6,7 @@
 #include "test/gpu/GpuTest.h"
 #else
 
-#include "kernels/cuda/Queue.h"
+#include "kernels/cuda/Calls.h"
 #include "test/cuda/fake/Machine.h"
 #include "test/kernels/Problems.h"
 #include "test/kernels/Reference.h"
@@ -23,6 +23,12 @@ protected:
   void run(const Arguments &args, Order order = Order::Ascending) {
     fake::machine.order = order;
     queue.prepare(args)();
+  }
+
+  void runCall(Call call) {
+    std::vector<std::byte> workspace(findCall(call.kernel)->workspaceBytes(call, Target::Cuda));
+    call.workspace = {workspace.data(), std::ssize(workspace)};
+    cuda::prepare(queue, call)();
   }
 
   /// Makes a streaming kernel loop, as it does on a GPU for millions of elements.

@@ -19,9 +19,9 @@ endfunction()
 zerocc_gpu_program(zerocc-gpu-rates SOURCES Rates.cpp)
 zerocc_gpu_program(zerocc-gpu-tests
   SOURCES ../cuda/AttentionTest.cpp ../cuda/GroupedMatmulTest.cpp ../cuda/LookupsTest.cpp
-          ../cuda/MatmulTest.cpp ../cuda/QuantizeTest.cpp ../cuda/RoutingTest.cpp
-          ../cuda/StepTest.cpp ../cuda/SumsTest.cpp DocumentsTest.cpp LibrariesTest.cpp Mirror.cpp
-          TuningTest.cpp
+          ../cuda/LowPrecisionTest.cpp ../cuda/MatmulTest.cpp ../cuda/QuantizeTest.cpp
+          ../cuda/RoutingTest.cpp ../cuda/StepTest.cpp ../cuda/SumsTest.cpp DocumentsTest.cpp
+          LibrariesTest.cpp Mirror.cpp TuningTest.cpp
   LIBRARIES GTest::gtest_main GTest::gmock)
 
 add_library(ZeroccStoredKernels STATIC StoredKernels.cpp)

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_TEST_GPU_GPUTEST_H
 #define ZEROCC_TEST_GPU_GPUTEST_H
 
-#include "kernels/cuda/Queue.h"
+#include "kernels/cuda/Calls.h"
 #include "test/cuda/Emulator.h"
 #include "test/gpu/Mirror.h"
 #include "test/kernels/Problems.h"
@@ -45,6 +45,15 @@ protected:
   template <typename Arguments>
   void run(const Arguments &args, Order = Order::Ascending) {
     queue.prepare(args)();
+  }
+
+  static void runCall(Call call) {
+    int64_t bytes = findCall(call.kernel)->workspaceBytes(call, Target::Cuda);
+    cuda::DeviceMemory workspace = cuda::allocateOnDevice(std::max<int64_t>(bytes, 1));
+    call.workspace = {workspace.get(), bytes};
+
+    cuda::Queue direct(nullptr);
+    mirrored(call, [&](const Call &copies) { return cuda::prepare(direct, copies); })();
   }
 
   template <typename Arguments>

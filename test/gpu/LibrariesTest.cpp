@@ -5,6 +5,7 @@
 #include "test/gpu/GpuTest.h"
 #include "test/kernels/Calls.h"
 #include "test/kernels/GroupedProblem.h"
+#include "test/kernels/ScaledProducts.h"
 
 #include <gmock/gmock.h>
 
@@ -67,6 +68,13 @@ TEST_F(Libraries, ALinearLayersProductsMatchTheReference) {
           << "types " << int(input) << int(output) << ", transposes " << transposeA << transposeB;
     }
   }
+}
+
+TEST_F(Libraries, Fp8ProductsMatchTheReferenceOrAreRefused) {
+  if (cuda::hasFp8())
+    checkEveryScaledProduct(runCall);
+  else
+    EXPECT_THROW(checkProduct({}, runCall), Error);
 }
 
 TEST_F(Libraries, AProjectionAddsItsBias) {

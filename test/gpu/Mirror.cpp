@@ -51,6 +51,11 @@ void Mirror::run(const cuda::Task &task) const {
   cuda::check(cudaStreamSynchronize(nullptr), "copy a result");
 }
 
+void Mirror::redirect(Call &call) {
+  for (Operand &operand : call.operands)
+    redirect(operand.address, operand.bytes());
+}
+
 void Mirror::redirect(MatmulArguments &args) {
   redirect(args.a, bytesOf(args.batch * args.m * args.k, args.inputType));
   redirect(args.b, bytesOf(args.batch * args.k * args.n, args.inputType));
@@ -127,6 +132,42 @@ void Mirror::redirect(GroupByArguments &args) {
   redirect(args.counters, args.groups * args.runs * kWord);
 }
 
+void Mirror::redirect(DecodeArguments &args) {
+  redirect(args.blocks, bytesOf(args.elements, fourBitType(args.codebook, args.groups != nullptr)));
+  redirect(args.groups, ((args.elements - 1) / args.groupElements + 1) * sizeof(ScaleGroup));
+  redirect(args.result, bytesOf(args.elements, args.type));
+}
+
+void Mirror::redirect(CastFp8Arguments &args) {
+  redirect(args.input, bytesOf(args.rows * args.columns, args.inputType));
+  redirect(args.largest, kWord);
+  redirect(args.scale, kWord);
+  redirect(args.result, args.rows * args.columns);
+  redirect(args.transposed, paddedForFp8(args.rows) * args.columns);
+}
+
+void Mirror::redirect(TransposeFp8Arguments &args) {
+  redirect(args.input, args.rows * args.columns);
+  redirect(args.result, args.rows * args.columns);
+}
+
+void Mirror::redirect(BucketShard &shard) {
+  redirect(shard.values, bytesOf(shard.blocks * kBlockElements, shard.type));
+  redirect(shard.starts, shard.tensors * kWord);
+}
+
+void Mirror::redirect(ShardMaximaArguments &args) {
+  redirect(args.shard);
+  redirect(args.result, args.shard.tensors * kWord);
+}
+
+void Mirror::redirect(CastShardArguments &args) {
+  redirect(args.shard);
+  redirect(args.maxima, args.ranks * args.columns * kWord);
+  redirect(args.result, args.shard.blocks * kBlockElements);
+  redirect(args.scales, args.shard.tensors * CastShardArguments::kScaleStride * kWord);
+}
+
 void Mirror::redirect(SumArguments &args) {
   redirect(args.pieces, args.pieceCount * bytesOf(args.elements, args.pieceType));
   redirect(args.addend, bytesOf(args.elements, args.addendType));
@@ -138,8 +179,8 @@ void Mirror::redirect(SumArguments &args) {
 void Mirror::redirect(UpdateArguments &args) {
   redirect(args.gradient, bytesOf(args.elements, args.gradientType));
   redirect(args.master, args.elements * kWord);
-  redirect(args.firstMoment, args.elements * kWord);
-  redirect(args.secondMoment, args.elements * kWord);
+  for (void **moment : {&args.firstMoment, &args.secondMoment})
+    redirect(*moment, bytesOf(args.elements, args.quantizedMoments ? kSigned8 : FloatType::F32));
   redirect(args.copy, bytesOf(args.elements, args.copyType));
   redirect(args.undecayed, 2 * args.undecayedRanges * kLongWord);
   redirect(args.boosted, 2 * args.boostedRanges * kLongWord);

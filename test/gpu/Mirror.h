@@ -3,6 +3,9 @@
 #ifndef ZEROCC_TEST_GPU_MIRROR_H
 #define ZEROCC_TEST_GPU_MIRROR_H
 
+#include "kernels/Call.h"
+#include "kernels/Float8Arguments.h"
+#include "kernels/FourBit.h"
 #include "kernels/Groups.h"
 #include "kernels/Lookups.h"
 #include "kernels/Routing.h"
@@ -18,6 +21,7 @@ namespace zerocc::kernels::test {
 class Mirror {
 public:
   /// Each of these points the operands at their copies.
+  void redirect(Call &call);
   void redirect(MatmulArguments &args);
   void redirect(GroupedMatmulArguments &args);
   void redirect(AttentionArguments &args);
@@ -27,6 +31,12 @@ public:
   void redirect(CompactArguments &args);
   void redirect(TopKArguments &args);
   void redirect(GroupByArguments &args);
+  void redirect(DecodeArguments &args);
+  void redirect(CastFp8Arguments &args);
+  void redirect(TransposeFp8Arguments &args);
+  void redirect(BucketShard &shard);
+  void redirect(ShardMaximaArguments &args);
+  void redirect(CastShardArguments &args);
   void redirect(SumArguments &args);
   void redirect(UpdateArguments &args);
   void redirect(PartialNormArguments &args);

@@ -1,9 +1,10 @@
-// Prints, as JSON, the bytes a second that a copy, the fused update and the quantisers read and
-// write, and the grouped matmul's rate as a share of a dense matmul's.
+// Prints, as JSON, the bytes a second that a copy, the fused updates and the quantisers read and
+// write, and the rates of the grouped and the FP8 matmul as shares of a dense one's in bf16.
 
 #include "kernels/cuda/Queue.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 namespace zerocc::kernels {
@@ -56,6 +57,49 @@ private:
   std::vector<cuda::DeviceMemory> owned;
 };
 
+/// Fills `out` with copies of `pattern`, twice as many each time.
+void repeat(const float *pattern, int64_t length, float *out, int64_t elements) {
+  for (int64_t done = 0, count = 0; done < elements; done += count) {
+    count = std::min(std::max(done, length), elements - done);
+    check(cudaMemcpyAsync(out + done, done == 0 ? pattern : out, count * sizeof(float),
+                          cudaMemcpyDefault, nullptr),
+          "copy");
+  }
+}
+
+/// `floats` and `half` each have `elements`.
+void measureLowPrecision(Bench &bench, float *floats, void *half, int64_t elements) {
+  using enum FloatType;
+  cuda::Queue queue(nullptr);
+  auto *codes = bench.allocate<uint8_t>(elements), *transposed = bench.allocate<uint8_t>(elements);
+  auto *scales = bench.allocate<float>(sizeof(float) * CastShardArguments::kScaleStride);
+
+  const auto *groups = reinterpret_cast<const ScaleGroup *>(floats);
+  for (bool nested : {true, false})
+    bench.report(nested ? "nested NF4 to bf16" : "NF4 to bf16",
+                 2 * elements + fourBitType(Codebook::NF4, nested).bytesFor(elements),
+                 queue.prepare(DecodeArguments{codes, nested ? groups : nullptr, half, elements,
+                                               kGroupElements, BF16, Codebook::NF4}));
+
+  constexpr int64_t kWidth = 4096;
+  int64_t columns = elements % (kWidth * kFp8Multiple) == 0 ? kWidth : kFp8Multiple,
+          rows = elements / columns;
+  CastFp8Arguments cast = {
+      half, floats, scales, codes, nullptr, rows, columns, BF16, ElementType::F8E4M3};
+  bench.report("bf16 to FP8", 3 * elements, queue.prepare(cast));
+  cast.transposed = transposed;
+  bench.report("bf16 to FP8, both ways round", 4 * elements, queue.prepare(cast));
+  bench.report("FP8 transposed", 2 * elements,
+               queue.prepare(TransposeFp8Arguments{codes, transposed, rows, columns}));
+
+  int32_t start = 0;
+  BucketShard shard = {half, bench.upload(&start), 1, 0, elements / kBlockElements, BF16};
+  bench.report("maxima of a shard", 2 * elements,
+               queue.prepare(ShardMaximaArguments{shard, scales}));
+  bench.report("shard to FP8", 3 * elements,
+               queue.prepare(CastShardArguments{shard, floats, codes, scales, 1, 1, 0}));
+}
+
 void measure(int64_t elements) {
   using enum FloatType;
   Bench bench;
@@ -75,18 +119,30 @@ void measure(int64_t elements) {
                            .biasCorrection1 = 1,
                            .biasCorrection2 = 1,
                            .update = 1};
-  bench.report("AdamW update", (4 + 3 * 8 + 2) * elements,
-               queue.prepare(UpdateArguments{.algorithm = Algorithm::AdamW,
-                                             .gradient = gradient,
-                                             .master = master,
-                                             .firstMoment = floats(),
-                                             .secondMoment = floats(),
-                                             .copy = half,
-                                             .hyperparameters = bench.upload(&hyper),
-                                             .decision = bench.upload(&decision),
-                                             .elements = elements,
-                                             .gradientType = F32,
-                                             .copyType = BF16}));
+  UpdateArguments update = {.algorithm = Algorithm::AdamW,
+                            .gradient = gradient,
+                            .master = master,
+                            .firstMoment = floats(),
+                            .secondMoment = floats(),
+                            .copy = half,
+                            .hyperparameters = bench.upload(&hyper),
+                            .decision = bench.upload(&decision),
+                            .elements = elements,
+                            .gradientType = F32,
+                            .copyType = BF16};
+  bench.report("AdamW update", (4 + 3 * 8 + 2) * elements, queue.prepare(update));
+
+  // Equal gradients would hide the cost of scattered lookups in the moments' tables.
+  std::vector<float> varied(kBlockElements);
+  for (int index = 0; index < kBlockElements; ++index)
+    varied[index] = 0.01F * std::sin(static_cast<float>(index * index));
+  repeat(bench.upload(varied.data(), kBlockElements), kBlockElements, gradient, elements);
+
+  update.quantizedMoments = true;
+  bench.report("8-bit AdamW update", (4 + 8 + 2) * elements + 4 * blocks(kSigned8),
+               queue.prepare(update));
+  measureLowPrecision(bench, gradient, half, elements);
+
   auto sum = [&](const void *pieces, StoredType pieceType, void *out, StoredType outType) {
     return SumArguments{pieces, nullptr, out, 1, elements, pieceType, F32, outType};
   };
@@ -172,6 +228,56 @@ void measureQwen(int64_t divisor) {
   }
 }
 
+/// A product as `--fp8` computes it, beside the same in bf16. Only a forward one has E4M3 on the
+/// left.
+void compareFp8(const std::string &name, int64_t m, int64_t n, int64_t k, ElementType left,
+                FloatType output) {
+  Bench bench;
+  cuda::Queue queue(nullptr);
+  Scratch workspace = {bench.allocate(cuda::kMaxMatmulWorkspaceBytes),
+                       cuda::kMaxMatmulWorkspaceBytes};
+  const auto *scale = bench.allocate<float>(sizeof(float));
+
+  MatmulArguments dense = {.a = bench.allocate(2 * m * k),
+                           .b = bench.allocate(2 * n * k),
+                           .out = bench.allocate(4 * m * n),
+                           .batch = 1,
+                           .m = m,
+                           .n = n,
+                           .k = k,
+                           .transposeB = true,
+                           .inputType = FloatType::BF16,
+                           .outputType = output,
+                           .alpha = 1};
+  ScaledMatmulArguments scaled = {dense, left,  ElementType::F8E4M3,
+                                  scale, scale, left == ElementType::F8E4M3};
+
+  double share = Bench::secondsOf(name, queue.prepare(dense, workspace)) /
+                 Bench::secondsOf(name, queue.prepare(scaled, workspace));
+  std::puts(fmt::format(R"({{"name": "{}", "share_of_bf16": {}}})", name, share).c_str());
+}
+
+/// Qwen2.5-7B's layers with 8,192 tokens. It prints nothing on a GPU without FP8.
+void measureFp8(int64_t divisor) {
+  using enum ElementType;
+  if (!cuda::hasFp8())
+    return;
+
+  auto shrink = [&](int64_t size) { return paddedForFp8(size / divisor); };
+  for (auto [layer, in, out] : {std::tuple("qkv", 3584, 4608),
+                                {"output", 3584, 3584},
+                                {"gate and up", 3584, 37888},
+                                {"down", 18944, 3584}}) {
+    int64_t tokens = shrink(8192), inputs = shrink(in), outputs = shrink(out);
+    compareFp8(fmt::format("FP8 {}, forward", layer), tokens, outputs, inputs, F8E4M3,
+               FloatType::BF16);
+    compareFp8(fmt::format("FP8 {}, input gradient", layer), tokens, inputs, outputs, F8E5M2,
+               FloatType::BF16);
+    compareFp8(fmt::format("FP8 {}, weight gradient", layer), outputs, inputs, tokens, F8E5M2,
+               FloatType::F32);
+  }
+}
+
 } // namespace
 } // namespace zerocc::kernels
 
@@ -181,8 +287,11 @@ int main(int argc, char **argv) try {
     kernels::measure(std::stoll(argv[1]) * kernels::kBlockElements);
   else if (argc == 3 && std::string_view(argv[1]) == "experts")
     kernels::measureQwen(std::clamp(std::stoll(argv[2]), 1LL, 128LL));
+  else if (argc == 3 && std::string_view(argv[1]) == "fp8")
+    kernels::measureFp8(std::clamp(std::stoll(argv[2]), 1LL, 1024LL));
   else
-    kernels::fail("usage: zerocc-gpu-rates BLOCKS, or zerocc-gpu-rates experts DIVISOR_OF_SIZES");
+    kernels::fail(
+        "usage: zerocc-gpu-rates BLOCKS, or zerocc-gpu-rates experts|fp8 DIVISOR_OF_SIZES");
   return 0;
 } catch (const std::exception &error) {
   std::fprintf(stderr, "error: %s\n", error.what());

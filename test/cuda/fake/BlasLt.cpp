@@ -1,6 +1,6 @@
 // Evaluates the column-major problem that it is given, and refuses one that breaks a promise.
 
-#include "kernels/Float16.h"
+#include "kernels/Float8.h"
 #include "test/cuda/fake/Machine.h"
 #include "test/cuda/fake/Trace.h"
 
@@ -48,8 +48,9 @@ cublasStatus_t set(void *handle, int attribute, const void *value, size_t bytes)
   Attributes::Value &known = attributesOf(handle).values.at(attribute);
   if (bytes != known.bytes)
     return CUBLAS_STATUS_INVALID_VALUE;
-  known.number =
-      bytes == 4 ? *static_cast<const int32_t *>(value) : *static_cast<const int64_t *>(value);
+  known.number = bytes == 1   ? *static_cast<const uint8_t *>(value)
+                 : bytes == 4 ? *static_cast<const int32_t *>(value)
+                              : *static_cast<const int64_t *>(value);
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -58,9 +59,11 @@ struct Matrix {
   Matrix(cublasLtMatrixLayout_t handle, int64_t operation = CUBLAS_OP_N) {
     const Attributes &layout = attributesOf(handle);
     int64_t stored = layout[CUBLASLT_MATRIX_LAYOUT_TYPE];
-    type = stored == CUDA_R_16BF  ? FloatType::BF16
-           : stored == CUDA_R_16F ? FloatType::F16
-                                  : FloatType::F32;
+    type = stored == CUDA_R_8F_E4M3   ? ElementType::F8E4M3
+           : stored == CUDA_R_8F_E5M2 ? ElementType::F8E5M2
+           : stored == CUDA_R_16BF    ? ElementType::BF16
+           : stored == CUDA_R_16F     ? ElementType::F16
+                                      : ElementType::F32;
     rows = layout[CUBLASLT_MATRIX_LAYOUT_ROWS];
     columns = layout[CUBLASLT_MATRIX_LAYOUT_COLS];
     columnStride = layout[CUBLASLT_MATRIX_LAYOUT_LD];
@@ -78,17 +81,45 @@ struct Matrix {
 
   bool isAligned(const void *data, uint64_t alignment) const {
     return reinterpret_cast<uintptr_t>(data) % alignment == 0 &&
-           batchStride * byteWidth(type) % alignment == 0;
+           bytesFor(batchStride) % alignment == 0;
   }
 
   std::vector<uint64_t> shape() const {
     return {uint64_t(batch), uint64_t(rows), uint64_t(columns)};
   }
-  uint64_t bytes() const { return (index(batch - 1, rows - 1, columns - 1) + 1) * byteWidth(type); }
+  uint64_t bytes() const { return bytesFor(index(batch - 1, rows - 1, columns - 1) + 1); }
+  int64_t bytesFor(int64_t elements) const { return StoredType(type).bytesFor(elements); }
 
-  FloatType type;
+  float load(const void *data, int64_t index) const {
+    return isFp8(type) ? fp8ToFloat(static_cast<const uint8_t *>(data)[index], type)
+                       : loadFloat(data, floatType(type), index);
+  }
+
+  ElementType type;
   int64_t rows, columns, batch, rowStride = 1, columnStride, batchStride;
 };
+
+/// Whether there is a kernel for these types, by the rules of Ada and Hopper.
+bool isSupported(const Attributes &operation, const Matrix &a, const Matrix &b, const Matrix &d) {
+  int64_t scaleA = operation[CUBLASLT_MATMUL_DESC_A_SCALE_POINTER],
+          scaleB = operation[CUBLASLT_MATMUL_DESC_B_SCALE_POINTER];
+  if (!isFp8(a.type) || !isFp8(b.type))
+    return a.type == b.type && scaleA == 0 && scaleB == 0;
+
+  int gpu = 0;
+  cudaGetDevice(&gpu);
+  bool hasFp8 = 10 * machine.gpus[gpu].major + machine.gpus[gpu].minor >= 89;
+  bool isTn = operation[CUBLASLT_MATMUL_DESC_TRANSA] == CUBLAS_OP_T &&
+              operation[CUBLASLT_MATMUL_DESC_TRANSB] == CUBLAS_OP_N;
+  bool isAligned =
+      (scaleA | scaleB | a.rowStride | b.columnStride | d.bytesFor(d.columnStride)) % 16 == 0;
+  bool hasWideBias = operation[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_BIAS &&
+                     d.type == ElementType::F32;
+
+  return hasFp8 && isTn && isAligned && !hasWideBias &&
+         operation[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == CUBLAS_COMPUTE_32F &&
+         (a.type == ElementType::F8E4M3 || b.type == ElementType::F8E4M3);
+}
 
 } // namespace
 
@@ -117,7 +148,11 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *operation,
   return create(operation, {{CUBLASLT_MATMUL_DESC_TRANSA, {4, CUBLAS_OP_N}},
                             {CUBLASLT_MATMUL_DESC_TRANSB, {4, CUBLAS_OP_N}},
                             {CUBLASLT_MATMUL_DESC_EPILOGUE, {4, CUBLASLT_EPILOGUE_DEFAULT}},
-                            {CUBLASLT_MATMUL_DESC_BIAS_POINTER, {8, 0}}});
+                            {CUBLASLT_MATMUL_DESC_BIAS_POINTER, {8, 0}},
+                            {CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, {4, compute}},
+                            {CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, {8, 0}},
+                            {CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, {8, 0}},
+                            {CUBLASLT_MATMUL_DESC_FAST_ACCUM, {1, 0}}});
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *preference) {
@@ -157,13 +192,24 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t handle
 }
 
 /// The algorithm demands all that the preference allows: its words hold the values.
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
-                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatmulPreference_t preference, int wanted,
-                                              cublasLtMatmulHeuristicResult_t results[],
-                                              int *found) {
+cublasStatus_t
+cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t operation,
+                               cublasLtMatrixLayout_t layoutA, cublasLtMatrixLayout_t layoutB,
+                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t layoutD,
+                               cublasLtMatmulPreference_t preference, int wanted,
+                               cublasLtMatmulHeuristicResult_t results[], int *found) {
   zerocc::fake::record();
+  Matrix a(layoutA, attributesOf(operation)[CUBLASLT_MATMUL_DESC_TRANSA]);
+  Matrix b(layoutB, attributesOf(operation)[CUBLASLT_MATMUL_DESC_TRANSB]);
+  if (!isSupported(attributesOf(operation), a, b, Matrix(layoutD)))
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+
+  for (int attribute :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+    if (isFp8(a.type) && attributesOf(preference)[attribute] < 16)
+      return CUBLAS_STATUS_NOT_SUPPORTED;
+
   *found = std::min<int>(wanted, std::ssize(machine.matmulMilliseconds));
   for (int rank = 0; rank < *found; ++rank) {
     results[rank] = {};
@@ -211,6 +257,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
   if (machine.matmulMilliseconds.at(algorithm->data[kRankWord]) == 0)
     return CUBLAS_STATUS_NOT_SUPPORTED;
   machine.matmulAlgorithms.push_back(algorithm->data[kRankWord]);
+  machine.accumulatedFast = attributesOf(operation)[CUBLASLT_MATMUL_DESC_FAST_ACCUM] != 0;
 
   // The worst that a wider mask permits: split-K that rounds each partial sum to the output.
   bool roundsPartials = (demand(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) &
@@ -219,25 +266,29 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
       std::bit_cast<const void *>(attributesOf(operation)[CUBLASLT_MATMUL_DESC_BIAS_POINTER]);
   float productScale = *static_cast<const float *>(alpha);
   float addendScale = *static_cast<const float *>(beta);
+  for (int attribute : {CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER})
+    if (const auto *scale = std::bit_cast<const float *>(attributesOf(operation)[attribute]))
+      productScale *= *scale;
+
+  FloatType output = floatType(d.type);
   for (int64_t problem = 0; problem < d.batch; ++problem) {
     for (int64_t element = 0; element < d.rows * d.columns; ++element) {
       int64_t row = element % d.rows, column = element / d.rows;
       float sum = 0;
       for (int64_t k = 0; k < a.columns; ++k) {
-        sum += loadFloat(dataA, a.type, a.index(problem, row, k)) *
-               loadFloat(dataB, b.type, b.index(problem, k, column));
-        if (roundsPartials && d.type != FloatType::F32) {
+        sum += a.load(dataA, a.index(problem, row, k)) * b.load(dataB, b.index(problem, k, column));
+        if (roundsPartials && output != FloatType::F32) {
           uint16_t bits = 0;
-          storeFloat(&bits, d.type, 0, sum);
-          sum = loadFloat(&bits, d.type, 0);
+          storeFloat(&bits, output, 0, sum);
+          sum = d.load(&bits, 0);
         }
       }
       sum *= productScale;
       if (addendScale != 0)
-        sum += addendScale * loadFloat(dataC, c.type, c.index(problem, row, column));
+        sum += addendScale * c.load(dataC, c.index(problem, row, column));
       if (attributesOf(operation)[CUBLASLT_MATMUL_DESC_EPILOGUE] == CUBLASLT_EPILOGUE_BIAS)
-        sum += loadFloat(bias, d.type, row);
-      storeFloat(dataD, d.type, d.index(problem, row, column), sum);
+        sum += d.load(bias, row);
+      storeFloat(dataD, output, d.index(problem, row, column), sum);
     }
   }
   return CUBLAS_STATUS_SUCCESS;

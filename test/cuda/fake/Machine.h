@@ -49,6 +49,7 @@ struct Machine {
   std::vector<int> priorities; // of each stream, in the order of their making
   std::map<const void *, size_t> sharedLimits;
   std::vector<size_t> matmulAlgorithms; // of each matmul that has run
+  bool accumulatedFast = false;         // the last of them
   int cutlassLaunches = 0;
 };
 
