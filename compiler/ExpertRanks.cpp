@@ -27,11 +27,15 @@ static std::string whyNot(int64_t ranks, ModuleOp model, const Options &options)
     if (stack.getDimSize(0) % ranks != 0)
       return fmt::format("does not divide the model's {} experts", stack.getDimSize(0));
 
-    // The norm is summed by blocks, which must be the same in every layout.
-    if (options.reproducible && stack.getNumElements() / ranks % kernels::kBlockElements != 0)
+    // The norm is summed by blocks, which must be the same in every layout, as must quantised ones.
+    const char *flag = options.reproducible   ? "--reproducible"
+                       : options.fourBit      ? "--quantization_bit"
+                       : options.smallMoments ? "--optim"
+                                              : nullptr;
+    if (flag && stack.getNumElements() / ranks % kernels::kBlockElements != 0)
       return fmt::format("leaves a rank experts that are not whole blocks of {} weights, as "
-                         "'--reproducible' needs",
-                         kernels::kBlockElements);
+                         "'{}' needs",
+                         kernels::kBlockElements, flag);
   }
 
   // The mesh needs groups that nest.

@@ -49,6 +49,9 @@ Value zerocc::reusableOperand(Operation *op) {
     return total && isSpareAfterUse(total) && total.getType() == sum.getType() ? total : Value();
   }
 
+  if (auto maxima = dyn_cast<zero::MaximaOp>(op))
+    return maxima.getEarlier();
+
   auto call = dyn_cast<graph::LibraryCall>(op);
   Value input = call ? call.getInPlaceInput() : Value();
   if (!input || !input.hasOneUse() || input.getType() != op->getResult(0).getType())

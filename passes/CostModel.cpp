@@ -7,7 +7,12 @@
 using namespace zerocc;
 using zero::CollectiveKind;
 
-static double rateOf(const kernels::Work &work, const Rates &rates) {
+static double rateOf(const kernels::Work &work, const Rates &rates, kernels::Target target) {
+  // As between the best rates that have been measured on an H100.
+  constexpr double kAssumedFp8Gain = 1.75;
+  if (work.fp8 && target == kernels::Target::Cuda)
+    return rates.matmulFp8 > 0 ? rates.matmulFp8 : kAssumedFp8Gain * rates.matmulHalf;
+
   // Both of zerocc's kernels use `mma.sync`, and a matmul has no softmax between its products.
   constexpr double kMatmulOverAttention = 1.5;
   if (work.kind == kernels::WorkKind::Matmul && work.half && work.tiled)
@@ -26,7 +31,8 @@ double CostModel::seconds(const kernels::Work &work) const {
     MatmulLoad load = loadOf(work.shape, rates.multiprocessors);
     flops = load.flops + rates.matmulStartDepth * load.flopsPerStartDepth;
   }
-  return rates.launchSeconds + flops / rateOf(work, rates) + work.bytes / rates.memoryBandwidth;
+  return rates.launchSeconds + flops / rateOf(work, rates, target) +
+         work.bytes / rates.memoryBandwidth;
 }
 
 /// An all-reduce is a reduce-scatter and then an all-gather.

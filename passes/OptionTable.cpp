@@ -103,6 +103,11 @@ static constexpr OptionRow kTable[] = {
     OPTION("dora", enable(o.lora).decomposed, "LoRA: train each output's length apart, as DoRA"),
     OPTION("saved", enable(o.lora).saved, "LoRA: the names of the weights to train whole"),
 
+    OPTION("fp4", enable(o.fourBit).fp4, "QLoRA: FP4, and not NF4"),
+    OPTION("nested", enable(o.fourBit).nested, "QLoRA: quantise the scales too"),
+    OPTION("spared", enable(o.fourBit).spared, "QLoRA: the names of weights that keep their type"),
+    OPTION("fp8", o.fp8, "Multiply the linear layers in FP8"),
+
     OPTION("type", o.type, "The training type: f32, bf16 or f16"),
     OPTION("gradient-type", o.wireType, "The type in which gradients travel: f32, bf16 or f16"),
     OPTION("accumulation-type", o.accumulationType,

@@ -42,6 +42,15 @@ struct LoraOptions {
   std::vector<std::string> saved;
 };
 
+/// QLoRA.
+struct FourBitOptions {
+  bool fp4 = false;
+  /// Double quantisation.
+  bool nested = true;
+  /// Weights that keep their type, as a pre-quantised folder has them.
+  std::vector<std::string> spared;
+};
+
 /// Where state goes that does not stay on the device. `Auto` moves to the host only what does not
 /// fit.
 enum class Offload { None, Auto, Host, Disk };
@@ -71,6 +80,9 @@ struct StepOptions {
   /// The model is as PyTorch wrote it down, with its attention and its residuals yet to be found.
   bool exported = false;
   std::optional<LoraOptions> lora;
+  std::optional<FourBitOptions> fourBit;
+  /// The linear layers multiply in FP8.
+  bool fp8 = false;
 
   /// The training type, the type in which gradients travel, and the one in which they add up.
   plan::DType type = plan::DType::F32, wireType = plan::DType::F32,
@@ -79,6 +91,8 @@ struct StepOptions {
   Optimizer optimizer = Optimizer::AdamW;
   /// An optimizer named in a config decays every tensor; Trainer's spares the `undecayed` ones.
   bool decayAll = false;
+  /// 8-bit AdamW.
+  bool smallMoments = false;
 
   /// Absent leaves the stage to the planner.
   std::optional<int> stage = 3;

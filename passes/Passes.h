@@ -19,6 +19,7 @@ struct StepOptions;
 std::unique_ptr<mlir::Pass> createGraphAutocast(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphBuildStep(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphChooseAttention(const StepOptions &options);
+std::unique_ptr<mlir::Pass> createGraphChooseStoredTypes(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphExpandExperts(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphFuseLoss(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphJoinMatmuls(const StepOptions &options);

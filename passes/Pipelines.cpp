@@ -16,8 +16,12 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
     passes.addPass(createGraphSimplifyLayout());
     passes.addPass(createGraphRelaxResiduals());
   }
+  if (options.fourBit || options.fp8)
+    passes.addPass(createGraphChooseStoredTypes(options));
   if (options.lora)
     passes.addPass(createGraphLora(options));
+  if (options.smallMoments)
+    passes.addPass(createGraphShrinkMoments());
   passes.addPass(createGraphExpandExperts(options));
 
   passes.addPass(createGraphFuseLoss(options));
@@ -36,6 +40,10 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createGraphAutocast(options));
   passes.addPass(createGraphVerifyPrecision());
   passes.addPass(createGraphChooseAttention(options));
+  if (options.fourBit)
+    passes.addPass(createGraphDecodeWeights());
+  if (options.fp8)
+    passes.addPass(createGraphUseFp8());
   passes.addPass(createGraphPadGradients());
   passes.addPass(createGraphFuse());
   if (options.expertRanks > 1) {

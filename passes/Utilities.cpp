@@ -89,7 +89,7 @@ bool zerocc::isZeros(Operation *op) {
 }
 
 bool zerocc::isSource(Operation *op) {
-  return isa<ReadOp, ConstantOp>(op) || isView(op) || isZeros(op);
+  return isa<ReadOp, ScalesOp, ConstantOp>(op) || isView(op) || isZeros(op);
 }
 
 void zerocc::copySources(Operation *op, function_ref<Value(Value)> lookup,

@@ -2,8 +2,25 @@
 
 #include "passes/Weights.h"
 
+#include "kernels/FourBit.h"
+
+#include <numeric>
+
 using namespace mlir;
 using namespace zerocc;
+
+int64_t Weight::groupElements() const {
+  if (isa_and_present<FloatType>(stored()))
+    return type.getNumElements();
+
+  int64_t elements = kernels::kGroupElements;
+  for (graph::ParameterOp parameter : parameters) {
+    int64_t matrix = parameter.getMatrixType().getNumElements();
+    bool isLast = parameter == parameters.back() && matrix == parameter.getType().getNumElements();
+    elements = isLast ? elements : std::gcd(elements, matrix);
+  }
+  return elements;
+}
 
 SmallVector<Weight> zerocc::weightsOf(ModuleOp module) {
   SymbolTable symbols(module);

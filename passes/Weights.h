@@ -15,6 +15,13 @@ struct Weight {
   llvm::SmallVector<graph::ParameterOp, 1> parameters;
 
   graph::ParameterOp first() const { return parameters.front(); }
+
+  /// Null for one that is read in the training type.
+  mlir::Type stored() const { return first().getStored().value_or(mlir::Type()); }
+
+  /// The elements for each row of its `graph.scales`. bitsandbytes starts its groups anew with each
+  /// matrix, so under double quantisation they are cut until every matrix starts one.
+  int64_t groupElements() const;
 };
 
 /// In the module's order.

@@ -8,7 +8,7 @@ endforeach()
 file(CONFIGURE OUTPUT BuiltInHardware.inc CONTENT "@literals@" @ONLY)
 
 add_library(ZeroccConfig STATIC DeepSpeedConfig.cpp Extensions.cpp Field.cpp ForeignFlags.cpp
-                                Hardware.cpp Keys.cpp LlamaFactory.cpp Machine.cpp Resolve.cpp
+                                Hardware.cpp Keys.cpp LlamaFactory.cpp LowPrecision.cpp Machine.cpp Resolve.cpp
                                 Units.cpp Yaml.cpp)
 target_include_directories(ZeroccConfig SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(ZeroccConfig PUBLIC ZeroccFormats

@@ -31,6 +31,13 @@ struct FreezeFlags {
   std::string modules = "all", extraModules;
 };
 
+/// QLoRA's.
+struct QuantizationFlags {
+  std::optional<int64_t> bits;
+  std::optional<std::string> method, type;
+  std::optional<bool> nested;
+};
+
 /// The flags that are fixed when compiling, as given. An optional is empty when its flag was not.
 struct CompileFlags {
   std::optional<std::string> deepspeed, target, hardware, interNodeBandwidth, memoryLimit;
@@ -39,6 +46,8 @@ struct CompileFlags {
   std::optional<int64_t> worldSize, ranksPerNode, rowLength, microBatch, accumulation;
   std::optional<bool> bf16, fp16;
   LoraFlags lora;
+  QuantizationFlags quantization;
+  std::optional<std::string> optimizer;
   FreezeFlags freeze;
   VocabularyFlags vocabulary;
   double embeddingNoise = 0;

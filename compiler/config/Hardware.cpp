@@ -33,6 +33,8 @@ double readRate(const Field &field, std::string_view name) {
     return parseRate(field.string(), field.place());
   if (name == "multiprocessors" || name.ends_with("_depth"))
     return field.number(0, 1e5);
+  if (name == "matmul_fp8" && field.number(0, 1e20) == 0)
+    return 0;
   bool isFraction =
       name.ends_with("_seconds") || name.ends_with("_latency") || name.ends_with("_penalty");
   // The floor catches a figure that was meant in giga or tera.

@@ -24,8 +24,9 @@ constexpr const char *kModel = "model_name_or_path";
 
 /// The numbers that may be None in LLaMA-Factory, so that its files may leave them blank.
 constexpr std::string_view kOptionalNumbers[] = {
-    "early_stopping_steps", "eval_steps",        "lora_alpha",          "loraplus_lr_ratio",
-    "max_samples",          "moe_aux_loss_coef", "neftune_noise_alpha", "save_total_limit"};
+    "early_stopping_steps", "eval_steps",       "lora_alpha",
+    "loraplus_lr_ratio",    "max_samples",      "moe_aux_loss_coef",
+    "neftune_noise_alpha",  "quantization_bit", "save_total_limit"};
 
 std::optional<double> numberIn(StringRef text) {
   double number = 0;

@@ -4,6 +4,7 @@
 
 #include "compiler/config/Claim.h"
 #include "compiler/config/Extensions.h"
+#include "compiler/config/LowPrecision.h"
 #include "compiler/config/Units.h"
 #include "runtime/formats/Plan.h"
 
@@ -235,6 +236,7 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
   resolveExtensions(options, config);
   resolveExpertRanks(options, flags, config);
   config.readTraining(options);
+  resolveLowPrecision(options, flags, config);
   if (flags.usesMuon)
     useMuon(options, config);
   return options;

@@ -4,6 +4,7 @@
 
 #include "compiler/emit/Enums.h"
 #include "runtime/base/Error.h"
+#include "runtime/formats/Plan.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -178,11 +179,13 @@ plan::DecideStepT CommandEmitter::convert(DecideOp op) {
 
 plan::UpdateT CommandEmitter::convert(UpdateOp op) {
   ValueRange moments = op.getMoments();
-  for (Value moment : moments)
-    if (dtypeOf(moment) != plan::DType::F32)
-      fail("no kernel updates moments that are not float32");
+  auto types = llvm::map_to_vector(moments, dtypeOf);
 
   plan::UpdateT update;
+  update.quantized_moments = ArrayRef(types).equals({plan::DType::Signed8, plan::DType::Unsigned8});
+  if (!update.quantized_moments && llvm::any_of(types, plan::isQuantized))
+    fail("no kernel updates moments that are neither float32 nor those of 8-bit AdamW");
+
   update.algorithm = toPlan(op.getAlgorithm());
   update.gradient = span(op.getGradient());
   update.master = span(op.getMaster());

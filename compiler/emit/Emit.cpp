@@ -41,6 +41,7 @@ static void emitParameter(graph::ParameterOp op, plan::ParameterT &parameter) {
   parameter.initializer = toPlan(op.getInitializer());
   parameter.scale = op.getScale().convertToDouble();
   parameter.adapter = op.getAdapter();
+  parameter.transposed = op.getTransposed();
 }
 
 static void emitBucket(zero::BucketOp op, const CommandEmitter &commands, Optimizer optimizer,
@@ -54,6 +55,8 @@ static void emitBucket(zero::BucketOp op, const CommandEmitter &commands, Optimi
   bucket.shards = std::make_unique<plan::Group>(shards.stride, shards.size);
   if (zero::RankGroup parts = op.getType().group(zero::Layout::Distinct); parts.size > 1)
     bucket.parts = std::make_unique<plan::Group>(parts.stride, parts.size);
+  for (zero::ScaledTensor tensor : op.getScaledTensors())
+    bucket.scaled.emplace_back(tensor.begin, tensor.end, tensor.groupElements, tensor.firstScale);
 }
 
 static void emitInput(GlobalOp global, plan::InputT &input) {
@@ -91,6 +94,8 @@ static void emitGlobal(GlobalOp global, const CommandEmitter &commands, plan::Pl
       (global.getDerived() ? bucket.feedback : bucket.moments).push_back(*spanOf(global));
       if (!global.getDerived())
         bucket.moment_types.push_back(toPlan(global.getType().getElementType()));
+    } else if (global.getContents() == Contents::Other) {
+      bucket.scales = spanOf(global);
     } else if (!global.getDerived()) {
       bucket.storage = spanOf(global);
       bucket.type = toPlan(global.getType().getElementType());
@@ -172,6 +177,7 @@ static std::unique_ptr<plan::TrainingT> describeTraining(ModuleOp module, const 
   training->tensorboard_folder = options.tensorBoardFolder;
   training->norm_type = options.normType;
   training->reproducible = options.reproducible;
+  training->fp8 = options.fp8;
   training->scheduler = options.scheduler;
   for (const plan::SettingT &setting : options.settings)
     append(training->settings) = setting;

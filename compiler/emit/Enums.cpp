@@ -116,9 +116,21 @@ plan::DType zerocc::toPlan(Type elementType) {
     return Q8;
   if (elementType == zero::BlocksType::getIntegers(context, 4))
     return Q4;
+  for (auto [codebook, nested, type] : {std::tuple(zero::Codebook::NF4, false, NF4),
+                                        {zero::Codebook::NF4, true, NF4Nested},
+                                        {zero::Codebook::FP4, false, FP4},
+                                        {zero::Codebook::FP4, true, FP4Nested}})
+    if (elementType == zero::BlocksType::getFourBit(context, codebook, nested))
+      return type;
+  if (elementType == zero::BlocksType::getMoment(context, zero::Codebook::Signed))
+    return Signed8;
+  if (elementType == zero::BlocksType::getMoment(context, zero::Codebook::Unsigned))
+    return Unsigned8;
   if (isa<zero::BlocksType>(elementType))
     fail("no kernel stores floats as {}", debugString(elementType));
 
+  if (isa<Float8E4M3FNType, Float8E5M2Type>(elementType))
+    return isa<Float8E5M2Type>(elementType) ? F8E5M2 : F8E4M3;
   if (isa<FloatType>(elementType))
     return elementType.isF32() ? F32 : elementType.isBF16() ? BF16 : F16;
   return elementType.isInteger(32) ? I32 : elementType.isInteger(64) ? I64 : I8;

@@ -38,7 +38,6 @@ void refuseUnsupported(const Field &config) {
       {"is_encoder_decoder", "an encoder"},
       {"per_layer_config", "a config for each layer"},
       {"pruned_heads", "pruning heads"},
-      {"quantization_config", "a quantised model"},
       {"configuration_files", "a config for each version of transformers"},
       {"transformers_weights", "another name for the weights' file"}};
   for (auto [key, what] : kUnsupported)
@@ -85,6 +84,7 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   Field config(withDefaults(std::move(document.get_object()), family), file);
   refuseUnsupported(config);
   refuseOwnCode(config, family);
+  std::optional<Prequantized> quantized = readQuantizationConfig(config["quantization_config"]);
   Field limit = config["max_position_embeddings"].orElse(config["n_positions"]);
   int64_t positions = limit.integer(1, INT32_MAX);
 
@@ -100,6 +100,7 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   };
   return {.text = std::move(text),
           .isConfig = true,
+          .quantized = std::move(quantized),
           .limits = {.positions = positions},
           .build = build};
 }

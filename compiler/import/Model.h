@@ -4,6 +4,7 @@
 #define ZEROCC_COMPILER_IMPORT_MODEL_H
 
 #include "compiler/config/Resolve.h"
+#include "compiler/import/Quantized.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -20,6 +21,7 @@ struct Model {
   std::shared_ptr<const plan::ModelT> exported;
   /// A parameter that was drawn when the model was exported, as a new head's are, or empty.
   std::string untrained;
+  std::optional<Prequantized> quantized;
   BatchLimits limits;
   /// Returns a verified module for micro-batches of rows x length, within `limits`.
   std::function<mlir::OwningOpRef<mlir::ModuleOp>(int64_t rows, int64_t length)> build;

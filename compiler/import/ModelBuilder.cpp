@@ -2,6 +2,7 @@
 
 #include "compiler/import/ModelBuilder.h"
 
+#include "dialects/graph/Parameters.h"
 #include <numbers>
 
 using namespace mlir;
@@ -63,8 +64,9 @@ graph::ParameterOp ModelBuilder::declare(StringRef name, Shape shape,
   // A checkpoint of the model without its head lacks the first part of each name.
   ArrayAttr aliases =
       path == kHead ? ArrayAttr() : getStrArrayAttr({StringRef(fullName).split('.').second});
-  return graph::ParameterOp::create(*this, fullName, RankedTensorType::get(shape, getF32Type()),
-                                    initializer, APFloat(scale), aliases, /*pieces=*/ArrayAttr());
+  return graph::declareParameter(*this, getLoc(), fullName,
+                                 RankedTensorType::get(shape, getF32Type()), initializer, scale,
+                                 aliases);
 }
 
 graph::ParameterOp ModelBuilder::declareRandom(StringRef name, Shape shape, double gain) {

@@ -68,6 +68,9 @@ class Graph_TensorOf<list<Type> elements, string what>
 def Graph_Floats : Graph_TensorOf<[F32, BF16, F16], "float">;
 def Graph_F32s : Graph_TensorOf<[F32], "f32">;
 def Graph_Indices : Graph_TensorOf<[I32], "i32">;
+// Only reads and library calls hold these.
+def Graph_Fp8s : StaticShapeTensorOf<[F8E4M3FN, F8E5M2]>;
+def Graph_Bytes : StaticShapeTensorOf<[I8]>;
 def Graph_Scalar : Type<And<[Graph_F32s.predicate,
                              CPred<"::llvm::cast<::mlir::ShapedType>($_self).getShape().equals({1})">]>,
                         "tensor<1xf32>", "::mlir::RankedTensorType">,
@@ -121,11 +124,12 @@ def Graph_LibraryCall : OpInterface<"LibraryCall"> {
           inputs.push_back({name, input});
       return inputs;
     }]>,
-    InterfaceMethod<"The results.",
+    InterfaceMethod<"The results that are present.",
                     "::llvm::SmallVector<::zerocc::graph::NamedValue>", "getNamedOutputs", (ins), [{
       ::llvm::SmallVector<::zerocc::graph::NamedValue> outputs;
-      for (auto [name, output] : ::llvm::zip_equal(ConcreteOp::kOutputNames, $_op->getResults()))
-        outputs.push_back({name, output});
+      for (auto [index, name] : ::llvm::enumerate(ConcreteOp::kOutputNames))
+        for (::mlir::Value output : $_op.getODSResults(index))
+          outputs.push_back({name, output});
       return outputs;
     }]>
   ];

@@ -29,6 +29,7 @@ class Graph_ShapeOp<string mnemonic> : Graph_MathOp<mnemonic, [SameOperandsAndRe
 
 include "dialects/graph/TensorOps.td"
 include "dialects/graph/CallOps.td"
+include "dialects/graph/LowPrecisionOps.td"
 include "dialects/graph/CompositeOps.td"
 include "dialects/graph/StructureOps.td"
 

@@ -12,6 +12,8 @@ using namespace zerocc::graph;
 /// `type` is one that a call's tensor or a buffer can hold.
 static kernels::ElementType kernelTypeOf(Type type) {
   using enum kernels::ElementType;
+  if (isa<Float8E4M3FNType, Float8E5M2Type>(type))
+    return isa<Float8E5M2Type>(type) ? F8E5M2 : F8E4M3;
   if (isa<FloatType>(type))
     return type.isF32() ? F32 : type.isBF16() ? BF16 : F16;
   return type.isInteger(32) ? I32 : type.isInteger(64) ? I64 : I8;
@@ -88,12 +90,12 @@ LogicalResult AcceptedCalls::verifyOnce(Operation *op, function_ref<LogicalResul
 
 //===--- The interface ---===//
 
-/// The op's own attributes, without the one that MLIR adds to tell optional operands apart.
+/// The op's own attributes, without those that MLIR adds to tell optional values apart.
 static SmallVector<NamedAttribute> allOptionsOf(Operation *op) {
   SmallVector<NamedAttribute> options;
   for (StringAttr name : op->getName().getAttributeNames())
     if (Attribute value = op->getInherentAttr(name).value_or(nullptr);
-        value && name != "operandSegmentSizes")
+        value && !name.getValue().ends_with("SegmentSizes"))
       options.emplace_back(name, value);
   return options;
 }

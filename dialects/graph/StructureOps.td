@@ -14,6 +14,9 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
     the type is that of one rank: those along the mesh's `expert` axis hold consecutive parts.
     A file has each matrix cut by rows into its `pieces`, with the expert's number for `{}`.
 
+    Kernels read one that is `stored` in that type: FP8, or 4-bit `!zero.blocks`. It is then a linear
+    layer's, and `transposed` if it is inputs x outputs. One with `small_moments` has them in 8 bits.
+
     ```mlir
     graph.parameter @norm.weight : tensor<64xf32> constant 1.0 {undecayed}
     ```
@@ -29,12 +32,15 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
                        UnitAttr:$adapter, UnitAttr:$hidden_matrix, UnitAttr:$scalar,
                        UnitAttr:$stacked, UnitAttr:$boosted,
                        DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$chosen,
-                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$parts);
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$parts,
+                       OptionalAttr<TypeAttr>:$stored, UnitAttr:$transposed, UnitAttr:$small_moments);
   let assemblyFormat = "$sym_name `:` $type $initializer $scale attr-dict";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// The shape of each of the equal matrices that it consists of: itself, or its experts' pieces.
     ::mlir::RankedTensorType getMatrixType();
+    /// Whether the two may lie in one stack.
+    bool isTreatedLike(ParameterOp other);
   }];
 }
 
@@ -50,7 +56,7 @@ def Graph_StackOp : Graph_Op<"stack", [Symbol, UsesSymbol]> {
 
     Constraints:
     - C1: it names `stacked` matrices of its width and element type, whose rows add up to its own.
-    - C2: they agree in `frozen` and in `hidden_matrix`.
+    - C2: they agree in `frozen`, `hidden_matrix`, `stored` and `small_moments`.
     - C3: all but the last are whole blocks of 256 elements.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefArrayAttr:$parameters,
@@ -70,10 +76,25 @@ def Graph_ReadOp : Graph_Op<"read", [Pure, UsesSymbol]> {
     The gradients of reads with another `term` are kept apart, and reduced one after another.
 
     Constraints:
-    - C1: it names a stack, or a parameter that is in none, of the result's type.
+    - C1: it names a stack, or a parameter that is in none, of the result's type. One that is
+      `stored` may be read as that: in FP8, or as a row of bytes for each block of 256.
   }];
   let arguments = (ins FlatSymbolRefAttr:$parameter, Graph_Term:$term);
-  let results = (outs Graph_Floats:$result);
+  let results = (outs AnyTypeOf<[Graph_Floats, Graph_Fp8s, Graph_Bytes], "",
+                                "::mlir::RankedTensorType">:$result);
+  let assemblyFormat = "$parameter attr-dict `:` type($result)";
+}
+
+def Graph_ScalesOp : Graph_Op<"scales", [Pure, UsesSymbol]> {
+  let summary = "What decodes a `stored` parameter or stack, and is whole on every rank";
+  let description = [{
+    The one scale of a tensor in FP8, or the `groups` of `graph.decode`.
+
+    Constraints:
+    - C1: it names a stack, or a parameter that is in none, that is `stored`.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$parameter);
+  let results = (outs Graph_F32s:$result);
   let assemblyFormat = "$parameter attr-dict `:` type($result)";
 }
 

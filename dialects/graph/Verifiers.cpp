@@ -196,6 +196,11 @@ LogicalResult LinearCrossEntropyOp::verify() {
   return verifyTargets(*this, getHidden(), getTargets());
 }
 
+bool ParameterOp::isTreatedLike(ParameterOp other) {
+  return getFrozen() == other.getFrozen() && getHiddenMatrix() == other.getHiddenMatrix() &&
+         getStored() == other.getStored() && getSmallMoments() == other.getSmallMoments();
+}
+
 SmallVector<ParameterOp> StackOp::lookupParameters(const SymbolTable &symbols) {
   return llvm::map_to_vector(getParameters().getAsRange<FlatSymbolRefAttr>(), [&](auto name) {
     return symbols.lookup<ParameterOp>(name.getAttr());
@@ -217,7 +222,7 @@ LogicalResult StackOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError("needs stacked matrices that make up ") << getType();
 
   for (auto [part, next] : llvm::zip(parts, llvm::drop_begin(parts))) {
-    if (part.getFrozen() != next.getFrozen() || part.getHiddenMatrix() != next.getHiddenMatrix())
+    if (!part.isTreatedLike(next))
       return emitOpError("needs matrices that are trained alike");
     if (part.getType().getNumElements() % zerocc::kernels::kBlockElements != 0)
       return emitOpError("needs each matrix but the last to be whole blocks");
@@ -233,25 +238,46 @@ struct Named {
     Operation *declaration = symbols.lookupNearestSymbolFrom(user, name);
     if (auto stack = dyn_cast_or_null<StackOp>(declaration)) {
       type = stack.getType();
-      frozen = llvm::any_of(stack.lookupParameters(symbols.getSymbolTable(stack->getParentOp())),
-                            [](ParameterOp part) { return part && part.getFrozen(); });
+      for (ParameterOp part : stack.lookupParameters(symbols.getSymbolTable(stack->getParentOp())))
+        take(part);
     } else if (auto parameter = dyn_cast_or_null<ParameterOp>(declaration);
                parameter && !parameter.getStacked()) {
       type = parameter.getType();
-      frozen = parameter.getFrozen();
+      take(parameter);
     }
+  }
+
+  void take(ParameterOp part) {
+    frozen |= part && part.getFrozen();
+    stored = part ? part.getStored().value_or(Type()) : Type();
+  }
+
+  bool isStoredAs(RankedTensorType read) const {
+    if (!stored || isa<FloatType>(stored))
+      return stored && read == RankedTensorType::get(type.getShape(), stored);
+    int64_t blocks = llvm::divideCeil(type.getNumElements(), zerocc::kernels::kBlockElements);
+    return read.getElementType().isInteger(8) && read.getRank() == 2 &&
+           read.getDimSize(0) == blocks;
   }
 
   /// Null if it names neither.
   RankedTensorType type;
   bool frozen = false;
+  Type stored;
 };
 
 } // namespace
 
 LogicalResult ReadOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  if (Named(*this, getParameterAttr(), symbols).type != getType())
+  if (Named named(*this, getParameterAttr(), symbols);
+      named.type != getType() && !named.isStoredAs(getType()))
     return emitOpError("names no parameter of type ") << getType();
+  return success();
+}
+
+LogicalResult ScalesOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (!Named(*this, getParameterAttr(), symbols).stored)
+    return emitOpError("names no parameter that is stored in another type");
   return success();
 }
 

@@ -95,6 +95,6 @@ def Sched_Event : TypeDef<Sched_Dialect, "Event"> {
 }
 
 def Sched_Blocks : Type<CPred<"::llvm::isa<::zerocc::zero::BlocksType>($_self)">, "!zero.blocks">;
-def Sched_Buffer : StaticShapeMemRefOf<[F32, BF16, F16, I8, I32, I64, Sched_Blocks]>;
+def Sched_Buffer : StaticShapeMemRefOf<[F32, BF16, F16, F8E4M3FN, F8E5M2, I8, I32, I64, Sched_Blocks]>;
 
 #endif // ZEROCC_DIALECTS_SCHED_SCHEDBASE_TD

@@ -76,13 +76,25 @@ RankGroup AxesAttr::groupAlong(function_ref<bool(size_t)> isChosen) const {
 
 BlocksType BlocksType::getIntegers(MLIRContext *context, unsigned bits) {
   return get(context, kernels::kBlockElements, IntegerType::get(context, bits),
-             Float32Type::get(context));
+             Float32Type::get(context), Codebook::Integers);
+}
+
+BlocksType BlocksType::getFourBit(MLIRContext *context, Codebook codebook, bool nested) {
+  Type scale = nested ? Type(IntegerType::get(context, 8)) : Float32Type::get(context);
+  return get(context, kernels::kFourBitRun, IntegerType::get(context, 4), scale, codebook);
+}
+
+BlocksType BlocksType::getMoment(MLIRContext *context, Codebook codebook) {
+  return get(context, kernels::kBlockElements, IntegerType::get(context, 8),
+             Float32Type::get(context), codebook);
 }
 
 LogicalResult BlocksType::verify(function_ref<InFlightDiagnostic()> emitError, int64_t blockSize,
-                                 Type format, Type scale) {
+                                 Type format, Type scale, Codebook codebook) {
   unsigned bits = format.isIntOrFloat() ? format.getIntOrFloatBitWidth() : 0;
-  if ((bits != 4 && bits != 8) || !isa<FloatType>(scale) || scale.getIntOrFloatBitWidth() % 8 != 0)
+  bool isFloatScale = llvm::isa<FloatType>(scale) && scale.getIntOrFloatBitWidth() % 8 == 0;
+  bool isCodedScale = scale.isInteger(8) && codebook != Codebook::Integers;
+  if ((bits != 4 && bits != 8) || !(isFloatScale || isCodedScale))
     return emitError() << "blocks need a format of 4 or 8 bits, and a float scale of whole bytes";
   if (blockSize < 2 || kernels::kBlockElements % blockSize != 0)
     return emitError() << "a block size must be even and divide " << kernels::kBlockElements;

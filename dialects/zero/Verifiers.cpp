@@ -32,6 +32,33 @@ static bool liesEndToEnd(ArrayRef<RankedTensorType> tensors, ArrayRef<int64_t> o
   });
 }
 
+/// Whether `tensor` is a row of bytes for each of some blocks of `flat`.
+static bool isBlocksOf(RankedTensorType tensor, int64_t offset, FlatType flat) {
+  constexpr int64_t kBlock = kernels::kBlockElements;
+  return flat.isQuantized() && tensor.getElementType().isInteger(8) && tensor.getRank() == 2 &&
+         tensor.getDimSize(1) == bytesFor(flat.getElementType(), kBlock) && offset >= 0 &&
+         offset % kBlock == 0 && tensor.getDimSize(0) <= (flat.getElements() - offset) / kBlock;
+}
+
+static LogicalResult verifyStoredType(BucketOp bucket, ArrayRef<graph::ParameterOp> parameters) {
+  bool isFrozen = graph::ParameterOp(parameters.front()).getFrozen();
+  std::optional<Type> stored = bucket.getStored();
+  if (bucket.getQuantizedStorage() && !((bucket.getQuantizedWeights() || stored) && isFrozen))
+    return bucket.emitOpError("can store only frozen weights in the type in which it is gathered");
+
+  auto agrees = [&](graph::ParameterOp parameter) { return parameter.getStored() == stored; };
+  bool isKnown = !stored || isa<Float8E4M3FNType>(*stored) ||
+                 (isa<BlocksType>(*stored) && bucket.getQuantizedStorage());
+  if (!llvm::all_of(parameters, agrees) || !isKnown)
+    return bucket.emitOpError("must be stored as its parameters are: in E4M3, or only in blocks");
+
+  for (ArrayRef<int64_t> row = bucket.getScaled(); !row.empty(); row = row.drop_front(3))
+    if (row.size() < 3 || row[0] < 0 || row[1] <= row[0] ||
+        row[1] > bucket.getType().getElements() || row[2] < 1)
+      return bucket.emitOpError("needs scaled tensors within it, in groups that are not empty");
+  return success();
+}
+
 LogicalResult BucketOp::verifySymbolUses(SymbolTableCollection &symbols) {
   SmallVector<graph::ParameterOp> parameters =
       lookupParameters(symbols.getSymbolTable((*this)->getParentOp()));
@@ -63,9 +90,7 @@ LogicalResult BucketOp::verifySymbolUses(SymbolTableCollection &symbols) {
     if (ranks > std::exchange(outer, ranks) || split.count(Layout::Sharded) != ranks)
       return emitOpError("needs nested groups that span the last axes of the mesh");
   }
-  if (getQuantizedStorage() && !(getQuantizedWeights() && parameters.front().getFrozen()))
-    return emitOpError("can store only frozen weights in the type in which it is gathered");
-  return success();
+  return verifyStoredType(*this, parameters);
 }
 
 /// Checks that `op` names a bucket of which `accepts` holds.
@@ -80,7 +105,7 @@ static LogicalResult verifyBucket(OpTy op, SymbolTableCollection &symbols, Strin
 
 LogicalResult FetchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyBucket(*this, symbols, "its type",
-                      [&](BucketOp bucket) { return bucket.getType() == getType(); });
+                      [&](BucketOp bucket) { return bucket.getFetchedType() == getType(); });
 }
 
 LogicalResult SaveOp::verifySymbolUses(SymbolTableCollection &symbols) {
@@ -115,7 +140,8 @@ LogicalResult AwaitGradientOp::verifySymbolUses(SymbolTableCollection &symbols) 
 LogicalResult ViewOp::verify() {
   if (!isAllOrDistinct(getSource().getType(), Layout::Replicated))
     return emitOpError("needs a whole, replicated source");
-  if (!liesWithin(getType(), getOffset(), getSource().getType()))
+  if (!liesWithin(getType(), getOffset(), getSource().getType()) &&
+      !isBlocksOf(getType(), getOffset(), getSource().getType()))
     return emitOpError("must lie within its source and have its element type");
   return success();
 }
@@ -132,7 +158,7 @@ LogicalResult StateOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (!getType().isReduced() && getRole() != Role::Feedback)
     return emitOpError("cannot hold a partial sum");
   return verifyBucket(*this, symbols, "its size", [&](BucketOp bucket) {
-    return bucket.getType().getElements() == getType().getElements();
+    return getRole() == Role::Scales || bucket.getType().getElements() == getType().getElements();
   });
 }
 
@@ -248,6 +274,34 @@ LogicalResult SumOp::verify() {
   if (getTotal() && getTotal().getType().with(element) != getType())
     return emitOpError("needs a total that is laid out like its result");
   return success();
+}
+
+/// Checks what `zero.maxima` and `zero.cast` have in common.
+template <typename OpTy>
+static LogicalResult verifyCastOf(OpTy op, SymbolTableCollection &symbols, FlatType maxima,
+                                  Layout layout) {
+  int64_t places = maxima.getElements() / maxima.getMesh().getRanks(), first = op.getFirst();
+  if (!maxima.getElementType().isF32() || !isAll(maxima, layout))
+    return op.emitOpError("needs maxima of f32 that are ") << stringifyLayout(layout);
+
+  return verifyBucket(
+      op, symbols, "its shard, to be cast, and room for its maxima", [&](BucketOp bucket) {
+        return bucket.isCast() && first >= 0 &&
+               first <= places - std::ssize(bucket.getScaled()) / 3 &&
+               op.getWeights().getType() == bucket.getShardType(bucket.getType().getElementType());
+      });
+}
+
+LogicalResult MaximaOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (getEarlier() && getEarlier().getType() != getType())
+    return emitOpError("must give the type of the earlier maxima");
+  return verifyCastOf(*this, symbols, getType(), Layout::Sharded);
+}
+
+LogicalResult CastOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (getResult().getType() != getWeights().getType().with(Float8E4M3FNType::get(getContext())))
+    return emitOpError("must give its weights in E4M3");
+  return verifyCastOf(*this, symbols, getMaxima().getType(), Layout::Replicated);
 }
 
 static LogicalResult verifyReduced(Operation *op, ValueRange values) {

@@ -9,6 +9,17 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+namespace zerocc::zero {
+
+/// Elements `begin` to `end` of a bucket, and the floats of its scales that decode them: a row for
+/// each group.
+struct ScaledTensor {
+  int64_t begin, end, groupElements;
+  int64_t firstScale, scales;
+};
+
+} // namespace zerocc::zero
+
 #include "dialects/zero/ZeroDialect.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/zero/ZeroAttrs.h.inc"

@@ -70,7 +70,12 @@ def Zero_Residency : Zero_Enum<"Residency", "how long a bucket's whole weights a
 def Zero_Role : Zero_Enum<"Role", "what a state holds", [
   I32EnumAttrCase<"Master", 0, "master">, I32EnumAttrCase<"Frozen", 1, "frozen">,
   I32EnumAttrCase<"Moment", 2, "moment">, I32EnumAttrCase<"Copy", 3, "copy">,
-  I32EnumAttrCase<"Feedback", 4, "feedback">]>;
+  I32EnumAttrCase<"Feedback", 4, "feedback">, I32EnumAttrCase<"Scales", 5, "scales">]>;
+
+def Zero_Codebook : Zero_Enum<"Codebook", "what the elements of quantised blocks stand for", [
+  I32EnumAttrCase<"Integers", 0, "integers">, I32EnumAttrCase<"NF4", 1, "nf4">,
+  I32EnumAttrCase<"FP4", 2, "fp4">, I32EnumAttrCase<"Signed", 3, "signed">,
+  I32EnumAttrCase<"Unsigned", 4, "unsigned">]>;
 
 def Zero_Algorithm : Zero_Enum<"Algorithm", "an optimizer's rule for one element", [
   I32EnumAttrCase<"AdamW", 0, "adamw">, I32EnumAttrCase<"Adam", 1, "adam">,
@@ -157,16 +162,29 @@ def Zero_Blocks : Zero_Type<"Blocks", "blocks", [Zero_FitsInBuffers]> {
     with one `f32` scale after each block. Shapes count the floats, so partitioning, gathers and
     offload treat it as any other element type.
 
+    With a codebook, an element is a place in one of bitsandbytes' tables: `nf4` and `fp4` for QLoRA,
+    and `signed` and `unsigned` for 8-bit AdamW. In `!zero.blocks<64 x i4, i8, nf4>` the scales are
+    such places too, which is double quantisation.
+
     Constraints:
-    - C1: the format is an integer or a float of 4 or 8 bits, and the scale is a float of whole bytes.
+    - C1: the format is an integer or a float of 4 or 8 bits, and the scale is a float of whole bytes
+      or, with a codebook, an `i8`.
     - C2: the block size is even and divides 256, so that no block straddles two tensors or ranks.
   }];
-  let parameters = (ins "int64_t":$blockSize, "::mlir::Type":$format, "::mlir::Type":$scale);
-  let assemblyFormat = "`<` $blockSize `x` $format `,` $scale `>`";
+  let parameters = (ins "int64_t":$blockSize, "::mlir::Type":$format, "::mlir::Type":$scale,
+                        DefaultValuedParameter<"::zerocc::zero::Codebook",
+                                               "Codebook::Integers">:$codebook);
+  let assemblyFormat = "`<` $blockSize `x` $format `,` $scale (`,` $codebook^)? `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// ZeRO++'s form: integers of that many bits in blocks of 256, with float32 scales.
     static BlocksType getIntegers(::mlir::MLIRContext *context, unsigned bits);
+    /// QLoRA's weights, and a moment of 8-bit AdamW.
+    static BlocksType getFourBit(::mlir::MLIRContext *context, Codebook codebook, bool nested);
+    static BlocksType getMoment(::mlir::MLIRContext *context, Codebook codebook);
+
+    /// Whether its scales are quantised too.
+    bool isNested() const { return getScale().isInteger(); }
   }];
 }
 

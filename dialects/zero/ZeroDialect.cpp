@@ -92,6 +92,22 @@ FlatType BucketOp::getShardType(Type elementType) {
                              Layout::Replicated, Layout::Sharded);
 }
 
+FlatType BucketOp::getFetchedType() {
+  return getType().with(getStored().value_or(getType().getElementType()));
+}
+
+SmallVector<ScaledTensor> BucketOp::getScaledTensors() {
+  // A group of 4-bit scales has a scale and an offset. cuBLASLt wants its one scale at 16 bytes.
+  int64_t rowFloats = getFetchedType().isQuantized() ? 2 : 4, end = 0;
+  SmallVector<ScaledTensor> tensors;
+
+  for (ArrayRef<int64_t> row = getScaled(); row.size() >= 3; row = row.drop_front(3)) {
+    int64_t scales = rowFloats * llvm::divideCeilSigned(row[1] - row[0], row[2]);
+    tensors.push_back({row[0], row[1], row[2], std::exchange(end, end + scales), scales});
+  }
+  return tensors;
+}
+
 int64_t zero::momentCount(Algorithm algorithm) {
   if (algorithm == Algorithm::MuonApply)
     return 0;

@@ -35,9 +35,11 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
     | `shard_group` | that groups of this many ranks each hold all the shards (MiCS) |
     | `secondary_group` | that later gathers stay within groups of this many ranks (hpZ) |
     | `quantized_weights` | the `!zero.blocks` in which it is gathered |
-    | `quantized_storage` | that its frozen weights are stored in those too |
+    | `stored` | the type in which it is gathered and read, as its parameters say |
+    | `scaled` | the begin, the end and the elements of a group, for each tensor with `graph.scales` |
+    | `quantized_storage` | that its frozen weights are kept only in one of those two types |
     | `quantized_gradients` | the `!zero.blocks` in which it is reduced |
-    | `quantized_moments` | the `!zero.blocks` in which its moments are stored |
+    | `quantized_moments` | the `!zero.blocks` in which its moments are stored; after `signed`, a second is `unsigned` |
     | `state_place`, `weights_place` | where the master and moments lie, and the weights |
     | `host_update` | that the host updates it |
     | `update_overlap` | how many later updates start before its offloaded update is awaited |
@@ -49,7 +51,9 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
       into whole blocks of 256 on every rank.
     - C4: only a sharded bucket can drop its whole weights.
     - C5: each group spans the last axes of the mesh, and the secondary lies within the other.
-    - C6: `quantized_storage` needs `quantized_weights` and frozen parameters.
+    - C6: `quantized_storage` needs `quantized_weights` or `stored`, and frozen parameters.
+    - C7: its parameters are `stored` as it is. Blocks need `quantized_storage`.
+    - C8: what is `scaled` lies within it, in groups that are not empty.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Zero_Flat>:$type,
                        FlatSymbolRefArrayAttr:$parameters, DenseI64ArrayAttr:$offsets,
@@ -62,7 +66,9 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
                        OptionalAttr<TypeAttrOf<Zero_Blocks>>:$quantized_moments,
                        OptionalAttr<Zero_Place>:$state_place,
                        OptionalAttr<Zero_Place>:$weights_place, UnitAttr:$host_update,
-                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$update_overlap);
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$update_overlap,
+                       OptionalAttr<TypeAttr>:$stored,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$scaled);
   let assemblyFormat = [{
     $sym_name $parameters `at` $offsets `keep` $residency (`state` $state_place^)?
     (`weights` $weights_place^)? attr-dict `:` $type
@@ -71,6 +77,11 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
     ::llvm::SmallVector<graph::ParameterOp> lookupParameters(::mlir::SymbolTable &symbols);
     /// What a rank stores and updates of it, in the given element type.
     FlatType getShardType(::mlir::Type elementType);
+    /// The whole weights as kernels read them.
+    FlatType getFetchedType();
+    /// Whether its FP8 weights are derived from a storage of another type.
+    bool isCast() { return getStored() && !getQuantizedStorage(); }
+    ::llvm::SmallVector<ScaledTensor> getScaledTensors();
   }];
 }
 
@@ -92,7 +103,7 @@ def Zero_ViewOp : Zero_Op<"view", [Pure]> {
   let description = [{
     Constraints:
     - C1: the source is replicated, where it is not distinct.
-    - C2: the tensor has the source's element type and lies within it.
+    - C2: the tensor lies within it, and has its element type or is a row of bytes for each block.
   }];
   let arguments = (ins Zero_Flat:$source, I64Attr:$offset);
   let results = (outs AnyStaticShapeTensor:$result);
@@ -146,10 +157,11 @@ def Zero_StateOp : Zero_Op<"state", [Symbol, UsesSymbol]> {
     A bucket's storage, its `master` or its `frozen` weights, is loaded from the weights file. A
     `moment` starts at zero. A `copy` is derived from the storage, by `@init` and again whenever that changes;
     `zero-verify` checks that. `feedback` is what quantisation has lost of this rank's gradients; it
-    starts at zero.
+    starts at zero. `scales` are those of its `scaled` tensors, and are loaded or derived as the
+    weights that they decode are.
 
     Constraints:
-    - C1: it names a bucket of its size.
+    - C1: it names a bucket, which has its size unless it is scales.
     - C2: it is no partial sum, unless it is feedback.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Zero_Role:$role, FlatSymbolRefAttr:$bucket,
@@ -330,6 +342,35 @@ def Zero_SumOp : Zero_Op<"sum", [Pure]> {
   let results = (outs Zero_Flat:$result);
   let assemblyFormat = !strconcat("$term (`into` $total^)?", Signature);
   let hasVerifier = 1;
+}
+
+def Zero_MaximaOp : Zero_Op<"maxima", [UsesSymbol]> {
+  let summary = "The largest magnitude in this rank's part of each `scaled` tensor of a bucket";
+  let description = [{
+    Each rank's shard of the result has a place for every tensor that is cast. This op fills those
+    from `first` on, and keeps the others of `earlier`.
+
+    Constraints:
+    - C1: it names a bucket that is cast to FP8, and is given its shard.
+    - C2: the result is `f32`, sharded along every axis, has those places, and is like `earlier`.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$bucket, Zero_Flat:$weights, I64Attr:$first,
+                       Optional<Zero_Flat>:$earlier);
+  let results = (outs Zero_Flat:$result);
+  let assemblyFormat = !strconcat("$weights `of` $bucket `at` $first (`into` $earlier^)?", Signature);
+}
+
+def Zero_CastOp : Zero_Op<"cast", [UsesSymbol]> {
+  let summary = "Rounds a shard to FP8, each tensor by the scale that all ranks' maxima give it";
+  let description = [{
+    Constraints:
+    - C1: it names a bucket that is cast to FP8, is given its shard, and gives that in FP8.
+    - C2: the maxima are replicated, and each rank's have a place for its tensors from `first` on.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$bucket, Zero_Flat:$weights, Zero_Flat:$maxima,
+                       I64Attr:$first);
+  let results = (outs Zero_Flat:$result, Zero_Flat:$scales);
+  let assemblyFormat = !strconcat("$weights `of` $bucket `within` $maxima `at` $first", Signature);
 }
 
 //===--- The update ---===//

@@ -79,9 +79,7 @@ bool LinearFinder::canFollow(ArrayRef<Linear> earlier, Linear next) const {
   for (Linear other : earlier) {
     bool isAlike = other.product.getLhs() == next.product.getLhs() &&
                    other.product.getAlpha() == next.product.getAlpha() &&
-                   other.weight.getFrozen() == next.weight.getFrozen() &&
-                   other.weight.getHiddenMatrix() == next.weight.getHiddenMatrix() &&
-                   !other.bias == !next.bias;
+                   other.weight.isTreatedLike(next.weight) && !other.bias == !next.bias;
     bool scalesAlike =
         !other.adapter || !next.adapter || other.adapter.getAlpha() == next.adapter.getAlpha();
     if (!isAlike || !scalesAlike ||

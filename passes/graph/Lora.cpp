@@ -1,5 +1,6 @@
 // Applies LoRA: freezes a model's parameters and adds a low-rank product to its linear layers.
 
+#include "dialects/graph/Parameters.h"
 #include "dialects/graph/TensorBuilder.h"
 #include "passes/OptionTable.h"
 #include "passes/Passes.h"
@@ -30,9 +31,7 @@ Value readFactor(TensorBuilder &b, SymbolTable &symbols, ReadOp weight, const st
   RankedTensorType type = weight.getType().clone(shape);
   if (!symbols.lookup(name)) {
     OpBuilder declarations(symbols.lookup(weight.getParameter()));
-    auto parameter =
-        ParameterOp::create(declarations, b.getLoc(), name, type, initializer, APFloat(scale),
-                            /*aliases=*/ArrayAttr(), /*pieces=*/ArrayAttr());
+    auto parameter = declareParameter(declarations, b.getLoc(), name, type, initializer, scale);
     parameter.setAdapter(true);
     parameter.setBoosted(!StringRef(name).ends_with(kDownSuffix));
     symbols.insert(parameter);

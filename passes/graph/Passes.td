@@ -167,6 +167,36 @@ def GraphPadVocabulary : GraphPass<"graph-pad-vocabulary"> {
   }];
 }
 
+def GraphChooseStoredTypes : GraphPass<"graph-choose-stored-types"> {
+  let summary = "Marks the weights of linear layers as `stored` in 4 bits or in FP8";
+  let description = [{
+    A weight counts if it is only ever the right side of matmuls, in one orientation. Heads and
+    routers keep their type. In 4 bits, the stacks of experts count too. FP8 needs sides that are
+    multiples of 16, and warns of the layers that it leaves.
+
+    ```mlir
+    // After
+    graph.parameter @up.weight : tensor<64x32xf32> normal 0.02 {stored = !zero.blocks<64 x i4, i8, nf4>}
+    ```
+
+    [Options](options.md): `fp4`, `nested`, `spared`, `fp8`.
+  }];
+  let dependentDialects = ["::zerocc::zero::ZeroDialect"];
+}
+
+def GraphShrinkMoments : GraphPass<"graph-shrink-moments"> {
+  let summary = "Marks the parameters whose moments have 8 bits";
+  let description = [{
+    As under bitsandbytes and Trainer, those are all that are trained, but for embeddings and tensors
+    of fewer than 4,096 elements. It runs before any tensor is divided among ranks.
+
+    ```mlir
+    // After
+    graph.parameter @up.weight : tensor<64x64xf32> normal 0.02 {small_moments}
+    ```
+  }];
+}
+
 def GraphExpandExperts : GraphPass<"graph-expand-experts"> {
   let summary = "Writes out each `graph.mixture`, and divides its experts among ranks";
   let description = [{
@@ -465,6 +495,43 @@ def GraphChooseAttention : GraphPass<"graph-choose-attention"> {
     ```
 
     [Options](options.md): `architecture`, `reproducible`, `tiled-attention`.
+  }];
+}
+
+def GraphDecodeWeights : GraphPass<"graph-decode-weights"> {
+  let summary = "Decodes 4-bit weights just before each use";
+  let description = [{
+    The backward pass decodes for itself, so only one decoded tensor is alive at a time.
+
+    ```mlir
+    // Before
+    %w = graph.read @w : tensor<32x16xf32>
+
+    // After
+    %blocks = graph.read @w : tensor<2x132xi8>
+    %groups = graph.scales @w : tensor<1x2xf32>
+    %w = graph.decode %blocks by %groups : (tensor<2x132xi8>, tensor<1x2xf32>) -> tensor<32x16xf32>
+    ```
+  }];
+}
+
+def GraphUseFp8 : GraphPass<"graph-use-fp8"> {
+  let summary = "Turns the three products of each FP8 weight into scaled matmuls";
+  let description = [{
+    Inputs are cast to E4M3 and gradients to E5M2, each once, with its transpose if a weight's
+    gradient needs that. The backward pass then saves only those bytes. A maximum is taken row by
+    row first, which `graph-fuse` puts into the kernel that computes the rows.
+
+    ```mlir
+    // Before
+    %y = graph.matmul %x, %w {transpose_rhs} : (tensor<4x16xf32>, tensor<32x16xf32>) -> tensor<4x32xf32>
+
+    // After, in part
+    %s, %x8 = graph.cast_fp8 %x within %largest
+        : tensor<4x16xf32>, tensor<1xf32> -> tensor<1xf32> plain tensor<4x16xf8E4M3FN>
+    %y = graph.scaled_matmul %x8 by %s, %w8 by %ws {fast_accumulation}
+        : (tensor<4x16xf8E4M3FN>, tensor<32x16xf8E4M3FN>, tensor<1xf32>, tensor<1xf32>) -> tensor<4x32xf32>
+    ```
   }];
 }
 

@@ -50,6 +50,7 @@ LogicalResult zerocc::trainCopies(func::FuncOp model, SymbolTable &symbols,
     copy.setSymName(savedName(name));
     copy.removeAliasesAttr();
     copy.removePiecesAttr();
+    copy.removeStoredAttr();
     copy.setFrozen(false);
     copy.setAdapter(true);
     copy.setBoosted(copy.getType().getRank() == 1);

@@ -3,6 +3,7 @@
 
 #include "passes/graph/TrainedRows.h"
 
+#include "dialects/graph/Parameters.h"
 #include "dialects/graph/TensorBuilder.h"
 #include "passes/graph/AdapterNames.h"
 
@@ -105,9 +106,9 @@ LogicalResult zerocc::trainRows(func::FuncOp model, SymbolTable &symbols, String
   OpBuilder declarations(frozen);
   RankedTensorType type =
       frozen.getType().clone({std::ssize(tokens), frozen.getType().getDimSize(1)});
-  auto parameter = ParameterOp::create(
-      declarations, frozen.getLoc(), adapterName(matrix, kTrainedRowsSuffix), type,
-      Initializer::Constant, APFloat(0.0), /*aliases=*/ArrayAttr(), /*pieces=*/ArrayAttr());
+  auto parameter =
+      declareParameter(declarations, frozen.getLoc(), adapterName(matrix, kTrainedRowsSuffix), type,
+                       Initializer::Constant, 0);
   parameter.setAdapter(true);
   symbols.insert(parameter);
 

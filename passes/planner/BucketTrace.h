@@ -9,6 +9,7 @@
 
 #include "passes/CostModel.h"
 
+#include <array>
 #include <vector>
 
 namespace zerocc::planner {
@@ -73,6 +74,16 @@ struct UpdateTrace {
   Bytes allocated, freed, freedWhenAwaited;
 };
 
+/// The parts of the update. Each runs for all buckets before the next starts.
+enum UpdatePart : size_t {
+  FirstUpdate,
+  /// Muon's buckets are updated again after its rounds.
+  AfterRounds,
+  /// FP8 copies need the maxima of all buckets.
+  Casts,
+  UpdatePartCount
+};
+
 struct BucketTrace {
   /// Masters, moments, copies and feedback.
   Bytes state;
@@ -86,8 +97,8 @@ struct BucketTrace {
   std::vector<ReductionTrace> reductions;
 
   Commands norm;
-  /// One, or for Muon one before and one after the orthogonalisation.
-  std::vector<UpdateTrace> updates;
+  /// A part in which the bucket does nothing has no commands.
+  std::array<UpdateTrace, UpdatePartCount> updates;
 
   /// The most temporaries that `@init` or `@export` needs for it.
   Bytes outsideStep;

@@ -81,6 +81,7 @@ Bucket emptyBucket(const Problem &problem, int stage, const Tensor &tensor, bool
   bool gathered = stage == 3 && !persistent, frozen = tensor.kind == TensorKind::Frozen;
   return {.kind = tensor.kind,
           .distinct = tensor.distinct,
+          .format = tensor.format,
           .leanest = {.residency = gathered ? Residency::Fetch : Residency::Always,
                       .sharded = frozen ? gathered : stage >= 1,
                       .deferred = !frozen && stage <= 1 && !problem.options.addsInFixedOrder()}};
@@ -151,8 +152,8 @@ std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize si
            grown <= roundUp(targetElements(size, index), unit);
   };
 
-  // One bucket is being filled for each kind and residency.
-  std::map<std::tuple<TensorKind, bool, Residency>, int64_t> open;
+  // One bucket is being filled for each kind, format and residency.
+  std::map<std::tuple<TensorKind, bool, Format, Residency>, int64_t> open;
   int64_t persistenceLeft = bounds.modelPersistence.value_or(kUnbounded);
 
   for (int index : order.tensors) {
@@ -172,7 +173,7 @@ std::vector<Bucket> makeBuckets(const Problem &problem, int stage, BucketSize si
     }
 
     auto [current, isFirst] =
-        open.try_emplace({fresh.kind, fresh.distinct, fresh.leanest.residency});
+        open.try_emplace({fresh.kind, fresh.distinct, fresh.format, fresh.leanest.residency});
     if (isFirst || !hasRoom(current->second, tensor)) {
       current->second = std::ssize(buckets);
       buckets.push_back(fresh);

@@ -36,6 +36,7 @@ struct Bucket {
   int64_t lookupElements = 0;
   TensorKind kind = TensorKind::Elementwise;
   bool distinct = false;
+  Format format = {};
   /// What its stage does with it when there is no memory to spare.
   BucketPolicy leanest;
 };

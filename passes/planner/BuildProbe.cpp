@@ -1,5 +1,6 @@
 // Builds a probe, as `zero-bucket` would leave a model of one bucket.
 
+#include "dialects/graph/Parameters.h"
 #include "dialects/graph/TensorBuilder.h"
 #include "kernels/Layout.h"
 #include "passes/Costs.h"
@@ -30,12 +31,12 @@ public:
   }
 
   void declare(const Bucket &shape, const BucketPolicy &policy, ArrayRef<int64_t> parameterShape) {
-    auto parameter = graph::ParameterOp::create(b, TypeRange(), ValueRange());
-    parameter.setSymName("parameter");
-    parameter.setType(RankedTensorType::get(parameterShape, problem.weightType));
-    parameter.setInitializer(graph::Initializer::Constant);
-    parameter.setScale(APFloat(0.0));
+    auto parameter = graph::declareParameter(
+        b, b.getLoc(), "parameter", RankedTensorType::get(parameterShape, problem.weightType),
+        graph::Initializer::Constant, 0);
     parameter.setFrozen(shape.kind == TensorKind::Frozen);
+    if (shape.format.stored)
+      parameter.setStored(problem.storedType);
 
     zero::MeshOp::create(b, meshFor(problem), /*stage=*/3);
     bucket = declareBucket(b, problem, "bucket", shape, policy,
@@ -82,7 +83,7 @@ private:
 
   Value gatherAndUse(Type result) {
     locate(kGatherLocation);
-    Value whole = zero::FetchOp::create(b, bucket.getType(), bucket.getName());
+    Value whole = zero::FetchOp::create(b, bucket.getFetchedType(), bucket.getName());
 
     locate(kUseLocation);
     Type block = RankedTensorType::get({kernels::kBlockElements}, problem.weightType);
@@ -155,7 +156,11 @@ Probe buildProbe(const Problem &problem, const Bucket &like, const BucketPolicy 
   SmallVector<int64_t> shape = parameterShape(problem, kind);
   int64_t unit = bucketUnit(problem);
   int64_t units = llvm::alignTo(llvm::divideCeil(llvm::product_of(shape), unit), kLeastUnits);
-  Bucket bucket{.offsets = {0}, .elements = units * unit, .kind = kind, .distinct = like.distinct};
+  Bucket bucket{.offsets = {0},
+                .elements = units * unit,
+                .kind = kind,
+                .distinct = like.distinct,
+                .format = like.format};
 
   Probe probe{ModuleOp::create(UnknownLoc::get(problem.weightType.getContext())), units};
   setCostModel(*probe.module, problem.costs);

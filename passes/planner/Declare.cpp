@@ -89,6 +89,34 @@ void setQuantization(zero::BucketOp op, const Extensions &extensions, bool froze
     op.setQuantizedGradients(zero::BlocksType::getIntegers(op.getContext(), kGradientBits));
 }
 
+/// Such weights are smaller than ZeRO++'s already. FP8 ones that will be saved keep their own type
+/// too.
+void setStoredType(zero::BucketOp op, const Problem &problem, bool frozen) {
+  op.setStored(problem.storedType);
+  op.removeQuantizedWeightsAttr();
+  op.setQuantizedStorage(op.getFetchedType().isQuantized() || (frozen && problem.options.lora));
+}
+
+void declareScales(OpBuilder &builder, zero::BucketOp op, const Bucket &bucket,
+                   ArrayRef<Weight> weights) {
+  auto blocks = dyn_cast<zero::BlocksType>(op.getFetchedType().getElementType());
+  if (blocks && !blocks.isNested())
+    return;
+
+  SmallVector<int64_t> scaled;
+  for (auto [weight, begin] : llvm::zip_equal(weights, bucket.offsets))
+    scaled.append({begin, begin + weight.type.getNumElements(), weight.groupElements()});
+  op.setScaled(scaled);
+
+  zero::ScaledTensor last = op.getScaledTensors().back();
+  zero::FlatType whole = op.getType();
+  auto type =
+      zero::FlatType::get(op.getContext(), last.firstScale + last.scales, builder.getF32Type(),
+                          whole.getMesh(), whole.getLayouts(), Place::Device);
+  zero::StateOp::create(builder, op.getLoc(), (op.getName() + ".scales").str(), zero::Role::Scales,
+                        op.getName(), type);
+}
+
 } // namespace
 
 zero::AxesAttr meshFor(const Problem &problem) {
@@ -140,6 +168,12 @@ zero::BucketOp declareBucket(OpBuilder &builder, const Problem &problem, StringR
   if (policy.secondary && !frozen && policy.residency == Residency::Fetch)
     op.setSecondaryGroup(secondaryGroup(problem, bucket));
   setQuantization(op, problem.options.extensions, frozen, shards);
+  if (bucket.format.smallMoments)
+    op.setQuantizedMoments(zero::BlocksType::getMoment(op.getContext(), zero::Codebook::Signed));
+  if (bucket.format.stored) {
+    setStoredType(op, problem, frozen);
+    declareScales(builder, op, bucket, weights);
+  }
 
   if (policy.state != Place::Device)
     op.setStatePlace(policy.state);

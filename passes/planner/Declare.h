@@ -13,7 +13,7 @@ namespace zerocc::planner {
 /// do not divide each other and the world.
 zero::AxesAttr meshFor(const Problem &problem);
 
-/// A `zero.bucket` of `parameters`, which are the bucket's tensors.
+/// A `zero.bucket` of `parameters`, which are the bucket's tensors, and the state of any scales.
 zero::BucketOp declareBucket(mlir::OpBuilder &builder, const Problem &problem, llvm::StringRef name,
                              const Bucket &bucket, const BucketPolicy &policy,
                              llvm::ArrayRef<Weight> weights);

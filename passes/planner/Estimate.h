@@ -52,9 +52,6 @@ inline const GatherTrace &gatherFor(const Schedule &schedule, const Fetch &fetch
   return microBatch.isFirst && !fetch.again ? trace.firstGather : trace.laterGather;
 }
 
-/// Muon updates each of its buckets twice: before its rounds, and after them.
-constexpr size_t kUpdateHalves = 2;
-
 } // namespace zerocc::planner
 
 #endif // ZEROCC_PASSES_PLANNER_ESTIMATE_H

@@ -136,17 +136,16 @@ int64_t updatePeak(const Schedule &schedule) {
   // Only offloaded updates are awaited before the step ends.
   std::deque<int64_t> awaitingRelease;
 
-  for (size_t half = 0; half < kUpdateHalves; ++half) {
-    // Muon's rounds come between the halves.
-    if (half > 0)
+  for (size_t part = 0; part < UpdatePartCount; ++part) {
+    if (part == AfterRounds)
       for (const BucketCosts &costs : schedule.costs)
         most = std::max(most, held + costs.trace->orthogonalizationBytes);
 
     for (auto [costs, policy] : llvm::zip_equal(schedule.costs, schedule.policies)) {
-      if (half >= costs.trace->updates.size())
+      const UpdateTrace &update = costs.trace->updates[part];
+      if (update.commands.empty())
         continue;
 
-      const UpdateTrace &update = costs.trace->updates[half];
       held += costs.bytes(update.allocated);
       most = std::max(most, held);
       held -= costs.bytes(update.freed);

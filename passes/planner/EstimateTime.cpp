@@ -122,12 +122,12 @@ private:
       clocks.await(issue({command}, /*units=*/1));
 
     std::deque<double> offloadedEnds;
-    for (size_t half = 0; half < kUpdateHalves; ++half) {
+    for (size_t part = 0; part < UpdatePartCount; ++part) {
       for (auto [costs, policy] : llvm::zip_equal(schedule.costs, schedule.policies)) {
-        if (half >= costs.trace->updates.size())
+        if (costs.trace->updates[part].commands.empty())
           continue;
 
-        double end = issue(costs.trace->updates[half].commands, costs.units);
+        double end = issue(costs.trace->updates[part].commands, costs.units);
         if (policy.isOffloaded())
           offloadedEnds.push_back(end);
         for (; std::ssize(offloadedEnds) > schedule.updateOverlap; offloadedEnds.pop_front())

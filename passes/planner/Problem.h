@@ -13,12 +13,22 @@ namespace zerocc::planner {
 /// Tensors of different kinds never share a bucket.
 enum class TensorKind { Frozen, Elementwise, Muon };
 
+/// Tensors of different formats never share a bucket.
+struct Format {
+  /// Kernels read it in `Problem::storedType`.
+  bool stored = false;
+  bool smallMoments = false;
+
+  auto operator<=>(const Format &) const = default;
+};
+
 /// A parameter, or a stack of them.
 struct Tensor {
   int64_t elements;
   TensorKind kind = TensorKind::Elementwise;
   /// It is one rank's experts. Such tensors share buckets only with each other.
   bool distinct = false;
+  Format format = {};
 };
 
 /// A result of an op, or its workspace.
@@ -80,6 +90,8 @@ struct Problem {
   int64_t muonRows = 1, muonColumns = 1;
   /// The elements of the weights as kernels read them, and of gradients as they travel.
   mlir::Type weightType, gradientType;
+  /// 4-bit blocks, FP8 or null.
+  mlir::Type storedType;
 
   std::vector<Program> train;
   Program infer;

@@ -16,7 +16,7 @@ namespace {
 /// What a command of the probe's `@step` is for.
 enum class Purpose { Gather, Use, Gradient, Reduce, Norm, Update, Orthogonalize, WholeStep };
 
-/// A purpose, and which gather, micro-batch or half of the update it is.
+/// A purpose, and which gather, micro-batch or part of the update it is.
 struct Part {
   Purpose purpose;
   size_t index = 0;
@@ -103,7 +103,7 @@ private:
       return {Purpose::Orthogonalize};
     if (llvm::none_of(accesses.of(op), [](Access each) { return holdsBucket(each.extent.buffer); }))
       return {Purpose::WholeStep};
-    return isa<PartialNormOp>(op) ? Part{Purpose::Norm} : Part{Purpose::Update, updateHalf};
+    return isa<PartialNormOp>(op) ? Part{Purpose::Norm} : Part{Purpose::Update, updatePart};
   }
 
   template <typename T>
@@ -113,6 +113,9 @@ private:
   }
 
   void readCommand(Operation *op) {
+    if (auto call = dyn_cast<CallOp>(op); call && call.getKernel() == "shard_maxima")
+      updatePart = Casts;
+
     Part part = partOf(op);
     for (const Access &access : accesses.of(op))
       if (isa<AllocOp>(access.extent.buffer))
@@ -139,10 +142,10 @@ private:
       append(trace.norm, op, part);
       break;
     case Purpose::Update:
-      append(growTo(trace.updates, updateHalf).commands, op, part);
+      append(trace.updates[updatePart].commands, op, part);
       break;
     case Purpose::Orthogonalize:
-      updateHalf = 1;
+      updatePart = AfterRounds;
       break;
     case Purpose::WholeStep:
       chargeOnce(op);
@@ -285,7 +288,8 @@ private:
   BucketTrace trace;
 
   /// How far the reading of `@step` has come.
-  size_t gathers = 0, microBatch = 0, updateHalf = 0;
+  size_t gathers = 0, microBatch = 0;
+  UpdatePart updatePart = FirstUpdate;
   bool inUpdate = false, hasGradientCall = false;
 
   llvm::MapVector<Operation *, Touches> touchesOf;

@@ -15,6 +15,10 @@ public:
     return symbols.lookup<sched::GlobalOp>(name);
   }
 
+  zero::BucketOp lookupBucket(llvm::StringRef name) const {
+    return symbols.lookup<zero::BucketOp>(name);
+  }
+
   /// A buffer that the host fills or reads.
   sched::GlobalOp declare(llvm::StringRef name, mlir::MemRefType type);
 

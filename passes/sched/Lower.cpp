@@ -122,14 +122,17 @@ SmallVector<Value> EntryLowering::outputs(ValueRange results) {
 static Contents contentsOf(zero::Role role) {
   if (role == zero::Role::Master)
     return Contents::Masters;
+  if (role == zero::Role::Scales)
+    return Contents::Other;
   bool isOptimizerState = role == zero::Role::Moment || role == zero::Role::Feedback;
   return isOptimizerState ? Contents::Moments : Contents::Weights;
 }
 
-static void lowerState(zero::StateOp state) {
+static void lowerState(zero::StateOp state, zero::BucketOp bucket) {
   zero::Role role = state.getRole();
   zero::Place place = state.getType().getPlace();
-  bool isDerived = role == zero::Role::Copy || role == zero::Role::Feedback;
+  bool isDerived = role == zero::Role::Copy || role == zero::Role::Feedback ||
+                   (role == zero::Role::Scales && bucket.isCast());
 
   OpBuilder builder(state);
   auto global = GlobalOp::create(builder, state.getLoc(), state.getName(), contentsOf(role),
@@ -148,8 +151,10 @@ struct Lower : zerocc::impl::SchedLowerBase<Lower> {
     zero::MeshOp mesh = zero::requireMesh(module);
     if (!mesh)
       return signalPassFailure();
+
+    SymbolTable symbols(module);
     for (zero::StateOp state : llvm::make_early_inc_range(module.getOps<zero::StateOp>()))
-      lowerState(state);
+      lowerState(state, symbols.lookup<zero::BucketOp>(state.getBucket()));
 
     Globals globals(module);
     for (func::FuncOp entry : module.getOps<func::FuncOp>()) {

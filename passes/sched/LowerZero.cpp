@@ -53,6 +53,13 @@ Intersection intersect(Value flat, int64_t shard, OwnedPart owned, int64_t offse
 
 int64_t ownerOf(Value owned) { return cast<zero::OwnedType>(owned.getType()).getOwner(); }
 
+/// The options that tell a call which shard a rank has.
+SmallVector<NamedAttribute> shardOptions(Builder &b, Value shard) {
+  RankGroup shards = flatTypeOf(shard).group(Layout::Sharded);
+  return {b.getNamedAttr("group_stride", b.getI64IntegerAttr(shards.stride)),
+          b.getNamedAttr("group_size", b.getI64IntegerAttr(shards.size))};
+}
+
 } // namespace
 
 void EntryLowering::lowerCollective(zero::Collective op) {
@@ -114,6 +121,42 @@ void EntryLowering::lowerQuantize(zero::QuantizeOp op) {
 
   QuantizeOp::create(b, storage.of(op.getTerm()), storage.output(op), feedback, state, op.getRows(),
                      op.getColumns(), op.getBeta(), op.getPeriod(), op.getFirst());
+}
+
+/// The first block of each scaled tensor.
+Value EntryLowering::startsOfTensors(StringRef bucket) {
+  SmallVector<int32_t> starts;
+  for (zero::ScaledTensor tensor : globals.lookupBucket(bucket).getScaledTensors())
+    starts.push_back(static_cast<int32_t>(tensor.begin / kernels::kBlockElements));
+  return storage.get(globals.constant(b.getI32TensorAttr(starts)));
+}
+
+void EntryLowering::lowerMaxima(zero::MaximaOp op) {
+  Value starts = startsOfTensors(op.getBucket());
+  Value own = storage.view(storage.output(op), op.getFirst() * sizeof(float),
+                           MemRefType::get({elementsOf(starts)}, b.getF32Type()));
+
+  sched::CallOp::create(b, "shard_maxima",
+                        {{"values", storage.of(op.getWeights())}, {"starts", starts}},
+                        {{"result", own}}, shardOptions(b, op.getWeights()), /*workspace=*/Value());
+}
+
+void EntryLowering::lowerCast(zero::CastOp op) {
+  auto asRows = [&](Value buffer, int64_t rows) {
+    return storage.view(buffer, 0,
+                        MemRefType::get({rows, elementsOf(buffer) / rows}, b.getF32Type()));
+  };
+  Value starts = startsOfTensors(op.getBucket());
+  Value maxima = asRows(storage.of(op.getMaxima()), worldSize);
+  Value scales = asRows(storage.output(op.getScales()), elementsOf(starts));
+
+  SmallVector<NamedAttribute> options = shardOptions(b, op.getWeights());
+  options.push_back(b.getNamedAttr("first", op.getFirstAttr()));
+  sched::CallOp::create(
+      b, "cast_shard",
+      {{"values", storage.of(op.getWeights())}, {"starts", starts}, {"maxima", maxima}},
+      {{"result", storage.output(op.getResult())}, {"scales", scales}}, options,
+      /*workspace=*/Value());
 }
 
 void EntryLowering::exchange(ArrayRef<Value> sources, ArrayRef<Value> destinations,
@@ -225,7 +268,8 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
                                   storage.get(globals.lookup(store.getState())));
       })
       .Case([&](zero::ViewOp view) {
-        int64_t offset = view.getOffset() * view.getType().getElementTypeBitWidth() / 8;
+        int64_t offset =
+            zero::bytesFor(view.getSource().getType().getElementType(), view.getOffset());
         storage.bind(
             view, storage.view(bufferOf(view.getSource()), offset, bufferTypeOf(view.getType())));
       })
@@ -243,6 +287,8 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
           kHostAttr.set(copy);
       })
       .Case([&](zero::QuantizeOp quantize) { lowerQuantize(quantize); })
+      .Case([&](zero::MaximaOp maxima) { lowerMaxima(maxima); })
+      .Case([&](zero::CastOp cast) { lowerCast(cast); })
       .Case([&](zero::SumOp sum) {
         SumOp::create(b, bufferOf(sum.getTerm()), storage.output(sum), bufferOf(sum.getTotal()));
       })

@@ -28,6 +28,9 @@ private:
   void lowerCollective(zero::Collective op);
   void lowerUpdate(zero::UpdateOp update);
   void lowerQuantize(zero::QuantizeOp op);
+  void lowerMaxima(zero::MaximaOp op);
+  void lowerCast(zero::CastOp op);
+  mlir::Value startsOfTensors(llvm::StringRef bucket);
   void lowerToOwners(zero::ToOwnersOp op);
   void lowerFromOwners(zero::FromOwnersOp op);
   mlir::LogicalResult lowerOnOwner(zero::OnOwnerOp op);

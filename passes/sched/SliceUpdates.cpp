@@ -115,9 +115,9 @@ private:
     Value &view = views[{buffer, slice}];
     if (!view) {
       auto type = cast<MemRefType>(buffer.getType());
-      int64_t start = startOf(slice), elementBytes = bytesOf(buffer) / type.getNumElements();
+      int64_t start = startOf(slice);
       view = ViewOp::create(builder, location, type.clone({startOf(slice + 1) - start}), buffer,
-                            start * elementBytes);
+                            zero::bytesFor(type.getElementType(), start));
     }
     return view;
   }

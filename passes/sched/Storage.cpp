@@ -45,7 +45,12 @@ static Contents contentsOf(Value value) {
     return Contents::Other;
 
   Operation *origin = value.getDefiningOp();
-  while (isa_and_present<zero::SumOp, zero::QuantizeOp, zero::MoveOp, zero::ShardOp>(origin))
+  auto gather = dyn_cast_if_present<zero::AllGatherOp>(origin);
+  if (isa_and_present<zero::MaximaOp>(gather ? gather.getSource().getDefiningOp() : origin))
+    return Contents::Other;
+
+  while (isa_and_present<zero::SumOp, zero::QuantizeOp, zero::CastOp, zero::MoveOp, zero::ShardOp>(
+      origin))
     origin = origin->getOperand(0).getDefiningOp();
 
   bool isWeights = isa_and_present<zero::AllGatherOp, zero::UpdateOp, zero::LoadOp>(origin);

@@ -2,6 +2,7 @@
 
 #include "passes/Passes.h"
 #include "passes/Weights.h"
+#include "passes/zero/BucketStates.h"
 
 #include <map>
 
@@ -20,6 +21,7 @@ namespace {
 struct Slot {
   BucketOp bucket;
   int64_t offset;
+  StateOp scales;
   /// The parameters that it covers.
   size_t parameters = 1;
 };
@@ -31,19 +33,19 @@ public:
 
   LogicalResult run(func::FuncOp function) {
     for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
-      if (!isa<graph::ReadOp, graph::GradientOp>(op))
+      if (!isa<graph::ReadOp, graph::ScalesOp, graph::GradientOp>(op))
         continue;
 
-      auto read = dyn_cast<graph::ReadOp>(op);
-      auto slot = slots.find(read ? read.getParameterAttr()
-                                  : cast<graph::GradientOp>(op).getParameterAttr());
+      auto slot = slots.find(op.getAttr("parameter"));
       if (slot == slots.end())
         return op.emitOpError("names a parameter that is in no bucket; run --zero-plan first");
 
-      if (read)
+      if (auto read = dyn_cast<graph::ReadOp>(op))
         rewrite(read, slot->second);
-      else
-        rewrite(cast<graph::GradientOp>(op), slot->second);
+      else if (auto gradient = dyn_cast<graph::GradientOp>(op))
+        rewrite(gradient, slot->second);
+      else if (failed(rewrite(cast<graph::ScalesOp>(op), slot->second)))
+        return op.emitOpError("names a parameter whose bucket has no scales for it");
       op.erase();
     }
 
@@ -59,12 +61,25 @@ private:
     ImplicitLocOpBuilder b(read.getLoc(), read);
     FetchOp &fetch = fetches[{slot.bucket, kFetchAttr.get(read).value_or(-1)}];
     if (!fetch) {
-      fetch = FetchOp::create(b, slot.bucket.getType(), slot.bucket.getName());
+      fetch = FetchOp::create(b, slot.bucket.getFetchedType(), slot.bucket.getName());
       if (std::optional<int64_t> lead = kLeadAttr.get(read))
         kLeadAttr.set(fetch, *lead);
     }
 
     read.replaceAllUsesWith(ViewOp::create(b, read.getType(), fetch, slot.offset).getResult());
+  }
+
+  /// Scales are whole on every rank, and need no fetch.
+  static LogicalResult rewrite(graph::ScalesOp scales, Slot slot) {
+    SmallVector<ScaledTensor> tensors = slot.bucket.getScaledTensors();
+    auto *tensor = std::ranges::find(tensors, slot.offset, &ScaledTensor::begin);
+    if (!slot.scales || tensor == tensors.end())
+      return failure();
+
+    ImplicitLocOpBuilder b(scales.getLoc(), scales);
+    Value own = ViewOp::create(b, scales.getType(), loadState(b, slot.scales), tensor->firstScale);
+    scales.replaceAllUsesWith(own);
+    return success();
   }
 
   /// A bucket's gradients are packed and contributed where the last of them appears.
@@ -112,15 +127,17 @@ void addStack(const Weight &stack, DenseMap<Attribute, Slot> &slots) {
       return;
     offset += part.getType().getNumElements();
   }
-  slots[FlatSymbolRefAttr::get(stack.name)] = {first.bucket, first.offset, stack.parameters.size()};
+  slots[FlatSymbolRefAttr::get(stack.name)] = {first.bucket, first.offset, first.scales,
+                                               stack.parameters.size()};
 }
 
 struct Bucket : zerocc::impl::ZeroBucketBase<Bucket> {
   void runOnOperation() override {
     DenseMap<Attribute, Slot> slots;
-    for (BucketOp bucket : getOperation().getOps<BucketOp>())
-      for (auto [parameter, offset] : llvm::zip_equal(bucket.getParameters(), bucket.getOffsets()))
-        slots[parameter] = {bucket, offset};
+    for (auto &[name, states] : collectStates(getOperation()))
+      for (auto [parameter, offset] :
+           llvm::zip_equal(states.bucket.getParameters(), states.bucket.getOffsets()))
+        slots[parameter] = {states.bucket, offset, states.scales};
     for (const Weight &weight : weightsOf(getOperation()))
       if (weight.first().getStacked())
         addStack(weight, slots);

@@ -12,6 +12,8 @@ static void addToRole(BucketStates &states, StateOp state) {
     states.storage = state;
   else if (role == Role::Copy)
     states.copies.push_back(state);
+  else if (role == Role::Scales)
+    states.scales = state;
   else if (role != Role::Feedback)
     states.moments.push_back(state);
 }
@@ -32,7 +34,11 @@ StateOp BucketStates::declare(OpBuilder &builder, Role role, StringRef suffix, F
 
 Value BucketStates::fetch(ImplicitLocOpBuilder &b) {
   StateOp closest = copies.empty() ? storage : copies.back();
-  return gatherTo(b, loadState(b, closest), bucket.getType(), bucket);
+  return gatherTo(b, loadState(b, closest), bucket.getFetchedType(), bucket);
+}
+
+Value BucketStates::fetchToSave(ImplicitLocOpBuilder &b) {
+  return bucket.isCast() ? gatherTo(b, loadRounded(b), bucket.getType(), bucket) : fetch(b);
 }
 
 void BucketStates::refresh(ImplicitLocOpBuilder &b, Value rounded) {
@@ -52,6 +58,32 @@ Value BucketStates::loadRounded(ImplicitLocOpBuilder &b) {
 
   // A sum of one term is a conversion.
   return stored.getType() == rounded ? stored : SumOp::create(b, rounded, stored, Value());
+}
+
+void zerocc::castToFp8(ImplicitLocOpBuilder &b, ArrayRef<BucketStates *> buckets,
+                       function_ref<Value(BucketStates &)> rounded) {
+  if (buckets.empty())
+    return;
+
+  SmallVector<int64_t> firsts{0};
+  for (BucketStates *states : buckets)
+    firsts.push_back(firsts.back() + std::ssize(states->bucket.getScaledTensors()));
+  AxesAttr mesh = buckets.front()->bucket.getType().getMesh();
+  auto type = FlatType::get(mesh.getRanks() * firsts.back(), b.getF32Type(), mesh, Layout::Sharded);
+
+  Value own;
+  for (auto [states, first] : llvm::zip_first(buckets, firsts))
+    own = MaximaOp::create(b, type, states->bucket.getName(), rounded(*states), first, own);
+  Value all = AllGatherOp::create(b, type.replace(Layout::Sharded, Layout::Replicated), own,
+                                  FlatSymbolRefAttr());
+
+  for (auto [states, first] : llvm::zip_first(buckets, firsts)) {
+    FlatType bytes = states->bucket.getShardType(states->bucket.getFetchedType().getElementType());
+    auto cast = CastOp::create(b, bytes, states->scales.getType(), states->bucket.getName(),
+                               rounded(*states), all, first);
+    StoreOp::create(b, states->scales.getName(), cast.getScales());
+    states->refresh(b, cast.getResult());
+  }
 }
 
 StateTable zerocc::collectStates(ModuleOp module) {

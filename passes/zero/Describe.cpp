@@ -3,7 +3,7 @@
 #include "passes/zero/Describe.h"
 
 #include "dialects/sched/Access.h"
-#include "kernels/Layout.h"
+#include "kernels/FourBit.h"
 #include "passes/Aliasing.h"
 #include "passes/Costs.h"
 #include "passes/Utilities.h"
@@ -207,7 +207,13 @@ static TensorIndices describeTensors(ModuleOp module, func::FuncOp train,
 
   for (const Weight &weight : description.weights) {
     planner::Tensor tensor{.elements = weight.type.getNumElements(),
-                           .distinct = weight.first().getParts() > 1};
+                           .distinct = weight.first().getParts() > 1,
+                           .format = {.stored = weight.stored() != nullptr,
+                                      .smallMoments = weight.first().getSmallMoments() &&
+                                                      !weight.first().getFrozen()}};
+    if (weight.stored())
+      problem.storedType = weight.stored();
+
     if (weight.first().getFrozen()) {
       tensor.kind = planner::TensorKind::Frozen;
     } else if (problem.options.optimizer == Optimizer::Muon && weight.first().getHiddenMatrix()) {
@@ -272,6 +278,22 @@ static int64_t fixedBytesOf(func::FuncOp train, const planner::Problem &problem)
   return inputs + constants + statistics + small;
 }
 
+/// At most: each tensor's scales in a buffer of their own, and in FP8 where it starts and every
+/// rank's maximum of it.
+static int64_t scaleBytesOf(const Description &description) {
+  int64_t bytes = 0, maxima = 0;
+  for (const Weight &weight : description.weights) {
+    if (auto blocks = dyn_cast_if_present<zero::BlocksType>(weight.stored())) {
+      int64_t groups = llvm::divideCeil(weight.type.getNumElements(), weight.groupElements());
+      bytes += blocks.isNested() ? aligned(groups * sizeof(kernels::ScaleGroup)) : 0;
+    } else if (weight.stored()) {
+      bytes += 2 * kernels::kBufferAlignment;
+      maxima += sizeof(float);
+    }
+  }
+  return bytes + aligned(maxima) + aligned(maxima * description.problem.options.worldSize);
+}
+
 FailureOr<Description> zerocc::describe(ModuleOp module, const StepOptions &options) {
   Description description{
       .problem = {.options = options, .costs = costModelOf(module, options.worldSize)}};
@@ -307,6 +329,6 @@ FailureOr<Description> zerocc::describe(ModuleOp module, const StepOptions &opti
   if (description.infer.function)
     problem.infer = describeFunction(description.infer);
 
-  problem.fixedBytes = fixedBytesOf(variants.front(), problem);
+  problem.fixedBytes = fixedBytesOf(variants.front(), problem) + scaleBytesOf(description);
   return description;
 }

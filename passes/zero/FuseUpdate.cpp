@@ -50,7 +50,17 @@ public:
     update.setBoosted(rangesOf(
         states.bucket, [](graph::ParameterOp parameter) { return parameter.getBoosted(); }));
 
-    states.refresh(b, needsRounding ? update.getResults().back() : update.getResult(0));
+    Value rounded = needsRounding ? update.getResults().back() : update.getResult(0);
+    if (states.bucket.isCast())
+      awaitingCast[&states] = rounded;
+    else
+      states.refresh(b, rounded);
+  }
+
+  /// An FP8 tensor's scale depends on all its shards, so its copies wait for the last update.
+  void finish() {
+    castToFp8(b, llvm::to_vector(awaitingCast.keys()),
+              [&](BucketStates &states) { return awaitingCast[&states]; });
   }
 
   /// Advances Muon's momentum and returns its direction.
@@ -64,11 +74,14 @@ public:
 private:
   SmallVector<StateOp> declareMoments(BucketStates &states, Algorithm algorithm) {
     OpBuilder builder(states.storage->getNextNode());
-    FlatType type = states.storage.getType();
-    if (std::optional<BlocksType> blocks = states.bucket.getQuantizedMoments())
-      type = type.with(*blocks);
+    std::optional<BlocksType> blocks = states.bucket.getQuantizedMoments();
 
     return llvm::map_to_vector(llvm::seq(momentCount(algorithm)), [&](int64_t i) {
+      // A mean of squares needs no sign.
+      if (i > 0 && blocks && blocks->getCodebook() == Codebook::Signed)
+        blocks = BlocksType::getMoment(b.getContext(), Codebook::Unsigned);
+
+      FlatType type = blocks ? states.storage.getType().with(*blocks) : states.storage.getType();
       return states.declare(builder, Role::Moment, "moment" + std::to_string(i + 1), type);
     });
   }
@@ -111,6 +124,7 @@ private:
   SymbolTable &symbols;
   Value decision;
   bool decayAll;
+  llvm::MapVector<BucketStates *, Value> awaitingCast;
 };
 
 struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>> {
@@ -165,6 +179,7 @@ struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>>
     orthogonalizeInRounds(b, symbols, muonBuckets, directions, options.reproducible);
     for (auto [bucket, direction] : llvm::zip_equal(muonBuckets, directions))
       updater.updateWeights(table[bucket.getName()], Algorithm::MuonApply, direction);
+    updater.finish();
     return success();
   }
 };

@@ -77,7 +77,7 @@ private:
       bool optimizes = state.getRole() == Role::Master || state.getRole() == Role::Moment;
       std::optional<Place> place =
           optimizes ? bucketOf(state).getStatePlace() : bucketOf(state).getWeightsPlace();
-      if (place && state.getRole() != Role::Feedback)
+      if (place && state.getRole() != Role::Feedback && state.getRole() != Role::Scales)
         state.setType(state.getType().on(*place));
     }
   }
@@ -106,7 +106,8 @@ private:
     }
   }
 
-  /// The stores that follow from one update of an offloaded bucket, or that `@init` derives for it.
+  /// The stores that follow from one update of an offloaded bucket, from its cast to FP8, or that
+  /// `@init` derives for it.
   struct WriteBack {
     BucketOp bucket;
     UpdateOp update;
@@ -119,6 +120,8 @@ private:
     for (Operation &op : entry.getOps()) {
       if (auto update = dyn_cast<UpdateOp>(op))
         latest = update;
+      else if (isa<CastOp>(op))
+        latest = nullptr;
 
       auto store = dyn_cast<StoreOp>(op);
       BucketOp bucket = store ? bucketOf(stateOf(store)) : BucketOp();

@@ -18,10 +18,13 @@ using namespace zerocc::zero;
 static void declareWeights(BucketStates &states, bool frozen) {
   BucketOp bucket = states.bucket;
   OpBuilder builder(bucket->getNextNode());
-  Type training = bucket.getType().getElementType();
-  FlatType stored = bucket.getShardType(frozen ? training : builder.getF32Type());
-  FlatType kept =
-      bucket.getResidency() == Residency::Always ? bucket.getType() : bucket.getShardType(training);
+  FlatType whole = bucket.getFetchedType();
+  Type ofFrozen = (bucket.isCast() ? bucket.getType() : whole).getElementType();
+  FlatType stored = bucket.getShardType(frozen ? ofFrozen : builder.getF32Type());
+  FlatType kept = bucket.getResidency() == Residency::Always
+                      ? whole
+                      : bucket.getShardType(whole.getElementType());
+
   states.declare(builder, frozen ? Role::Frozen : Role::Master, frozen ? "frozen" : "master",
                  stored);
   if (kept != stored || (!frozen && bucket.getStatePlace() != bucket.getWeightsPlace()))
@@ -30,7 +33,7 @@ static void declareWeights(BucketStates &states, bool frozen) {
 
 /// One rank saves the model, since hosts need not share a disk.
 static Value fetchAllParts(ImplicitLocOpBuilder &b, BucketStates &states) {
-  Value own = states.fetch(b);
+  Value own = states.fetchToSave(b);
   if (!flatTypeOf(own).has(Layout::Distinct))
     return own;
   return AllGatherOp::create(b, flatTypeOf(own).joinDistinct(), own,
@@ -203,16 +206,22 @@ struct Partition : ConfiguredPass<zerocc::impl::ZeroPartitionBase<Partition>> {
 
     ImplicitLocOpBuilder b(module.getLoc(), &getContext());
     addEntry(b, module, kInitEntry);
-    for (auto &[name, states] : table)
-      if (!states.copies.empty())
+    SmallVector<BucketStates *> cast;
+    for (auto &[name, states] : table) {
+      if (states.bucket.isCast())
+        cast.push_back(&states);
+      else if (!states.copies.empty())
         states.refresh(b, states.loadRounded(b));
+    }
+    castToFp8(b, cast, [&](BucketStates &states) { return states.loadRounded(b); });
 
     // With an adapter, the model that it adapts is unchanged and is not saved.
     auto isAdapter = [](graph::ParameterOp parameter) { return parameter.getAdapter(); };
     bool adapted = llvm::any_of(module.getOps<graph::ParameterOp>(), isAdapter);
     addEntry(b, module, kExportEntry);
     for (auto &[name, states] : table)
-      if (!adapted || llvm::any_of(states.bucket.lookupParameters(symbols), isAdapter))
+      if (adapted ? llvm::any_of(states.bucket.lookupParameters(symbols), isAdapter)
+                  : !states.bucket.getStored() || states.bucket.isCast())
         SaveOp::create(b, name, fetchAllParts(b, states));
   }
 };

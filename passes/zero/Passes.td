@@ -233,6 +233,8 @@ def ZeroFuseUpdate : ZeroPass<"zero-fuse-update"> {
     Replaces the `zero.apply` ops by partial norms, one small all-reduce that also carries the
     losses, a decision on the device, and one pass over each shard that unscales, clips, updates and
     rounds. The copies of the weights are derived again. `@eval` gets the all-reduce alone.
+    FP8 copies wait for all updates: one all-gather carries every tensor's maximum, and then each
+    shard is cast.
 
     ```mlir
     zero.apply @bucket0, %gradient

@@ -14,7 +14,8 @@ using namespace zerocc::zero;
 
 /// Follows a copy back through conversions, moves and gathers to the value that it was made from.
 static Value originOf(Value value) {
-  while (isa_and_present<AllGatherOp, SumOp, QuantizeOp, MoveOp, AwaitOp>(value.getDefiningOp()))
+  while (isa_and_present<AllGatherOp, SumOp, QuantizeOp, CastOp, MoveOp, AwaitOp>(
+      value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
 
   // An update's last result is its first, rounded.
@@ -43,7 +44,11 @@ static LogicalResult verifyCopies(func::FuncOp entry, BucketStates &states,
   if (!storageStore && entry.getName() != kInitEntry)
     return success();
 
-  for (StateOp copy : states.copies) {
+  SmallVector<StateOp> derived = states.copies;
+  if (states.scales && states.bucket.isCast())
+    derived.push_back(states.scales);
+
+  for (StateOp copy : derived) {
     StoreOp store = stores.lookup(copy.getName());
     if (!store)
       return emitError(entry.getLoc())

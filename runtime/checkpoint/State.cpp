@@ -24,10 +24,10 @@ struct Piece {
 struct StatePart {
   std::string keyPrefix;
   const plan::Span *span;
-  uint64_t elementBytes;
+  plan::DType type;
 };
 
-/// None for frozen weights. A checkpoint cuts tensors at any element, so it holds no blocks.
+/// None for frozen weights.
 std::vector<StatePart> partsOf(const plan::Plan &plan, const plan::Bucket &bucket) {
   if (std::ranges::none_of(plan::items(bucket.slots()), [&](const plan::Slot *slot) {
         return plan.parameters()->Get(slot->parameter())->trainable();
@@ -36,17 +36,15 @@ std::vector<StatePart> partsOf(const plan::Plan &plan, const plan::Bucket &bucke
 
   if (bucket.type() != plan::DType::F32)
     fail("a checkpoint cannot hold master weights in {}", plan::typeName(bucket.type()));
-  std::vector<StatePart> parts = {{std::string(kMasterPrefix), bucket.storage(), sizeof(float)}};
+  std::vector<StatePart> parts = {{std::string(kMasterPrefix), bucket.storage(), bucket.type()}};
 
   for (uint32_t index = 0; index < plan::items(bucket.moments()).size(); ++index) {
     plan::DType type = bucket.moment_types()->Get(index);
-    if (plan::isQuantized(type))
-      fail("a checkpoint cannot hold moments in {}", plan::typeName(type));
 
     // The key names any type but float32, so that one is never read as another.
     std::string suffix = type == plan::DType::F32 ? "" : fmt::format(".{}", plan::typeName(type));
-    parts.push_back({fmt::format("moment{}{}/", index + 1, suffix), bucket.moments()->Get(index),
-                     static_cast<uint64_t>(plan::byteWidth(type))});
+    parts.push_back(
+        {fmt::format("moment{}{}/", index + 1, suffix), bucket.moments()->Get(index), type});
   }
   return parts;
 }
@@ -70,10 +68,16 @@ void forEachPiece(const plan::Plan &plan, int rank, bool sliced,
     int64_t replicas = sliced ? replicasBefore(static_cast<int>(plan.world_size())) : 1;
     int64_t replica = sliced ? replicasBefore(rank) : 0;
     int64_t start = elements * plan::indexInGroup(shards, rank);
-    int64_t begin = start + elements * replica / replicas;
-    int64_t end = start + elements * (replica + 1) / replicas;
 
-    for (const StatePart &part : partsOf(plan, *bucket))
+    for (const StatePart &part : partsOf(plan, *bucket)) {
+      // Quantised blocks are stored as they are, so nothing may cut one.
+      int64_t block = plan::storedType(part.type).blockElements;
+      int64_t begin = start + elements / block * replica / replicas * block;
+      int64_t end = start + elements / block * (replica + 1) / replicas * block;
+      auto bytes = [&](int64_t count) {
+        return static_cast<uint64_t>(plan::bytesFor(part.type, count));
+      };
+
       for (const plan::Slot *slot : plan::items(bucket->slots())) {
         const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
         int64_t from = std::max(slot->offset(), begin);
@@ -82,11 +86,12 @@ void forEachPiece(const plan::Plan &plan, int rank, bool sliced,
         if (!parameter.trainable() || from >= to)
           continue;
         visit({.key = fmt::format("{}{}", part.keyPrefix, plan::text(parameter.name())),
-               .first = (ownPart * held + from - slot->offset()) * part.elementBytes,
-               .bytes = (to - from) * part.elementBytes,
+               .first = bytes(ownPart * held + from - slot->offset()),
+               .bytes = bytes(to - from),
                .span = *part.span,
-               .offset = (from - start) * part.elementBytes});
+               .offset = bytes(from - start)});
       }
+    }
   }
 }
 
@@ -119,7 +124,11 @@ uint64_t sampleOf(const InitialWeights &weights, size_t parameter, int64_t eleme
   return hashName({reinterpret_cast<const char *>(values.data()), values.size() * sizeof(float)});
 }
 
-std::string optimizerName(plan::Algorithm algorithm) {
+std::string optimizerName(const plan::Bucket &bucket) {
+  if (std::ranges::any_of(plan::items(bucket.moment_types()), plan::isQuantized))
+    return "8-bit AdamW";
+
+  plan::Algorithm algorithm = bucket.algorithm();
   return algorithm == plan::Algorithm::MuonMomentum ? "Muon"
          : algorithm == plan::Algorithm::Sgd        ? "SGD"
                                                     : EnumNameAlgorithm(algorithm);
@@ -146,7 +155,7 @@ Manifest::Tensors describeTensors(const plan::Plan &plan, const InitialWeights &
       std::ranges::copy(plan::items(parameter.shape()), std::back_inserter(tensor.shape));
       tensor.checksum = weights.checksum(slot->parameter());
       if (parameter.trainable())
-        tensor.optimizer = optimizerName(bucket->algorithm());
+        tensor.optimizer = optimizerName(*bucket);
       else
         tensor.sample = sampleOf(weights, slot->parameter(), plan::elementCount(parameter));
     }
@@ -170,12 +179,14 @@ void checkTensors(const Checkpoint &checkpoint, const Manifest::Tensors &tensors
   }
   for (const auto &[name, tensor] : tensors) {
     if (saved.at(name).optimizer != tensor.optimizer)
-      fail("{}: '{}' was {}, and is now {}; resume with the same 'optimizer', or take the weights "
+      fail("{}: '{}' was {}, and is now {}; resume with the same 'optimizer' or --optim, or take "
+           "the weights "
            "out with --export_checkpoint and start from those",
            folder, name, treatmentOf(saved.at(name)), treatmentOf(tensor));
     if (startsDifferently(saved.at(name), tensor))
       fail("{}: was trained from another base model or adapter: '{}' differs in {}; name the "
-           "weights that its run started from, with --model_name_or_path or --adapter_name_or_path",
+           "weights that its run started from, with --model_name_or_path or "
+           "--adapter_name_or_path, and quantise them as it did",
            folder, name, origin);
   }
 }
@@ -203,14 +214,11 @@ std::string masterKey(const plan::Parameter &parameter) {
 uint64_t stateBytes(const plan::Plan &plan) {
   uint64_t bytes = 0;
   for (const plan::Bucket *bucket : plan::items(plan.buckets())) {
-    uint64_t bytesPerWeight = 0;
     for (const StatePart &part : partsOf(plan, *bucket))
-      bytesPerWeight += part.elementBytes;
-
-    for (const plan::Slot *slot : plan::items(bucket->slots()))
-      if (const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
-          parameter.trainable())
-        bytes += plan::elementCount(parameter) * bytesPerWeight;
+      for (const plan::Slot *slot : plan::items(bucket->slots()))
+        if (const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
+            parameter.trainable())
+          bytes += plan::bytesFor(part.type, plan::elementCount(parameter));
   }
   forEachFeedback(plan, 0, [&](const Piece &piece) { bytes += piece.bytes * plan.world_size(); });
   return bytes;

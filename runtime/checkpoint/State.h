@@ -4,6 +4,7 @@
 #ifndef ZEROCC_RUNTIME_CHECKPOINT_STATE_H
 #define ZEROCC_RUNTIME_CHECKPOINT_STATE_H
 
+#include "runtime/exec/Arena.h"
 #include "runtime/formats/CheckpointShards.h"
 #include "runtime/weights/InitialWeights.h"
 

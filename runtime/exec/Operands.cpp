@@ -75,6 +75,7 @@ kernels::Call Operands::of(const plan::Call &record) const {
   for (uint32_t index = 0; index < call.operands.size(); ++index)
     call.operands[index].address = at(record.operands()->Get(index)->span());
   call.workspace.address = at(record.workspace());
+  call.rank = rank;
   return call;
 }
 
@@ -153,8 +154,8 @@ kernels::UpdateArguments Operands::of(const plan::Update &update) const {
   return {.algorithm = kernelAlgorithm(update.algorithm()),
           .gradient = at(update.gradient()),
           .master = at<float>(update.master()),
-          .firstMoment = at<float>(update.first_moment()),
-          .secondMoment = at<float>(update.second_moment()),
+          .firstMoment = at(update.first_moment()),
+          .secondMoment = at(update.second_moment()),
           .copy = at(update.copy()),
           .undecayed = at<int64_t>(update.undecayed()),
           .undecayedRanges =
@@ -166,7 +167,8 @@ kernels::UpdateArguments Operands::of(const plan::Update &update) const {
           .firstElement = shard * shardElements + update.before(),
           .elements = update.elements(),
           .gradientType = floatType(update.gradient_type()),
-          .copyType = floatType(update.copy_type())};
+          .copyType = floatType(update.copy_type()),
+          .quantizedMoments = update.quantized_moments()};
 }
 
 CollectiveArguments Operands::of(const plan::Collective &collective) const {

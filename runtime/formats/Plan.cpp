@@ -111,9 +111,11 @@ int64_t byteWidth(DType type) {
 }
 
 std::string_view typeName(DType type) {
-  return type == DType::Q8   ? "q8"
-         : type == DType::Q4 ? "q4"
-                             : kernels::typeName(storedType(type).element);
+  constexpr std::string_view kBlocks[] = {"q8",  "q4",         "nf4",     "nf4-nested",
+                                          "fp4", "fp4-nested", "signed8", "unsigned8"};
+  if (isQuantized(type))
+    return kBlocks[static_cast<int>(type) - static_cast<int>(DType::Q8)];
+  return kernels::typeName(storedType(type).element);
 }
 
 } // namespace zerocc::plan

@@ -138,6 +138,20 @@ constexpr kernels::StoredType storedType(DType type) {
     return kernels::kQ8;
   case DType::Q4:
     return kernels::kQ4;
+  case DType::NF4:
+  case DType::NF4Nested:
+    return kernels::fourBitType(kernels::Codebook::NF4, type == DType::NF4Nested);
+  case DType::FP4:
+  case DType::FP4Nested:
+    return kernels::fourBitType(kernels::Codebook::FP4, type == DType::FP4Nested);
+  case DType::Signed8:
+    return kernels::kSigned8;
+  case DType::Unsigned8:
+    return kernels::kUnsigned8;
+  case DType::F8E4M3:
+    return {ElementType::F8E4M3};
+  case DType::F8E5M2:
+    return {ElementType::F8E5M2};
   }
   return {};
 }
@@ -152,7 +166,7 @@ constexpr int64_t bytesFor(DType type, int64_t elements) {
   return storedType(type).bytesFor(elements);
 }
 
-/// As MLIR spells it: f32, bf16, f16, i32, i64, i8; and q8, q4.
+/// As MLIR spells it, such as bf16; and for blocks q8, q4, nf4, nf4-nested, signed8 and so on.
 std::string_view typeName(DType type);
 
 /// `type` must be a float.

@@ -41,6 +41,8 @@ struct Rates {
   double multiprocessors = 0;
   /// Starting and finishing a tile takes as long as this much more depth would.
   double matmulStartDepth = 0;
+  /// On a GPU with FP8; 0 if it is not known.
+  double matmulFp8 = 0;
 };
 
 /// The flops that a matmul takes the time of, counting partial tiles and the idle part of a wave.
@@ -80,6 +82,7 @@ inline constexpr RateField kRateFields[] = {
     {"attention_tiled", &Rates::attentionTiled, true},
     {"multiprocessors", &Rates::multiprocessors, true},
     {"matmul_start_depth", &Rates::matmulStartDepth, true},
+    {"matmul_fp8", &Rates::matmulFp8, true},
 };
 
 } // namespace zerocc

@@ -6,6 +6,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
 #include "runtime/formats/NumberType.h"
+#include "runtime/formats/PackedMatrix.h"
 
 #include <cstring>
 #include <fcntl.h>
@@ -183,6 +184,13 @@ void OffsetFile::evict(uint64_t offset, uint64_t bytes) const {
 }
 
 void StoredTensor::read(int64_t first, int64_t width, std::span<std::byte> elements) const {
+  if (packed) {
+    std::vector<float> values(elements.size() / width);
+    readUnpacked(*this, first, values);
+    return convertFloats(values.data(), plan::DType::F32, elements.data(), *floatType(),
+                         std::ssize(values));
+  }
+
   if (strides.empty())
     return file->read(offset + first * width, elements);
   MappedFile whole(file->path());
@@ -215,15 +223,22 @@ std::optional<plan::DType> StoredTensor::floatType() const {
 
 StoredTensors::StoredTensors(const fs::path &folder, std::string_view stem)
     : origin(folder / fmt::format("{}.safetensors", stem)) {
+  if (!existIn(folder, stem))
+    failWithoutWeights(folder, stem);
+
   if (fs::exists(origin)) {
     addFile(*this, origin);
-    return;
+  } else {
+    origin += ".index.json";
+    for (const std::string &name : shardNames(origin))
+      addFile(*this, folder / name);
   }
-  origin += ".index.json";
-  if (!fs::exists(origin))
-    failWithoutWeights(folder, stem);
-  for (const std::string &name : shardNames(origin))
-    addFile(*this, folder / name);
+  joinPackedMatrices(*this);
+}
+
+bool StoredTensors::existIn(const fs::path &folder, std::string_view stem) {
+  fs::path file = folder / fmt::format("{}.safetensors", stem);
+  return fs::exists(file) || fs::exists(file += ".index.json");
 }
 
 StoredTensors::StoredTensors(const fs::path &file) : origin(file) { addFile(*this, file); }
@@ -268,6 +283,31 @@ void readFloats(const StoredTensor &tensor, int64_t first, std::span<float> valu
   tensor.read(first, plan::byteWidth(type), raw);
   if (!raw.empty())
     convertFloats(raw.data(), type, values.data(), plan::DType::F32, std::ssize(values));
+}
+
+void roundFloats(std::span<float> values, plan::DType type) {
+  if (type == plan::DType::BF16)
+    for (float &value : values)
+      value = kernels::bf16ToFloat(kernels::floatToBf16(value));
+  if (type == plan::DType::F16)
+    for (float &value : values)
+      value = kernels::f16ToFloat(kernels::floatToF16(value));
+}
+
+void readTransposed(const FloatSource &matrix, int64_t rows, int64_t columns, int64_t first,
+                    std::span<float> values) {
+  // What is wanted is a strip of each of the matrix's rows.
+  int64_t left = first / rows, end = first + std::ssize(values);
+  std::vector<float> strip((end - 1) / rows - left + 1);
+
+  for (int64_t row = 0; row < rows; ++row) {
+    matrix(row * columns + left, strip);
+    for (int64_t at = left * rows + row; float value : strip) {
+      if (at >= first && at < end)
+        values[at - first] = value;
+      at += rows;
+    }
+  }
 }
 
 } // namespace zerocc::runtime

@@ -5,6 +5,7 @@
 
 #include "runtime/formats/Plan.h"
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -35,6 +36,8 @@ private:
   int descriptor;
 };
 
+class FourBitMatrix;
+
 struct StoredTensor {
   std::shared_ptr<const OffsetFile> file;
   std::string typeName;
@@ -42,6 +45,9 @@ struct StoredTensor {
   uint64_t offset, bytes;
   /// In elements. Empty if those lie in row-major order, as they always do in safetensors.
   std::vector<int64_t> strides;
+  /// Set if the file has it in 4 bits. The other members then describe the floats that those stand
+  /// for.
+  std::shared_ptr<const FourBitMatrix> packed = {};
 
   /// Reads whole elements of `width` bytes, in row-major order from the `first` on.
   void read(int64_t first, int64_t width, std::span<std::byte> elements) const;
@@ -57,6 +63,7 @@ struct StoredTensor {
 struct StoredTensors {
   StoredTensors() = default;
   StoredTensors(const std::filesystem::path &folder, std::string_view stem);
+  static bool existIn(const std::filesystem::path &folder, std::string_view stem);
   /// Of one file.
   explicit StoredTensors(const std::filesystem::path &file);
 
@@ -91,6 +98,16 @@ bool areFinite(std::span<const std::byte> elements, plan::DType type);
 
 /// A tensor of floats, from element `first` on.
 void readFloats(const StoredTensor &tensor, int64_t first, std::span<float> values);
+
+/// To the nearest values of a float type.
+void roundFloats(std::span<float> values, plan::DType type);
+
+/// Fills the span with a tensor's floats, from element `first` on.
+using FloatSource = std::function<void(int64_t first, std::span<float>)>;
+
+/// The transpose of a matrix of `rows` x `columns`, from its element `first` on.
+void readTransposed(const FloatSource &matrix, int64_t rows, int64_t columns, int64_t first,
+                    std::span<float> values);
 
 /// Weights pass through buffers of this many elements.
 constexpr int64_t kChunkElements = int64_t{1} << 18;

@@ -90,10 +90,10 @@ private:
     return bytesFor(type, 1);
   }
 
-  /// For floats that may be quantised.
+  /// For floats that may be quantised, or in FP8.
   int64_t storedBytes(DType type, int64_t elements) const {
     if (!isQuantized(type))
-      return product({elements, floatWidth(type)});
+      return product({elements, type == DType::F8E4M3 ? 1 : floatWidth(type)});
     int64_t block = storedType(type).blockElements;
     require(elements % block == 0, "a quantised operand is not whole blocks");
     return product({elements / block, width(type)});
@@ -205,10 +205,26 @@ private:
               "does not divide into its pieces", text(parameter.name()));
   }
 
+  void checkScales(const Bucket &bucket) const {
+    span(bucket.scales(), "a bucket's scales");
+    for (const ScaledTensor *tensor : items(bucket.scaled())) {
+      require(tensor->begin() >= 0 && tensor->begin() < tensor->end() &&
+                  tensor->end() <= bucket.elements() && product({tensor->group_elements()}) > 0,
+              "a scaled tensor lies outside its bucket");
+
+      int64_t groups = (tensor->end() - tensor->begin() - 1) / tensor->group_elements() + 1;
+      span(bucket.scales(), "a bucket's scales",
+           {product({tensor->first_scale()}) + 2 * groups, 4});
+    }
+  }
+
   void check(const Bucket &bucket) const {
     int64_t shards = group(bucket.shards()), elements = product({bucket.elements()});
     require(elements % shards == 0, "a bucket does not divide into its shards");
-    require(bucket.type() != DType::Q4, "a bucket cannot be stored in 4 bits");
+    require(bucket.type() != DType::Q4 && bucket.type() != DType::Signed8 &&
+                bucket.type() != DType::Unsigned8,
+            "a bucket cannot be stored in that type");
+    checkScales(bucket);
     storedSpan(bucket.storage(), "a bucket's storage",
                {storedBytes(bucket.type(), elements / shards)});
 
@@ -325,6 +341,8 @@ private:
   }
 
   void check(const Sum &sum) const {
+    for (DType type : {sum.piece_type(), sum.out_type()})
+      require(isFloat(type) || type == DType::Q8 || type == DType::Q4, "a type is not a float");
     span(sum.pieces(), "pieces",
          {sum.piece_count(), storedBytes(sum.piece_type(), sum.elements())});
     optionalSpan(sum.addend(), "addend", {sum.elements(), floatWidth(sum.addend_type())});
@@ -393,9 +411,15 @@ private:
     bool mayLackMoments = algorithm == Algorithm::Sgd || algorithm == Algorithm::MuonApply;
     span(update.gradient(), "gradient", {update.elements(), floatWidth(update.gradient_type())});
     span(update.master(), "master", {algorithm != Algorithm::MuonMomentum, floats});
+
+    require(!update.quantized_moments() || algorithm == Algorithm::AdamW,
+            "only AdamW has quantised moments");
+    int64_t moment =
+        update.quantized_moments() ? storedBytes(DType::Signed8, update.elements()) : floats;
     span(update.first_moment(), "first_moment",
-         {!mayLackMoments || byteCount(update.first_moment()) > 0, floats});
-    span(update.second_moment(), "second_moment", {twoMoments, floats});
+         {!mayLackMoments || byteCount(update.first_moment()) > 0, moment});
+    span(update.second_moment(), "second_moment", {twoMoments, moment});
+
     optionalSpan(update.copy(), "copy", {update.elements(), floatWidth(update.copy_type())});
     span(update.undecayed(), "undecayed");
     span(update.boosted(), "boosted");

@@ -9,6 +9,7 @@
 #include "runtime/train/Export.h"
 #include "runtime/train/Resume.h"
 #include "runtime/train/Settings.h"
+#include "runtime/weights/LoadShards.h"
 
 #include <cstring>
 #include <fcntl.h>
@@ -96,7 +97,7 @@ void Checkpointer::checkSameCheckpoint() {
 
 void Checkpointer::load(const std::function<void()> &runInit) {
   checkSameCheckpoint();
-  job.weights.load(arena, rank, /*frozenOnly=*/job.checkpoint.has_value());
+  loadShards(job.plan, job.weights, arena, rank, /*frozenOnly=*/job.checkpoint.has_value());
   kernels::StepState state = firstState(job);
   if (plan::byteCount(job.plan.state()) > 0)
     arena.write(*job.plan.state(), 0, std::as_bytes(std::span(&state, 1)));

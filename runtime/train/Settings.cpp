@@ -81,6 +81,8 @@ void addSchedule(Settings &settings, const Job &job) {
 void addPrecision(Settings &settings, const Job &job) {
   plan::DType type = job.plan.training()->type();
   add(settings, "dtype", plan::typeName(type));
+  if (job.plan.training()->fp8())
+    add(settings, "fp8", true);
   if (type != plan::DType::F16)
     return;
 

@@ -2,68 +2,40 @@
 
 #include "runtime/weights/InitialWeights.h"
 
-#include "kernels/Quantize.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Hash.h"
 #include "runtime/data/Tokenizer.h"
 #include "runtime/formats/Archive.h"
+#include "runtime/weights/ModelWriter.h"
 #include "runtime/weights/RandomWeights.h"
 
 #include <fmt/format.h>
 
 #include <cmath>
+#include <numeric>
 
 namespace zerocc::runtime {
 namespace {
 
 using plan::DType;
 
-/// Reads or draws up to `kChunkElements` at a time, in any float type.
-class ChunkReader {
-public:
-  std::span<const std::byte> read(const StoredTensor &tensor, int64_t first, int64_t count,
-                                  DType type) {
-    DType stored = *tensor.floatType();
-    int64_t width = plan::byteWidth(stored);
-    tensor.read(first, width, std::as_writable_bytes(std::span(raw)).first(count * width));
-    return as(stored, type, count);
-  }
+std::string_view describe(kernels::StoredType type) {
+  bool isNested = type.scale == kernels::ElementType::I8;
+  if (type.codebook == kernels::Codebook::NF4)
+    return isNested ? "nf4 with double quantisation" : "nf4";
+  return isNested ? "fp4 with double quantisation" : "fp4";
+}
 
-  std::span<const std::byte> compute(const InitialWeights &weights, size_t parameter, int64_t first,
-                                     int64_t count, DType type) {
-    weights.read(parameter, first, std::span(raw).first(count));
-    return as(DType::F32, type, count);
-  }
+bool isPrequantized(const plan::Model &model) {
+  std::string_view config = plan::text(model.config());
+  return !config.empty() &&
+         parsePlanConfig(config, "config.json")["quantization_config"].is_object();
+}
 
-private:
-  std::span<const std::byte> as(DType from, DType to, int64_t count) {
-    if (from != to)
-      convertFloats(raw.data(), from, converted.data(), to, count);
-    return std::as_bytes(std::span(from == to ? raw : converted))
-        .first(count * plan::byteWidth(to));
-  }
-
-  std::vector<float> raw = std::vector<float>(kChunkElements), converted = raw;
-};
-
-/// Quantises chunks of floats to Q8. Zeros fill the last block, as they do in a bucket.
-class ChunkQuantizer {
-public:
-  std::span<const std::byte> quantize(std::span<const std::byte> chunk, DType type) {
-    int64_t width = plan::byteWidth(type), count = std::ssize(chunk) / width;
-    blocks.clear();
-    for (int64_t first = 0; first < count; first += kernels::kBlockElements) {
-      kernels::BlockShare<kernels::OneThread> block = {};
-      convertFloats(&chunk[first * width], type, block.values, DType::F32,
-                    std::min(kernels::kBlockElements, count - first));
-      block.quantize(blocks.emplace_back());
-    }
-    return std::as_bytes(std::span(blocks));
-  }
-
-private:
-  std::vector<kernels::QuantizedBlock<8>> blocks;
-};
+uint64_t addToChecksum(uint64_t checksum, std::span<const std::byte> chunk) {
+  return hashSeed(checksum, SeedUse::Fingerprint,
+                  hashName({reinterpret_cast<const char *>(chunk.data()), chunk.size()}), 0);
+}
 
 /// The pieces are all of one size.
 void readPieces(const std::vector<StoredTensor> &pieces, int64_t first, std::span<float> values) {
@@ -96,9 +68,21 @@ InitialWeights::InitialWeights(const plan::Plan &plan,
     sources += fmt::format(" with the adapter {}", folder);
   }
 
-  for (size_t index = 0; index < stored.size(); ++index)
+  std::vector<DType> types(stored.size());
+  for (const plan::Bucket *bucket : plan::items(plan.buckets()))
+    for (const plan::Slot *slot : plan::items(bucket->slots()))
+      types[slot->parameter()] = bucket->type();
+
+  // A tensor is read a second time while the system still has it cached.
+  for (size_t index = 0; index < stored.size(); ++index) {
     if (stored[index] || pieces.contains(index))
       storedChecksums[index] = scan(index);
+    if (plan::storedType(types[index]).isFourBit())
+      quantize(index, types[index]);
+    else if (types[index] == DType::F8E4M3)
+      measure(index);
+  }
+
   if (source && !plan::items(plan.model()->resized()).empty())
     grow(ExtendedTokenizer(tokenizerFolder(*source, folder), addedTokensOf(*plan.model())));
 }
@@ -120,10 +104,51 @@ uint64_t InitialWeights::scan(size_t index) const {
            "earlier checkpoint of that model",
            stored[index] ? stored[index]->file->path().string() : sources,
            plan::text(parameter.name()));
-    checksum = hashSeed(checksum, SeedUse::Fingerprint,
-                        hashName({reinterpret_cast<const char *>(chunk.data()), chunk.size()}), 0);
+    checksum = addToChecksum(checksum, chunk);
   }
   return checksum;
+}
+
+void InitialWeights::quantize(size_t index, DType type) {
+  const plan::Parameter &parameter = *plan.parameters()->Get(index);
+  std::span<const StoredTensor> tensors;
+  if (stored[index] || pieces.contains(index))
+    tensors = stored[index] ? std::span(&*stored[index], 1) : std::span(pieces.at(index));
+
+  kernels::StoredType wanted = plan::storedType(type);
+  bool isPacked = std::ranges::any_of(tensors, [](auto &each) { return each.packed != nullptr; });
+  if (isPacked || (!tensors.empty() && isPrequantized(*plan.model()))) {
+    for (const StoredTensor &tensor : tensors)
+      if (!tensor.packed || tensor.packed->type != wanted)
+        fail("{}: '{}' is in {}, and the binary takes it in {}; compile with this folder, and a "
+             "'quantization_config' that describes it",
+             tensor.file->path().string(), plan::text(parameter.name()),
+             tensor.packed ? describe(tensor.packed->type) : tensor.typeName, describe(wanted));
+    fourBitWeights.try_emplace(index, tensors);
+    return;
+  }
+
+  auto source = [this, index](int64_t first, std::span<float> values) {
+    read(index, first, values);
+  };
+  fourBitWeights.try_emplace(index, parameter, wanted, plan.training()->type(), source);
+
+  // An adapter that was trained beside one format does not go on beside another.
+  storedChecksums[index] =
+      addToChecksum(storedChecksums[index], std::as_bytes(std::span(plan::typeName(type))));
+}
+
+void InitialWeights::measure(size_t index) {
+  int64_t elements = plan::elementCount(*plan.parameters()->Get(index));
+  float &largest = largestMagnitudes[index];
+  std::vector<float> values;
+
+  for (int64_t first = 0; first < elements; first += kChunkElements) {
+    values.resize(std::min(kChunkElements, elements - first));
+    read(index, first, values);
+    for (float value : values)
+      largest = std::max(largest, std::abs(value));
+  }
 }
 
 void InitialWeights::addStart(const plan::Start &start) {
@@ -255,6 +280,17 @@ uint64_t InitialWeights::checksum() const {
 
 void InitialWeights::readNorms(Norms of, int64_t first, std::span<float> values) const {
   const auto &shape = *plan.parameters()->Get(of.matrix)->shape();
+  if (fourBitWeights.contains(of.matrix)) {
+    std::vector<float> row(shape[of.isOfRows ? 1 : 0]);
+    for (int64_t output = first; float &length : values) {
+      fourBit(of.matrix).decode(output++ * std::ssize(row), row);
+      roundFloats(row, plan.training()->type());
+      auto square = [](double value) { return value * value; };
+      length = std::sqrt(std::transform_reduce(row.begin(), row.end(), 0.0, std::plus(), square));
+    }
+    return;
+  }
+
   int64_t count = std::ssize(values), rows = of.isOfRows ? count : shape[0];
   std::vector<float> part(of.isOfRows ? shape[1] : count);
   std::vector<double> squares(count);
@@ -283,44 +319,16 @@ void InitialWeights::read(size_t parameter, int64_t first, std::span<float> valu
     drawWeights(*plan.parameters()->Get(parameter), seed, first, values);
 }
 
-void InitialWeights::load(Arena &arena, int rank, bool frozenOnly) const {
-  ChunkReader reader;
-  ChunkQuantizer quantizer;
-  for (const plan::Bucket *bucket : plan::items(plan.buckets())) {
-    for (const plan::Span *moment : plan::items(bucket->moments()))
-      arena.fill(*moment, 0);
-    if (plan::byteCount(bucket->storage()) == 0)
-      continue;
-    arena.fill(*bucket->storage(), 0);
+void InitialWeights::read(size_t parameter, int64_t first, DType type,
+                          std::span<std::byte> elements) const {
+  // Most files have the wanted type already.
+  const std::optional<StoredTensor> &tensor = stored[parameter];
+  if (tensor && tensor->floatType() == type && !grown.contains(parameter))
+    return tensor->read(first, plan::byteWidth(type), elements);
 
-    plan::Group shards = plan::groupOrAlone(bucket->shards());
-    int64_t shardElements = bucket->elements() / shards.size();
-    int64_t shardStart = shardElements * plan::indexInGroup(shards, rank);
-    int64_t part = plan::indexInGroup(plan::groupOrAlone(bucket->parts()), rank);
-    // Rounding to the training type first gives the blocks that a quantised gather would send.
-    bool quantized = plan::isQuantized(bucket->type());
-    if (quantized && bucket->type() != DType::Q8)
-      fail("weights cannot be loaded into a bucket of {}", plan::typeName(bucket->type()));
-    DType type = quantized ? plan.training()->type() : bucket->type();
-    for (const plan::Slot *slot : plan::items(bucket->slots())) {
-      const plan::Parameter &parameter = *plan.parameters()->Get(slot->parameter());
-      if (frozenOnly && parameter.trainable())
-        continue;
-      const std::optional<StoredTensor> &tensor = stored[slot->parameter()];
-      int64_t held = plan::elementsInSlot(*bucket, parameter);
-      int64_t end = std::min(slot->offset() + held, shardStart + shardElements);
-      for (int64_t at = std::max(slot->offset(), shardStart); at < end; at += kChunkElements) {
-        int64_t first = part * held + at - slot->offset(),
-                count = std::min(kChunkElements, end - at);
-        std::span<const std::byte> chunk =
-            tensor && !grown.contains(slot->parameter())
-                ? reader.read(*tensor, first, count, type)
-                : reader.compute(*this, slot->parameter(), first, count, type);
-        arena.write(*bucket->storage(), plan::bytesFor(bucket->type(), at - shardStart),
-                    quantized ? quantizer.quantize(chunk, type) : chunk);
-      }
-    }
-  }
+  std::vector<float> values(elements.size() / plan::byteWidth(type));
+  read(parameter, first, values);
+  convertFloats(values.data(), DType::F32, elements.data(), type, std::ssize(values));
 }
 
 } // namespace zerocc::runtime

@@ -3,7 +3,7 @@
 #ifndef ZEROCC_RUNTIME_WEIGHTS_INITIALWEIGHTS_H
 #define ZEROCC_RUNTIME_WEIGHTS_INITIALWEIGHTS_H
 
-#include "runtime/exec/Arena.h"
+#include "runtime/weights/FourBitWeight.h"
 #include "runtime/weights/GrownTensor.h"
 #include "runtime/weights/TensorMatcher.h"
 
@@ -18,13 +18,17 @@ public:
   /// start as the model's.
   InitialWeights(const plan::Plan &plan, const std::optional<std::filesystem::path> &source,
                  uint64_t seed);
-
-  /// Fills this rank's shard of every bucket, reading no more than that, and zeroes the moments.
-  /// With `frozenOnly`, the masters are left zero too, for a checkpoint to fill.
-  void load(Arena &arena, int rank, bool frozenOnly = false) const;
+  /// Its 4-bit weights read through it.
+  InitialWeights(const InitialWeights &) = delete;
+  InitialWeights &operator=(const InitialWeights &) = delete;
 
   /// A parameter's values from element `first` on.
   void read(size_t parameter, int64_t first, std::span<float> values) const;
+  void read(size_t parameter, int64_t first, plan::DType type, std::span<std::byte> elements) const;
+
+  /// For a parameter that its bucket stores in 4 bits, and for one in FP8.
+  const FourBitWeight &fourBit(size_t parameter) const { return fourBitWeights.at(parameter); }
+  float largestMagnitude(size_t parameter) const { return largestMagnitudes.at(parameter); }
 
   /// Of all a parameter's values, however its file stores them. None for a new adapter's.
   std::optional<uint64_t> checksum(size_t parameter) const;
@@ -54,6 +58,8 @@ private:
   void matchAdapter(const StoredTensors &tensors);
   void grow(const ExtendedTokenizer &tokenizer);
   uint64_t scan(size_t index) const;
+  void quantize(size_t index, plan::DType type);
+  void measure(size_t index);
   void readNorms(Norms of, int64_t first, std::span<float> values) const;
   void startTrainedRows(const plan::TrainedRows &rows, StoredTensors &adapter);
 
@@ -69,6 +75,8 @@ private:
   std::map<size_t, const plan::Start *> copies;
   std::map<size_t, Norms> norms;
   std::map<size_t, GrownTensor> grown;
+  std::map<size_t, FourBitWeight> fourBitWeights;
+  std::map<size_t, float> largestMagnitudes;
   std::string sources;
 };
 

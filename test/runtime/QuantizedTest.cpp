@@ -6,6 +6,7 @@
 #include "runtime/cpu/Device.h"
 #include "runtime/exec/Operands.h"
 #include "runtime/weights/InitialWeights.h"
+#include "runtime/weights/LoadShards.h"
 
 namespace zerocc::test {
 namespace {
@@ -104,7 +105,7 @@ TEST_F(Quantized, AFrozenShardIsLoadedAsTheKernelWouldQuantiseIt) {
       cpu::CpuDevice device(plan, nullptr, 1, std::nullopt);
       Arena arena(*plan.memory(), device);
       arena.poison();
-      InitialWeights(plan, from, 42).load(arena, rank);
+      loadShards(plan, InitialWeights(plan, from, 42), arena, rank);
 
       int64_t shard = floats.elements() / 2;
       std::vector<std::byte> requantized(plan::bytesFor(DType::Q8, shard));

@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/Device.h"
 #include "runtime/weights/InitialWeights.h"
+#include "runtime/weights/LoadShards.h"
 #include "runtime/weights/ModelWriter.h"
 #include "runtime/weights/RandomWeights.h"
 
@@ -46,7 +47,7 @@ protected:
       cpu::CpuDevice device(plan, nullptr, 1, std::nullopt);
       Arena arena(*plan.memory(), device);
       arena.poison();
-      weights.load(arena, static_cast<int>(rank));
+      loadShards(plan, weights, arena, static_cast<int>(rank));
       convertFloats(arena.address(bucket.storage()), bucket.type(), &whole[rank * shard],
                     DType::F32, shard);
     }
@@ -199,7 +200,7 @@ TEST_F(Weights, AnAdapterIsLoadedAndSavedAlone) {
   const plan::Plan &plan = builder.finish();
   cpu::CpuDevice device(plan, nullptr, 1, std::nullopt);
   Arena arena(*plan.memory(), device);
-  InitialWeights(plan, folder, 0).load(arena, 0);
+  loadShards(plan, InitialWeights(plan, folder, 0), arena, 0);
   fs::create_directory(folder / "out");
   ModelWriter writer(plan, folder / "out", "");
   writer.begin();

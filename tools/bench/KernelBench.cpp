@@ -181,18 +181,26 @@ json::object timeMemory(cpu::Workspace &workspace, FloatType type) {
   Hyperparameters hyperparameters = {.beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8};
   StepDecision decision = {
       .learningRate = 1e-3, .gradientScale = 1, .biasCorrection1 = 1, .biasCorrection2 = 1};
-  result["adamw_to_memcpy"] = ratio(UpdateArguments{.algorithm = Algorithm::AdamW,
-                                                    .gradient = gradient.data(),
-                                                    .master = master.floats(),
-                                                    .firstMoment = first.floats(),
-                                                    .secondMoment = second.floats(),
-                                                    .copy = copy.data(),
-                                                    .hyperparameters = &hyperparameters,
-                                                    .decision = &decision,
-                                                    .elements = kElements,
-                                                    .gradientType = type,
-                                                    .copyType = type},
-                                    2 * byteWidth(type) + 24);
+  UpdateArguments update{.algorithm = Algorithm::AdamW,
+                         .gradient = gradient.data(),
+                         .master = master.floats(),
+                         .firstMoment = first.floats(),
+                         .secondMoment = second.floats(),
+                         .copy = copy.data(),
+                         .hyperparameters = &hyperparameters,
+                         .decision = &decision,
+                         .elements = kElements,
+                         .gradientType = type,
+                         .copyType = type};
+  result["adamw_to_memcpy"] = ratio(update, 2 * byteWidth(type) + 24);
+
+  auto updateRate = [&] { return bestRate(kElements, [&] { cpu::run(workspace, update); }); };
+  double plainRate = updateRate();
+  for (void *moment : {first.data(), second.data()})
+    memset(moment, 0, kSigned8.bytesFor(kElements));
+  update.quantizedMoments = true;
+  result["adamw_8bit_time_to_adamw"] = twoDecimals(plainRate / updateRate());
+
   for (double p : {1.0, 2.0, 3.0, HUGE_VAL}) {
     int64_t statistics[kNormWords] = {};
     result[fmt::format("norm_{}_to_memcpy", p)] = ratio(

@@ -37,6 +37,16 @@ if TYPE_CHECKING:
 Step = Callable[[Sequence["Tensor"]], "Tensor"]  # micro-batches -> the last one's loss
 
 
+def with_qlora(model: PreTrainedModel, args: argparse.Namespace) -> PreTrainedModel:
+    """transformers quantises only what it loads. Only DDP takes the result."""
+    from low_precision import load_in_four_bits
+    from peft import LoraConfig, get_peft_model
+
+    folder = args.scratch / f"model-{os.environ['RANK']}"
+    model.save_pretrained(folder)
+    return get_peft_model(load_in_four_bits(folder), LoraConfig(target_modules="all-linear")).train()
+
+
 def build_model(args: argparse.Namespace) -> PreTrainedModel:
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
@@ -46,6 +56,8 @@ def build_model(args: argparse.Namespace) -> PreTrainedModel:
     kernels = {"experts_implementation": args.experts} if args.experts else {}
     config = AutoConfig.for_model(**keys, use_cache=False)
     model = AutoModelForCausalLM.from_config(config, attn_implementation="sdpa", **kernels)
+    if args.qlora:
+        return with_qlora(model, args)
     if args.compile:  # Regional compilation: the layers share one graph.
         for layer in model.model.layers:
             layer.compile(dynamic=False)
@@ -64,7 +76,7 @@ def ddp_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
     import torch
 
     mixed = args.dtype == "bf16"
-    params = masters = list(model.parameters())
+    params = masters = [param for param in model.parameters() if param.requires_grad]
     if mixed:
         masters = [p.detach().clone() for p in params]
         for param, master in zip(params, masters, strict=True):
@@ -231,6 +243,7 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="torch.compile each layer and the loss")
     parser.add_argument("--keep", action="store_true", help="spend memory to communicate less (fsdp2, zero3)")
     parser.add_argument("--experts", choices=["grouped_mm", "eager"], help="train the mixture, this way")
+    parser.add_argument("--qlora", action="store_true", help="PEFT with bitsandbytes (ddp, fp32)")
     parser.add_argument("--length", type=int, help="in place of the workload's")
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()

@@ -100,6 +100,13 @@ public:
     for (const plan::AddedTokenT &token : vocabulary.added)
       description.added_tokens.push_back(std::make_unique<plan::AddedTokenT>(token));
     adapt(flags.lora);
+
+    // Evaluation alone decodes the weights once, as they load.
+    if (model.quantized && !isOnlyEvaluated())
+      options.fourBit = formatOf(*model.quantized, flags.quantization, *module, weightsFolder());
+    else if (model.quantized)
+      options.fourBit.reset();
+    checkLowPrecision(options, model.quantized ? &*model.quantized : nullptr);
   }
 
   /// Only a job that knows its data can do this.
@@ -128,6 +135,8 @@ public:
                               options.memoryLimit, options.hostMemoryLimit, options.hardware)});
     if (isOnlyEvaluated())
       parts.emplace_back("only evaluated");
+    if (options.fourBit)
+      llvm::append_range(parts, options.fourBit->spared);
     for (const RateField &field : kRateFields)
       parts.push_back(fmt::format("{}", options.rates.*field.member));
     for (const fs::path &tool : linkInputs(options.target, linkOptions()))
@@ -166,6 +175,10 @@ public:
   }
 
 private:
+  const std::string &weightsFolder() const {
+    return fs::is_directory(line.run.modelPath) ? line.run.modelPath : model.folder;
+  }
+
   void openWithVocabulary() {
     const CompileFlags &flags = line.compile;
     BuildOptions build{.segments = flags.options.neatPacking,
@@ -175,9 +188,7 @@ private:
     model = openModel(path, context, build);
 
     // The tokenizer goes with the weights.
-    const std::string &weights = line.run.modelPath;
-    vocabulary =
-        resolveVocabulary(flags, model, fs::is_directory(weights) ? weights : model.folder);
+    vocabulary = resolveVocabulary(flags, model, weightsFolder());
     build.vocabulary = vocabulary.size;
     if (vocabulary.size > 0)
       model = openModel(path, context, build);

@@ -106,6 +106,20 @@ void addLora(const Group &group, LoraFlags &lora) {
   group.option("--adapter_name_or_path", lora.adapter, "A PEFT adapter to continue", "DIR");
 }
 
+void addLowPrecision(const Group &group, CompileFlags &flags) {
+  QuantizationFlags &quantization = flags.quantization;
+  group.option("--quantization_bit", quantization.bits,
+               "QLoRA: keep the frozen linear layers in 4 bits", "4");
+  group.option("--quantization_type", quantization.type, "(default nf4)", "nf4|fp4");
+  group.boolean("--double_quantization", quantization.nested,
+                "Quantise the scales too (default true)");
+  group.option("--quantization_method", quantization.method, "Only bitsandbytes' is known", "bnb");
+
+  group.option("--optim", flags.optimizer,
+               "adamw_8bit keeps the moments in 8 bits (default adamw_torch)", "NAME");
+  group.boolean("--fp8", flags.options.fp8, "Multiply and gather the linear layers in FP8");
+}
+
 void addMachine(const Group &group, CompileFlags &flags) {
   group.option("--target", flags.target, "(default: cuda where a GPU is visible)", "cpu|cuda");
   group.option("--cpu", flags.cpu, "The processor, such as x86-64-v3 (default: this one)", "NAME");
@@ -137,6 +151,7 @@ void addCompileFlags(CLI::App &app, CommandLine &line) {
   addBatch({app, "Batch and precision"}, line.compile);
   addTuning({app, "What is trained, and how"}, line.compile);
   addLora({app, "LoRA"}, line.compile.lora);
+  addLowPrecision({app, "Low precision"}, line.compile);
   addMachine({app, "Machine and memory"}, line.compile);
   app.add_flag("--print_ir", line.printIr, "Write the IR to standard error after each pass");
 }

@@ -193,6 +193,7 @@ void amendConfig(const fs::path &file, mlir::ModuleOp model, bool unties) {
     config["vocab_size"] = *vocabulary;
   if (unties)
     config["tie_word_embeddings"] = false;
+  config.erase("quantization_config");
   writeFile(file, json::serialize(config) + "\n");
 }
 
@@ -321,6 +322,11 @@ void merge(const CommandLine &line) {
   Lora lora = resolveLora(line.compile.lora, *module, model.folder).value();
   StoredTensors weights(model.folder, "model");
   Patches patches = findPatches(lora, *module, weights);
+
+  // The sum of a 4-bit weight and an adapter's product has no 4-bit form, so all become floats.
+  for (const auto &[name, tensor] : weights.byName)
+    if (tensor.packed)
+      patches.saved.try_emplace(name, tensor, tensor);
   runtime::Companions companions(model.folder, lora.adapterPath, {});
 
   fs::path partial = fmt::format("{}.partial-{}", output.string(), getpid());

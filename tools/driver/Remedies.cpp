@@ -2,6 +2,8 @@
 
 #include "tools/driver/Remedies.h"
 
+#include "compiler/config/LowPrecision.h"
+
 #include <fmt/core.h>
 
 #include <utility>
@@ -63,6 +65,30 @@ std::optional<std::string> adaptOnly(Options &options) {
   return "--finetuning_type lora";
 }
 
+std::optional<std::string> quantizeFrozen(Options &options) {
+  if (options.fourBit || options.fp8)
+    return {};
+  options.fourBit.emplace();
+  return adaptOnly(options) ? "--finetuning_type lora --quantization_bit 4"
+                            : "--quantization_bit 4";
+}
+
+std::optional<std::string> shrinkMoments(Options &options) {
+  if (options.optimizer != Optimizer::AdamW || options.lora ||
+      std::exchange(options.smallMoments, true))
+    return {};
+  return options.decayAll ? "--optim adamw_8bit, in place of the config's \"optimizer\""
+                          : "--optim adamw_8bit";
+}
+
+std::optional<std::string> useFp8(Options &options) {
+  bool isPossible =
+      hasFp8(options) && !options.fourBit && !(options.lora && options.lora->decomposed);
+  if (!isPossible || std::exchange(options.fp8, true))
+    return {};
+  return "--fp8";
+}
+
 std::optional<std::string> splitMicroBatch(Options &options) {
   for (int64_t parts = 2; parts <= options.microBatch; ++parts)
     if (options.microBatch % parts == 0) {
@@ -86,10 +112,11 @@ std::optional<std::string> halveRows(Options &options) {
 
 std::vector<std::string> findRemedies(const Options &options, int64_t needBytes, bool reshapable,
                                       const std::function<bool(const Options &)> &fits) {
-  std::vector<Change> changes{shardWeights, allowRecomputation, offload, halvePrecision,
+  std::vector<Change> changes{shardWeights,   allowRecomputation, offload,
+                              halvePrecision, shrinkMoments,      useFp8,
                               doubleRanks};
   if (reshapable)
-    changes.insert(changes.end(), {splitMicroBatch, halveRows, adaptOnly});
+    changes.insert(changes.end(), {splitMicroBatch, halveRows, adaptOnly, quantizeFrozen});
 
   std::vector<std::string> remedies;
   for (Change change : changes) {

@@ -15,7 +15,11 @@ from gpucheck.timing import WARMUP_STEPS, Timing, timing_of, train_case
 from gpucheck.training import read_json
 
 OURS = "zerocc"
-PACKAGES = {"tuned": ["torch"], "zero3": ["torch", "transformers", "deepspeed", "liger_kernel"]}  # by peer
+PACKAGES = {  # by peer
+    "tuned": ["torch"],
+    "tuned_fp8": ["torch", "torchao"],
+    "zero3": ["torch", "transformers", "deepspeed", "liger_kernel"],
+}
 GPU_ONLY = {"liger_kernel"}
 MOST_SECONDS = 200  # of one run, with drawing 8 billion weights or with torch.compile
 FIRST_LOSS_TOLERANCE = 0.05  # Each side draws its own random weights.

@@ -34,6 +34,8 @@ PRECISIONS: dict[str, Json] = {
 }
 # Of the loss and the gradient norm: what test/runs allows between the CPU target and PyTorch.
 TOLERANCES = {"fp32": (1e-5, 1e-4), "bf16": (5e-3, 3e-2), "fp16": (5e-4, 5e-3)}
+# A last bit that differs can move a value by a whole step of FP8, which is an eighth of it.
+FP8_TOLERANCE, FP8_SIDES = (1e-2, 6e-2), {"intermediate_size": 272}
 
 LONG: Json = {"max_position_embeddings": 32768}
 LLAMA: Json = LONG | dict(model_type="llama", vocab_size=128256, rms_norm_eps=1e-5, rope_theta=5e5)
@@ -48,6 +50,11 @@ LARGE: dict[str, Json] = {
     | dict(model_type="qwen2", vocab_size=151936, rms_norm_eps=1e-6, rope_theta=1e6)
     | dict(hidden_size=896, intermediate_size=4864, tie_word_embeddings=True)
     | dict(num_hidden_layers=24, num_attention_heads=14, num_key_value_heads=2),
+    # Its state would not fit one GPU, so these are 8 of its 28 layers, between small embeddings.
+    "Qwen2.5-7B-layers": LONG
+    | dict(model_type="qwen2", vocab_size=8192, rms_norm_eps=1e-6, rope_theta=1e6)
+    | dict(hidden_size=3584, intermediate_size=18944, tie_word_embeddings=False)
+    | dict(num_hidden_layers=8, num_attention_heads=28, num_key_value_heads=4),
     "GPT-2": dict(model_type="gpt2", vocab_size=50257, n_positions=1024)
     | dict(hidden_size=768, num_hidden_layers=12, num_attention_heads=12),
 }
@@ -97,6 +104,10 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             options |= dict(finetuning_type="lora", use_dora="true", additional_target="lm_head")
             options |= dict(neftune_noise_alpha=5)
             run_options = {"loraplus_lr_ratio": 4}
+        case "qlora":
+            options |= dict(finetuning_type="lora", quantization_bit=4)
+        case "adamw8":
+            options |= dict(optim="adamw_8bit")
         case "packed":
             options |= dict(neat_packing="true")
         case "reproducible":
@@ -134,6 +145,12 @@ def with_experts(precision: str, ranks: int, size: int, feature: str = "") -> Ca
     case = small("qwen3_moe", 3, precision, ranks, feature)
     options = case.options | {"expert_parallel_size": size}
     return replace(case, name=f"{case.name}-experts{size}", options=options)
+
+
+def in_fp8(family: str, stage: int, precision: str, ranks: int = 1, feature: str = "") -> Case:
+    case = small(family, stage, precision, ranks, feature)
+    model, options = case.model | FP8_SIDES, case.options | {"fp8": "true"}
+    return replace(case, name=f"{case.name}-fp8", model=model, options=options, tolerance=FP8_TOLERANCE)
 
 
 def mostly_prompt(family: str, stage: int, precision: str) -> Case:
@@ -185,6 +202,7 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 3, "bf16", feature="lora"),
                 small("qwen2", 3, "fp32", feature="lora-tokens"),  # whose head has rows of its own
                 small("llama", 3, "fp32", feature="dora"),
+                small("llama", 3, "bf16", feature="qlora"),
             ]
             cases += [
                 small("llama", 3, "bf16", feature="tiled"),
@@ -193,6 +211,10 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("gemma2", 3, "bf16"),
                 with_experts("fp32", 1, 1),
                 with_experts("bf16", 1, 1),
+                small("gpt2", 0, "fp32", feature="qlora"),
+                small("qwen2", 2, "fp32", feature="adamw8"),
+                in_fp8("qwen2", 3, "bf16"),
+                in_fp8("gpt2", 0, "fp32"),
             ]
             paths = [
                 small("llama", 3, "bf16", feature="packed"),
@@ -216,6 +238,8 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 with_experts("fp32", 2, 2),
                 with_experts("bf16", 4, 2),
                 with_experts("fp32", 4, 4, "reproducible"),
+                small("llama", 3, "bf16", 2, "qlora"),
+                in_fp8("llama", 3, "bf16", 2, "adamw8"),
             ]
             return cases[::3] if toy else cases
         case "node":
@@ -238,6 +262,11 @@ def cases_of(part: str, toy: bool) -> list[Case]:
             return cases[:1] if toy else cases
         case "benchmark-gpt2":
             return with_and_without_dropout(toy)
+        case "benchmark-fp8":
+            plain = large("Qwen2.5-7B-layers", 8, toy)
+            fast = large("Qwen2.5-7B-layers", 8, toy, "fp8", fp8="true")
+            fast = replace(fast, model=fast.model | (FP8_SIDES if toy else {}))
+            return [plain, replace(fast, peers={"tuned_fp8": {"speed": 1}}, plain={plain.name: 1 / 1.3})]
         case "benchmark-lora":
             # The peer recomputes nothing, and so needs an estimated 10 GB for each row.
             case = large("Llama-3.1-8B", 4, toy, "lora", finetuning_type="lora", lora_rank=8)

@@ -1,4 +1,4 @@
-"""The kernels that memory bounds, beside the copy rate, and the grouped matmul beside a dense one."""
+"""The kernels that memory bounds, beside the copy rate, and other matmuls beside a dense one in bf16."""
 
 from functools import partial
 
@@ -28,6 +28,16 @@ def grouped_rates(session: Session) -> Outcome:
     return Outcome(Verdict.MEASURED, "bf16, at the shapes of Qwen3-30B-A3B")
 
 
+def fp8_rates(session: Session) -> Outcome:
+    records = session.execute(["./rates", "fp8", 1 if session.gpus else 256], 20).records
+    if not records:
+        return Outcome(Verdict.SKIPPED, "this GPU has no FP8")
+    for record in records:
+        session.check(record["name"], partial(beside_target, record["share_of_bf16"], "bf16's rate"))
+    return Outcome(Verdict.MEASURED, "at the shapes of Qwen2.5-7B")
+
+
 def run(session: Session) -> None:
     session.check("copy rate", partial(kernel_rates, session))
     session.check("grouped matmul", partial(grouped_rates, session))
+    session.check("FP8 matmul", partial(fp8_rates, session))

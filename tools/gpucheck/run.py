@@ -27,6 +27,7 @@ PARTS: dict[str, tuple[Callable[[Session], None], int]] = {
     # Each holds all sides of its comparisons, and fits a command of ten minutes.
     "benchmark-gpt2": (benchmark.run, 60),
     "benchmark-lora": (benchmark.run, 400),
+    "benchmark-fp8": (benchmark.run, 300),
     "benchmark-llama": (benchmark.run, 480),
     "benchmark-qwen": (benchmark.run, 480),
 }

@@ -3,6 +3,7 @@
 #include "compiler/import/torch/State.h"
 
 #include "compiler/import/torch/Call.h"
+#include "dialects/graph/Parameters.h"
 #include "runtime/base/Error.h"
 
 using namespace mlir;
@@ -160,12 +161,11 @@ void State::declareParameter(const Entry &entry) const {
   // For --train_from_scratch: the module's own initialisation is not in the graph.
   bool isVector = meta.shape.size() <= 1;
   double scale = !isVector ? 0.02 : splitName(entry.name).second.contains("bias") ? 0 : 1;
-  auto parameter = graph::ParameterOp::create(
-      b, entry.name, b.typeFor(meta.shape, Kind::Float),
-      isVector ? graph::Initializer::Constant : graph::Initializer::Normal, APFloat(scale),
+  auto parameter = graph::declareParameter(
+      b, b.getLoc(), entry.name, b.typeFor(meta.shape, Kind::Float),
+      isVector ? graph::Initializer::Constant : graph::Initializer::Normal, scale,
       entry.aliases.empty() ? ArrayAttr()
-                            : b.getStrArrayAttr(llvm::to_vector_of<StringRef>(entry.aliases)),
-      /*pieces=*/ArrayAttr());
+                            : b.getStrArrayAttr(llvm::to_vector_of<StringRef>(entry.aliases)));
   parameter.setFrozen(!meta.requiresGrad);
   parameter.setUndecayed(isVector);
   parameter.setScalar(meta.shape.empty());

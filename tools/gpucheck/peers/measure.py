@@ -24,7 +24,7 @@ def memory_bytes(on_gpu: bool, free_at_start: int) -> int:
 
 def measure(folder: Path, peer: str, device: str, warmup: int) -> dict[str, Any]:
     on_gpu = device == "cuda"
-    graphed = on_gpu and peer == "tuned"
+    graphed = on_gpu and peer.startswith("tuned")
     free_at_start = torch.cuda.mem_get_info()[0] if on_gpu else 0
     if graphed:  # The default stream cannot be captured.
         torch.cuda.set_stream(torch.cuda.Stream())
@@ -58,7 +58,7 @@ def measure(folder: Path, peer: str, device: str, warmup: int) -> dict[str, Any]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", type=Path, help="a folder of the unpacked bundle")
-    parser.add_argument("--peer", choices=["tuned", "zero3"], required=True)
+    parser.add_argument("--peer", choices=["tuned", "tuned_fp8", "zero3"], required=True)
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--warmup", type=int, required=True)
     args = parser.parse_args()

@@ -16,13 +16,15 @@ class Projection(nn.Module):
     def __init__(self, width: int, outputs: list[int], rank: int, bias: bool = False) -> None:
         super().__init__()
         self.outputs, self.rank = outputs, rank
-        self.weight = nn.Parameter(DEVIATION * torch.randn(sum(outputs), width))
-        self.bias = nn.Parameter(torch.zeros(sum(outputs))) if bias else None
+        self.product = nn.Linear(width, sum(outputs), bias)  # a module, which torchao can replace
+        nn.init.normal_(self.product.weight, std=DEVIATION)
+        if bias:
+            nn.init.zeros_(self.product.bias)
         self.lora_a = nn.Parameter(DEVIATION * torch.randn(rank * len(outputs), width)) if rank else None
         self.lora_b = nn.ParameterList(torch.zeros(size, rank) for size in outputs if rank)
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        parts = list(F.linear(x, self.weight, self.bias).split(self.outputs, -1))
+        parts = list(self.product(x).split(self.outputs, -1))
         if self.lora_a is None:
             return parts
         lows = (LORA_SCALE * F.linear(x, self.lora_a)).split(self.rank, -1)

@@ -18,7 +18,11 @@ def random_model(job: Job) -> Model:
 
 
 def prepare(job: Job) -> Trainer:
-    model, rate, decay = random_model(job), job.learning_rate, job.weight_decay
+    return trainer_of(random_model(job), job)
+
+
+def trainer_of(model: Model, job: Job) -> Trainer:
+    rate, decay = job.learning_rate, job.weight_decay
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     masters = [weight.detach().float() for weight in weights]
     states = [(master, torch.zeros_like(master), torch.zeros_like(master)) for master in masters]
