@@ -29,8 +29,13 @@ void resolveMoments(Options &options, const CompileFlags &flags, const DeepSpeed
   constexpr std::string_view kPlain[] = {"adamw_torch", "adamw_torch_fused", "adamw_hf",
                                          "adamw_apex_fused", "paged_adamw_32bit"};
   constexpr std::string_view kSmall[] = {"adamw_8bit", "adamw_bnb_8bit", "paged_adamw_8bit"};
-  if (!flags.optimizer || llvm::is_contained(kPlain, *flags.optimizer))
+  if (!flags.optimizer)
     return;
+  if (llvm::is_contained(kPlain, *flags.optimizer)) {
+    if (options.optimizer != Optimizer::AdamW)
+      warn("'--optim' has no effect, since {}", config["optimizer.type"].statement());
+    return;
+  }
 
   if (!llvm::is_contained(kSmall, *flags.optimizer))
     fail("'--optim' is '{}'; make it adamw_torch or adamw_8bit, or leave it out and name another "

@@ -3,6 +3,7 @@
 #include "compiler/import/ModelBuilder.h"
 
 #include "dialects/graph/Parameters.h"
+
 #include <numbers>
 
 using namespace mlir;

@@ -87,9 +87,14 @@ FourBitOptions formatOf(const Prequantized &model, const QuantizationFlags &flag
   return format;
 }
 
-void checkLowPrecision(const Options &options, const Prequantized *model) {
+void checkLowPrecision(const Options &options, const QuantizationFlags &flags,
+                       const Prequantized *model, bool trainsWeights) {
+  if (!options.fourBit && (flags.type || flags.nested.has_value() || flags.method))
+    warn("'{}' has no effect without '--quantization_bit 4'",
+         flags.type ? "--quantization_type" : flags.method ? "--quantization_method" : "--double_quantization");
+
   std::string origin = model ? model->section.place() : "'--quantization_bit'";
-  if (options.fourBit && !options.lora)
+  if (options.fourBit && trainsWeights)
     fail("{} keeps the weights in 4 bits, where they cannot be trained; give '--finetuning_type "
          "lora', or {}",
          origin, model ? "use the original model" : "leave it out");

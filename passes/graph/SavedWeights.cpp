@@ -2,6 +2,7 @@
 
 #include "passes/graph/SavedWeights.h"
 
+#include "dialects/zero/Zero.h"
 #include "passes/graph/AdapterNames.h"
 #include "passes/graph/Head.h"
 
@@ -40,11 +41,13 @@ static SmallVector<OpOperand *> usesUnder(StringRef name, ParameterOp original,
 LogicalResult zerocc::trainCopies(func::FuncOp model, SymbolTable &symbols,
                                   ArrayRef<std::string> names) {
   SetVector<ParameterOp> originals;
+  SmallVector<StringRef> quantized;
   for (const std::string &name : names) {
     ParameterOp original = findParameter(model->getParentOfType<ModuleOp>(), name);
     if (!original)
       return emitError(model.getLoc()) << "'" << name << "' is not a weight of the model";
-    originals.insert(original);
+    if (originals.insert(original) && isa_and_present<zero::BlocksType>(original.getStored().value_or(Type())))
+      quantized.push_back(name);
 
     auto copy = cast<ParameterOp>(OpBuilder(original).clone(*original));
     copy.setSymName(savedName(name));
@@ -61,6 +64,11 @@ LogicalResult zerocc::trainCopies(func::FuncOp model, SymbolTable &symbols,
       use->set(ReadOp::create(b, use->get().getLoc(), copy.getType(), copy.getName()));
     }
   }
+
+  if (!quantized.empty())
+    emitWarning(UnknownLoc::get(model.getContext()))
+        << "the adapter holds '" << quantized.front() << "' in floats, so PEFT opens it only on "
+        << "the model without quantisation; zerocc merge takes either";
 
   for (ParameterOp original : originals) {
     for (ReadOp read : readsOf(model, original))

@@ -180,8 +180,7 @@ void checkTensors(const Checkpoint &checkpoint, const Manifest::Tensors &tensors
   for (const auto &[name, tensor] : tensors) {
     if (saved.at(name).optimizer != tensor.optimizer)
       fail("{}: '{}' was {}, and is now {}; resume with the same 'optimizer' or --optim, or take "
-           "the weights "
-           "out with --export_checkpoint and start from those",
+           "the weights out with --export_checkpoint and start from those",
            folder, name, treatmentOf(saved.at(name)), treatmentOf(tensor));
     if (startsDifferently(saved.at(name), tensor))
       fail("{}: was trained from another base model or adapter: '{}' differs in {}; name the "

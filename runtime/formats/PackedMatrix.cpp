@@ -28,8 +28,11 @@ constexpr int64_t kRunsInGroup = kernels::kGroupElements / kFourBitRun;
 /// Its bytes are never taken as numbers of the type that the file calls them.
 class PackedMatrix final : public FourBitMatrix {
 public:
-  PackedMatrix(kernels::StoredType type, int64_t elements, StoredTensor codes, StoredTensor scales)
-      : FourBitMatrix(type, elements), codes(std::move(codes)), scales(std::move(scales)) {}
+  /// `place` is for messages.
+  PackedMatrix(kernels::StoredType type, int64_t elements, StoredTensor codes, StoredTensor scales,
+               std::string place)
+      : FourBitMatrix(type, elements), codes(std::move(codes)), scales(std::move(scales)),
+        place(std::move(place)) {}
 
   void read(int64_t first, std::span<FourBitRun> runs) const override {
     constexpr int64_t kRunBytes = kFourBitRun / 2;
@@ -48,12 +51,15 @@ public:
       if (isNested())
         run.scale =
             groups[(first + index) / kRunsInGroup].decode(kernels::kSignedTable[run.scaleCode]);
+      if (!std::isfinite(run.scale))
+        fail("{} has a scale that is not finite; download the model again", place);
       ++index;
     }
   }
 
 private:
   StoredTensor codes, scales;
+  std::string place;
 };
 
 /// What `quant_state` says.
@@ -100,7 +106,8 @@ public:
     bool isNested = state.offset.has_value();
     auto matrix =
         std::make_shared<PackedMatrix>(kernels::fourBitType(codebook, isNested), elements, codes,
-                                       take(".absmax", isNested ? "U8" : "F32", runs));
+                                       take(".absmax", isNested ? "U8" : "F32", runs),
+ fmt::format("{}: '{}'", tensors.origin.string(), name));
     if (state.offset) {
       checkTable(".nested_quant_map", kernels::kSignedTable);
       for (float scale : takeFloats(".nested_absmax", (runs + kRunsInGroup - 1) / kRunsInGroup))
@@ -179,9 +186,12 @@ private:
     if (!ending.ends_with("__" + state.type) || state.shape.size() != 2 ||
         std::ranges::min(state.shape) < 1)
       refuse(ending, "does not describe a matrix in that format");
+    if (state.floats != "float32" && state.floats != "bfloat16" && state.floats != "float16")
+      refuse(ending, "has a 'dtype' that is not float32, bfloat16 or float16");
     if (state.runElements != kFourBitRun || (state.offset && state.groupRuns != kRunsInGroup))
-      refuse(ending, fmt::format("has another 'blocksize' than {}, or 'nested_blocksize' than {}",
-                                 kFourBitRun, kRunsInGroup));
+      fail("{}: '{}{}' has another 'blocksize' than {}, or 'nested_blocksize' than {}; use the "
+           "original model with '--quantization_bit 4'",
+           tensors.origin.string(), name, ending, kFourBitRun, kRunsInGroup);
     return state;
   }
 

@@ -104,6 +104,13 @@ int64_t inputBytes(const Plan &plan, const Input &input) {
          byteWidth(column.type());
 }
 
+std::optional<DType> fourBitTypeOf(const Plan &plan) {
+  for (const Bucket *bucket : items(plan.buckets()))
+    if (bucket->type() >= DType::NF4 && bucket->type() <= DType::FP4Nested)
+      return bucket->type();
+  return std::nullopt;
+}
+
 int64_t byteWidth(DType type) {
   if (isQuantized(type))
     fail("an element of {} has no size of its own", typeName(type));

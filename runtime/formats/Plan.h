@@ -158,6 +158,9 @@ constexpr kernels::StoredType storedType(DType type) {
 
 constexpr bool isQuantized(DType type) { return storedType(type).isQuantized(); }
 
+/// The type in which QLoRA keeps the frozen layers.
+std::optional<DType> fourBitTypeOf(const Plan &plan);
+
 /// The size of one element. `type` must not be quantised.
 int64_t byteWidth(DType type);
 

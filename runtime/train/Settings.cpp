@@ -83,6 +83,8 @@ void addPrecision(Settings &settings, const Job &job) {
   add(settings, "dtype", plan::typeName(type));
   if (job.plan.training()->fp8())
     add(settings, "fp8", true);
+  if (std::optional<plan::DType> stored = plan::fourBitTypeOf(job.plan))
+    add(settings, "quantization", plan::typeName(*stored));
   if (type != plan::DType::F16)
     return;
 

@@ -62,7 +62,7 @@ def packed(adapted):
 @pytest.mark.parametrize(("flags", "rounding", "config"), [
     ({}, FourBit(), zero(3)),
     long({"quantization_type": "fp4", "double_quantization": "false"}, FourBit("fp4", False), zero(0)),
-    long({"gradient_checkpointing": True}, FourBit(), zero(3, **OFFLOAD, zero_quantized_weights=True))])
+    long({"gradient_checkpointing": True}, FourBit(), zero(3, **OFFLOAD))])
 def test_qlora_is_lora_on_the_rounded_weights(adapted, flags, rounding, config):
     run = adapted.train(config, 2, **QLORA, **flags)
     adapted.assert_matches(run, expected=on_rounded(adapted, rounding))
@@ -245,9 +245,31 @@ def test_a_quantised_model_that_cannot_be_trained_is_named(section, mention):
 
 @pytest.mark.parametrize(("flags", "remedy"), [
     (dict(memory_limit="700MiB"), "--optim adamw_8bit"),
-    (dict(memory_limit="70MiB", finetuning_type="lora"), "--quantization_bit 4"),
-    long(dict(memory_limit="90MiB", finetuning_type="lora"), "--fp8")])
+    (dict(memory_limit="90MiB", finetuning_type="lora"), "--quantization_bit 4"),
+    long(dict(memory_limit="120MiB", finetuning_type="lora"), "--fp8")])
 def test_a_job_that_does_not_fit_is_told_which_would(flags, remedy):
     folder = shutil.copytree(ROOT / "examples/tiny-llama", scratch() / "model")
     edit_json(folder / "config.json", hidden_size=512, intermediate_size=2048, num_hidden_layers=12)
     assert_refused(planning(folder, world_size=1, **flags), f"\n  {remedy}\n")
+
+
+def test_a_model_is_evaluated_in_4_bits_without_an_adapter(adapted, packed):
+    def loss_of(model, **flags):
+        output = scratch() / "out"
+        succeed(command("zerocc", "train", model, eval_data=adapted.data, do_train=False, output_dir=output,
+                        cutoff_len=RECIPE.length, **flags))
+        return json.loads((output / "eval_results.json").read_text())["eval_loss"]
+
+    rounded = loss_of(FourBit().save_rounded(scratch(), adapted.model))
+    assert [loss_of(packed), loss_of(adapted.model, **QLORA)] == pytest.approx([rounded] * 2, rel=1e-6)
+    assert loss_of(adapted.model) != pytest.approx(rounded, rel=1e-5)
+    assert "frozen layers in nf4" in succeed(planning(packed, do_train=False)).stdout
+
+
+@pytest.mark.parametrize(("flags", "warning"), [
+    (dict(quantization_type="fp4"), "'--quantization_type' has no effect without"),
+    (dict(optim="adamw_torch", deepspeed=zero(0) | {"optimizer": MUON}), "'--optim' has no effect"),
+    (dict(**QLORA, finetuning_type="lora", lora_target="q_proj", additional_target="down_proj"),
+     "PEFT opens it only")])
+def test_what_may_surprise_is_said(flags, warning):
+    assert warning in succeed(planning(ROOT / "examples/tiny-llama", **flags)).stderr

@@ -83,8 +83,10 @@ TEST(CheckpointState, TakesItsSizesFromTheStoredTypes) {
   bucket.moment_types.back() = plan::DType::BF16;
   EXPECT_EQ(stateBytes(builder.finish()), kToyVocabulary * (4 + 4 + 2));
 
-  bucket.moment_types.back() = plan::DType::Q8;
-  EXPECT_THAT([&] { stateBytes(builder.finish()); }, failsWith("cannot hold moments in q8"));
+  // Whole blocks of a byte an element, each with a float32 scale.
+  bucket.moment_types.back() = plan::DType::Unsigned8;
+  EXPECT_EQ(stateBytes(builder.finish()),
+            kToyVocabulary * (4 + 4) + (kToyVocabulary + 255) / 256 * (256 + 4));
 
   bucket.type = plan::DType::BF16;
   EXPECT_THAT([&] { stateBytes(builder.finish()); }, failsWith("master weights in bf16"));

@@ -101,12 +101,10 @@ public:
       description.added_tokens.push_back(std::make_unique<plan::AddedTokenT>(token));
     adapt(flags.lora);
 
-    // Evaluation alone decodes the weights once, as they load.
-    if (model.quantized && !isOnlyEvaluated())
+    if (model.quantized)
       options.fourBit = formatOf(*model.quantized, flags.quantization, *module, weightsFolder());
-    else if (model.quantized)
-      options.fourBit.reset();
-    checkLowPrecision(options, model.quantized ? &*model.quantized : nullptr);
+    checkLowPrecision(options, flags.quantization, model.quantized ? &*model.quantized : nullptr,
+                      /*trainsWeights=*/!options.lora && !isOnlyEvaluated());
   }
 
   /// Only a job that knows its data can do this.

@@ -49,6 +49,22 @@ std::vector<Figure> predictedFigures(const plan::Plan &plan) {
           partOfStep("link lower bound", prediction.link_seconds())};
 }
 
+/// The training type, and whatever is kept in fewer bits.
+std::string describeTypes(const plan::Plan &plan) {
+  std::vector<std::string> lower;
+  if (std::optional<plan::DType> stored = plan::fourBitTypeOf(plan))
+    lower.push_back(fmt::format("frozen layers in {}", plan::typeName(*stored)));
+  if (plan.training()->fp8())
+    lower.emplace_back("layers in FP8");
+  if (std::ranges::any_of(plan::items(plan.buckets()), [](const plan::Bucket *bucket) {
+        return std::ranges::any_of(plan::items(bucket->moment_types()), plan::isQuantized);
+      }))
+    lower.emplace_back("moments in 8 bits");
+
+  std::string type(plan::typeName(plan.training()->type()));
+  return lower.empty() ? type : fmt::format("{} ({})", type, fmt::join(lower, ", "));
+}
+
 std::vector<Figure> jobFigures(const plan::Plan &plan, const Summary &summary) {
   const plan::Training &training = *plan.training();
   bool onCpu = plan.target() == plan::Target::Cpu;
@@ -62,7 +78,7 @@ std::vector<Figure> jobFigures(const plan::Plan &plan, const Summary &summary) {
       {"Ranks", fmt::format("{}, {} a node, at ZeRO stage {}", plan.world_size(),
                             plan.ranks_per_node(), training.stage())},
       {"Parameters", fmt::format("{} in {}, {} trainable{}", fmt::group_digits(summary.parameters),
-                                 plan::typeName(training.type()),
+                                 describeTypes(plan),
                                  summary.trainableParameters == summary.parameters
                                      ? "all"
                                      : rounded(summary.trainableParameters),
