@@ -38,13 +38,23 @@ static std::string whyNot(int64_t ranks, ModuleOp model, const Options &options)
                          kernels::kBlockElements, flag);
   }
 
+  int64_t sharing = options.sequenceRanks.value_or(1);
+  if (options.worldSize % (ranks * sharing) != 0)
+    return fmt::format("does not divide the {} groups of ranks that split rows",
+                       options.worldSize / sharing);
+
   // The mesh needs groups that nest.
-  int64_t boundary = options.reproducible ? options.worldSize / ranks : ranks;
+  int64_t boundary = options.reproducible ? options.worldSize / ranks : ranks * sharing;
   for (std::optional<int64_t> group :
        {options.extensions.shardGroup, options.extensions.secondaryGroup})
     if (group > 1 && *group % boundary != 0 && boundary % *group != 0)
       return fmt::format("cuts across the groups of {} ranks of hpZ or MiCS", *group);
   return {};
+}
+
+/// Ranks that split a row hold the same experts.
+static int64_t groupsInNode(const Options &options) {
+  return options.ranksPerNode / options.sequenceRanks.value_or(1);
 }
 
 SmallVector<int64_t> expertRanksToTry(ModuleOp model, const Options &options) {
@@ -56,17 +66,19 @@ SmallVector<int64_t> expertRanksToTry(ModuleOp model, const Options &options) {
   }
 
   // Every token goes to every rank of its group, which only the links within a node can bear.
-  for (int64_t ranks = options.ranksPerNode; ranks > 1; --ranks)
-    if (options.ranksPerNode % ranks == 0 && whyNot(ranks, model, options).empty())
+  int64_t inNode = groupsInNode(options);
+  for (int64_t ranks = inNode; ranks > 1; --ranks)
+    if (inNode % ranks == 0 && whyNot(ranks, model, options).empty())
       return {1, ranks};
   return {1};
 }
 
 std::string obstacleInNode(ModuleOp model, const Options &options) {
-  if (options.ranksPerNode == 1)
-    return "a node has one rank";
-  std::string reason = whyNot(options.ranksPerNode, model, options);
-  return reason.empty() ? "" : fmt::format("a size of {} {}", options.ranksPerNode, reason);
+  int64_t ranks = groupsInNode(options);
+  if (ranks <= 1)
+    return options.ranksPerNode == 1 ? "a node has one rank" : "the ranks of a node split each row";
+  std::string reason = whyNot(ranks, model, options);
+  return reason.empty() ? "" : fmt::format("a size of {} {}", ranks, reason);
 }
 
 int64_t chooseExpertRanks(ArrayRef<ExpertTrial> trials, int64_t memoryLimit) {

@@ -3,6 +3,7 @@
 #ifndef ZEROCC_COMPILER_PIPELINE_H
 #define ZEROCC_COMPILER_PIPELINE_H
 
+#include "compiler/LongRows.h"
 #include "compiler/RowLengths.h"
 #include "runtime/base/Error.h"
 
@@ -31,7 +32,10 @@ plan::PlanT buildPlan(mlir::ModuleOp module, const Options &options, bool printI
                       const ShorterRows &shorter = {}, ModelOfLength build = {});
 
 /// Whether `buildPlan` would find a plan. It spends no time on finding a fast one.
-bool fitsInMemory(mlir::ModuleOp module, Options options);
+bool fitsInMemory(mlir::ModuleOp module, const Options &given);
+
+/// What the smallest plan needs, under options that a `Ladder` has given.
+Need measureNeed(mlir::ModuleOp module, Options options);
 
 } // namespace zerocc
 

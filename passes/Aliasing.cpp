@@ -13,6 +13,8 @@ MemRefType zerocc::bufferTypeOf(Type type) {
     return MemRefType::get({flat.getLocalElements()}, flat.getElementType());
   if (auto owned = dyn_cast<zero::OwnedType>(type))
     type = owned.getTensor();
+  if (auto evicted = dyn_cast<zero::EvictedType>(type))
+    type = evicted.getTensor();
 
   auto tensor = cast<ShapedType>(type);
   return MemRefType::get(tensor.getShape(), tensor.getElementType());
@@ -51,6 +53,8 @@ Value zerocc::reusableOperand(Operation *op) {
 
   if (auto maxima = dyn_cast<zero::MaximaOp>(op))
     return maxima.getEarlier();
+  if (auto move = dyn_cast<zero::MoveOp>(op))
+    return move.getEarlier();
 
   auto call = dyn_cast<graph::LibraryCall>(op);
   Value input = call ? call.getInPlaceInput() : Value();
@@ -59,7 +63,8 @@ Value zerocc::reusableOperand(Operation *op) {
 
   // It must own its buffer, as a weight or a view does not; and in a loop, be made on each trip.
   Operation *producer = input.getDefiningOp();
-  bool ownsBuffer = producer && (isCompute(producer) || isa<arith::ConstantOp>(producer));
+  bool ownsBuffer =
+      producer && (isCompute(producer) || isa<arith::ConstantOp, zero::RestoreOp>(producer));
   return ownsBuffer && producer->getBlock() == op->getBlock() ? input : Value();
 }
 

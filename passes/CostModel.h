@@ -25,6 +25,11 @@ struct CostModel {
 
   double seconds(const kernels::Work &work) const;
 
+  /// What `hostLimit` leaves for offload. A CPU rank's device arena is in the same memory.
+  int64_t roomOnHost(int64_t hostLimit, int64_t deviceBytes) const {
+    return std::max<int64_t>(0, hostLimit - (target == kernels::Target::Cpu ? deviceBytes : 0));
+  }
+
   /// Every group of this shape runs its collective at the same time.
   TransferTime collective(zero::CollectiveKind kind, double wholeBytes,
                           zero::RankGroup group) const;

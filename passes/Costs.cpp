@@ -30,8 +30,7 @@ kernels::Target zerocc::targetOf(ModuleOp module) {
 }
 
 int64_t zerocc::roomOnHost(ModuleOp module, int64_t hostLimit, int64_t deviceBytes) {
-  bool isShared = targetOf(module) == kernels::Target::Cpu;
-  return std::max<int64_t>(0, hostLimit - (isShared ? deviceBytes : 0));
+  return CostModel{.target = targetOf(module)}.roomOnHost(hostLimit, deviceBytes);
 }
 
 CostModel zerocc::costModelOf(ModuleOp module, int64_t worldSize) {

@@ -106,6 +106,14 @@ struct StepOptions {
   std::optional<int64_t> expertRanks;
   /// The chunks in which tokens travel to their experts; 0 chooses by the shapes.
   int64_t expertChunks = 0;
+  /// The ranks that split each row among them. Absent, the compiler takes the fewest that fit, and
+  /// the passes take 1.
+  std::optional<int64_t> sequenceRanks;
+  /// Row-wise ops run in tiles, and the planner may offload activations and gradients. The compiler
+  /// sets it only for a job that does not fit without.
+  bool longRows = false;
+  /// 0 chooses by the shapes.
+  int64_t tiles = 0;
   /// The GPU's, such as 90 for sm_90. 0 is any that zerocc runs on.
   int64_t architecture = 0;
   /// Attention on a GPU stays off cuDNN.

@@ -25,6 +25,8 @@ std::unique_ptr<mlir::Pass> createGraphFuseLoss(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphJoinMatmuls(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphLora(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createGraphPadVocabulary(const StepOptions &options);
+std::unique_ptr<mlir::Pass> createGraphSplitRows(const StepOptions &options);
+std::unique_ptr<mlir::Pass> createGraphTileRows(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createSchedVerify(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createZeroFuseUpdate(const StepOptions &options);
 std::unique_ptr<mlir::Pass> createZeroPartition(const StepOptions &options);

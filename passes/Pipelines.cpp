@@ -22,13 +22,19 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
     passes.addPass(createGraphLora(options));
   if (options.smallMoments)
     passes.addPass(createGraphShrinkMoments());
-  passes.addPass(createGraphExpandExperts(options));
 
   passes.addPass(createGraphFuseLoss(options));
   passes.addPass(createGraphPadVocabulary(options));
-  passes.addPass(createGraphCompactLoss());
   passes.addPass(createGraphJoinMatmuls(options));
   passes.addPass(createGraphFuseResiduals());
+
+  if (options.sequenceRanks > 1)
+    passes.addPass(createGraphSplitRows(options));
+  passes.addPass(createGraphCompactLoss());
+  // Tiles regroup sums, so in a reproducible run they cannot depend on the memory limit.
+  if (options.longRows || options.reproducible)
+    passes.addPass(createGraphTileRows(options));
+  passes.addPass(createGraphExpandExperts(options));
 
   // The chunks set the order of the loss's sums, so a reproducible run leaves the planner no
   // choice.
@@ -46,15 +52,17 @@ void zerocc::addGraphPasses(OpPassManager &passes, const StepOptions &options) {
     passes.addPass(createGraphUseFp8());
   passes.addPass(createGraphPadGradients());
   passes.addPass(createGraphFuse());
-  if (options.expertRanks > 1) {
+  if (options.expertRanks > 1)
     passes.addPass(createGraphSkipEmptyRows());
+  if (options.expertRanks > 1 || options.sequenceRanks > 1)
     passes.addPass(createGraphHoistCollectives());
-  }
 }
 
-void zerocc::addMicroBatchPasses(OpPassManager &passes) {
+static void addMicroBatchPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createZeroSelect());
   passes.addPass(createZeroRecompute());
+  if (options.longRows)
+    passes.addPass(createZeroOffloadActivations());
   passes.addPass(createZeroBucket());
   passes.addPass(createZeroPrefetch());
 }
@@ -97,7 +105,7 @@ static void addPlacement(OpPassManager &passes, const StepOptions &options) {
 }
 
 void zerocc::addApplyingPasses(OpPassManager &passes, const StepOptions &options) {
-  addMicroBatchPasses(passes);
+  addMicroBatchPasses(passes, options);
   addStepPasses(passes, options);
   addCommandPasses(passes, options);
   addPlacement(passes, options);
@@ -110,7 +118,7 @@ void zerocc::addCheckingPasses(OpPassManager &passes, const StepOptions &options
 
 static void addZeroPasses(OpPassManager &passes, const StepOptions &options) {
   passes.addPass(createZeroPlan(options));
-  addMicroBatchPasses(passes);
+  addMicroBatchPasses(passes, options);
   addStepPasses(passes, options);
 }
 

@@ -13,16 +13,14 @@ namespace zerocc {
 /// One micro-batch's mathematics, which no layout changes. `zero-plan` comes next.
 void addGraphPasses(mlir::OpPassManager &passes, const StepOptions &options);
 
-/// Applies the planner's decisions within a micro-batch.
-void addMicroBatchPasses(mlir::OpPassManager &passes);
-
 /// Builds the whole step, with its collectives and its update.
 void addStepPasses(mlir::OpPassManager &passes, const StepOptions &options);
 
 /// Turns the step into commands on streams.
 void addCommandPasses(mlir::OpPassManager &passes, const StepOptions &options);
 
-/// All of the three above, and then placement: from the decisions to a schedule.
+/// From the decisions to a schedule: applies them within a micro-batch, then the two above, then
+/// placement.
 void addApplyingPasses(mlir::OpPassManager &passes, const StepOptions &options);
 
 /// Verifies the schedule and predicts its time.

@@ -84,6 +84,11 @@ bool zerocc::isRowConcat(Operation *op) {
                       [](Value input) { return isAligned(input, shapeOf(input)[0]); });
 }
 
+bool zerocc::joinsTiles(Operation *op) {
+  auto concat = dyn_cast_if_present<ConcatOp>(op);
+  return concat && concat.getTiles();
+}
+
 bool zerocc::isZeros(Operation *op) {
   return isa<arith::ConstantOp>(op) && isFusable(op) && matchPattern(op, m_PosZeroFloat());
 }

@@ -38,6 +38,8 @@ mlir::Value findInput(mlir::func::FuncOp function, llvm::StringRef name);
 bool isView(mlir::Operation *op);
 /// Whether `op` joins aligned ranges of rows, which their producers can write in place.
 bool isRowConcat(mlir::Operation *op);
+/// Whether `op`, which may be null, joins tiles.
+bool joinsTiles(mlir::Operation *op);
 bool isZeros(mlir::Operation *op);
 /// Whether `op` names memory without computing anything, so that each user can have its own.
 bool isSource(mlir::Operation *op);

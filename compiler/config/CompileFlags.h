@@ -52,7 +52,7 @@ struct CompileFlags {
   VocabularyFlags vocabulary;
   double embeddingNoise = 0;
   std::optional<double> balanceCoefficient;
-  std::string expertRanks = "auto";
+  std::string expertRanks = "auto", sequenceRanks = "auto";
   bool usesMuon = false;
   std::string rowLengths = "auto", attentionKernel = "auto";
 

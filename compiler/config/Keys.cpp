@@ -166,7 +166,7 @@ std::span<const Key> deepSpeedKeys() {
     {"expert_parallel", InertSection},
     {"expert_parallel.enabled", Compiled, "Whether `autoep_size` counts"},
     {"expert_parallel.autoep_size", Compiled, "Fixes `--expert_parallel_size`; default 1"},
-    {"sequence_parallel_size", Unsupported, "sequence parallelism", 1},
+    {"sequence_parallel_size", Compiled, "Fixes `--sequence_parallel_size`"},
     {"pipeline", Unsupported, "pipeline parallelism"},
     {"compression_training", Unsupported, "compression"},
     {"quantize_training", InertSection},

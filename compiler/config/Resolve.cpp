@@ -15,7 +15,7 @@ namespace {
 
 using Count = Claim<int64_t>;
 
-constexpr int64_t kMostRanks = 1 << 16, kMostCount = 1 << 20, kMostTokens = 1 << 26;
+constexpr int64_t kMostRanks = 1 << 16, kMostCount = 1 << 20;
 constexpr int64_t kDefaultMicroBatch = 8, kDefaultRowLength = 2048;
 
 Hardware chooseHardware(const CompileFlags &flags, const Machine &machine) {
@@ -68,6 +68,29 @@ Count configCount(const Field &field, int64_t most) {
   return field ? Count{field.integer(1, most), field.place()} : Count{};
 }
 
+/// The value of a flag that is `auto` or a number of ranks.
+std::optional<int64_t> parseRanks(const char *flag, const std::string &text) {
+  std::optional<int64_t> given;
+  if (text != "auto" && llvm::StringRef(text).getAsInteger(10, given.emplace()))
+    fail("{} is '{}'; make it auto or a number of ranks", flag, text);
+  return given;
+}
+
+void checkDividesWorld(const Count &ranks, const char *flag, const Options &options) {
+  if (options.worldSize % ranks.value.value_or(1) != 0)
+    fail("{} is {}, which does not divide the world of {} ranks; make {} a size that does, or auto",
+         ranks.origin, *ranks.value, options.worldSize, flag);
+}
+
+void resolveSequenceRanks(Options &options, const CompileFlags &flags,
+                          const DeepSpeedConfig &config) {
+  constexpr const char *kFlag = "'--sequence_parallel_size'";
+  Count ranks = configCount(config["sequence_parallel_size"], kMostRanks)
+                    .from(kFlag, parseRanks(kFlag, flags.sequenceRanks), 1, kMostRanks);
+  checkDividesWorld(ranks, kFlag, options);
+  options.sequenceRanks = ranks.value;
+}
+
 /// Any two of the three batch sizes fix the third, before any default does.
 void resolveBatch(Options &options, const CompileFlags &flags, const DeepSpeedConfig &config,
                   const BatchLimits &model) {
@@ -81,28 +104,30 @@ void resolveBatch(Options &options, const CompileFlags &flags, const DeepSpeedCo
   options.microBatch = micro.value.value_or(kDefaultMicroBatch);
   options.accumulation = steps.value.value_or(1);
   if (total.value) {
-    int64_t rowsPerRank = *total.value / options.worldSize;
+    int64_t sharing = options.sequenceRanks.value_or(1), groups = options.worldSize / sharing;
+    int64_t rowsPerRank = *total.value / groups;
     if (!micro.value)
       options.microBatch = std::max<int64_t>(rowsPerRank / options.accumulation, 1);
     else if (!steps.value)
       options.accumulation = std::max<int64_t>(rowsPerRank / options.microBatch, 1);
-    int64_t product = options.microBatch * options.accumulation * options.worldSize;
+    int64_t product = options.microBatch * options.accumulation * groups;
     if (product != *total.value)
-      fail("{} is {}, but a micro-batch of {} x {} accumulation steps x {} ranks is {}; set the "
+      fail("{} is {}, but a micro-batch of {} x {} accumulation steps x {} {} is {}; set the "
            "key to \"auto\", or change --per_device_train_batch_size, "
            "--gradient_accumulation_steps or --world_size",
-           total.origin, *total.value, options.microBatch, options.accumulation, options.worldSize,
-           product);
+           total.origin, *total.value, options.microBatch, options.accumulation, groups,
+           sharing > 1 ? "groups of ranks that split rows" : "ranks", product);
   }
 
-  options.rowLength = Count()
-                          .from("'--cutoff_len'", flags.rowLength, 1, kMostTokens)
-                          .from(model.origin + ": the row length", model.length, 1, kMostTokens)
-                          .value.value_or(std::min(kDefaultRowLength, model.positions));
-  if (options.microBatch * options.rowLength > kMostTokens)
+  options.rowLength =
+      Count()
+          .from("'--cutoff_len'", flags.rowLength, 1, kMostTokensInMicroBatch)
+          .from(model.origin + ": the row length", model.length, 1, kMostTokensInMicroBatch)
+          .value.value_or(std::min(kDefaultRowLength, model.positions));
+  if (options.microBatch * options.rowLength > kMostTokensInMicroBatch)
     fail("a micro-batch of {} rows of {} is past the limit of {} tokens; lower '--cutoff_len' or "
          "'--per_device_train_batch_size'",
-         options.microBatch, options.rowLength, kMostTokens);
+         options.microBatch, options.rowLength, kMostTokensInMicroBatch);
 }
 
 plan::DType floatType(const Field &field, plan::DType absent) {
@@ -163,20 +188,14 @@ void resolveSharding(Options &options, const DeepSpeedConfig &config) {
 void resolveExpertRanks(Options &options, const CompileFlags &flags,
                         const DeepSpeedConfig &config) {
   constexpr const char *kFlag = "'--expert_parallel_size'", *kKey = "expert_parallel.autoep_size";
-  std::optional<int64_t> given;
-  if (flags.expertRanks != "auto" &&
-      llvm::StringRef(flags.expertRanks).getAsInteger(10, given.emplace()))
-    fail("{} is '{}'; make it auto or a number of ranks", kFlag, flags.expertRanks);
+  std::optional<int64_t> given = parseRanks(kFlag, flags.expertRanks);
 
   Count ranks;
   if (Field enabled = config["expert_parallel.enabled"];
       enabled && enabled.boolean() && !config.isAuto(kKey))
     ranks = config[kKey] ? configCount(config[kKey], kMostRanks) : Count{1, config[kKey].place()};
   options.expertRanks = ranks.from(kFlag, given, 1, kMostRanks).value;
-
-  if (options.worldSize % ranks.value.value_or(1) != 0)
-    fail("{} is {}, which does not divide the world of {} ranks; give an {} that does, or auto",
-         ranks.origin, *ranks.value, options.worldSize, kFlag);
+  checkDividesWorld(ranks, kFlag, options);
 }
 
 /// As a config's Muon with every other setting left to the flags.
@@ -230,6 +249,7 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
   Options options = flags.options;
   options.tiledAttention = flags.attentionKernel == "tiled";
   resolveHardware(options, flags, machine);
+  resolveSequenceRanks(options, flags, config);
   resolveBatch(options, flags, config, model);
   resolvePrecision(options, flags, config);
   resolveSharding(options, config);

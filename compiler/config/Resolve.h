@@ -9,10 +9,14 @@
 
 namespace zerocc {
 
+constexpr int64_t kMostTokensInMicroBatch = 1 << 26;
+
 /// What a model says of the micro-batches that it takes.
 struct BatchLimits {
   /// The number of positions that it was made for.
   int64_t positions = 0;
+  /// Whether it has an embedding for each of those, and so can take no more.
+  bool learntPositions = false;
   /// Set by a model whose shapes are fixed; `origin` names the place.
   std::optional<int64_t> rows, length;
   std::string origin;

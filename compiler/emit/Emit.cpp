@@ -70,6 +70,7 @@ static void emitInput(GlobalOp global, plan::InputT &input) {
                    .Case("segments", Segments)
                    .Case("row_keys", RowKeys)
                    .Case("expected_count", ExpectedCount)
+                   .Case("shard", Shard)
                    .Case("shares", Shares)
                    .Case("lengths", Lengths)
                    .Case("mean_count", MeanCount)

@@ -15,6 +15,7 @@ struct Family {
   /// The JSON of what transformers assumes for keys that a config leaves out.
   std::string_view defaults;
   void (*build)(ModelBuilder &);
+  bool learnsPositions = false;
 };
 
 extern const Family kGemma2, kGemma3, kGpt2, kLlama, kMistral, kOlmo2, kPhi, kPhi3, kQwen2, kQwen3;

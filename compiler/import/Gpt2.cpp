@@ -78,6 +78,6 @@ const Family kGpt2{"gpt2", R"({
   "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "tie_word_embeddings": true,
   "resid_pdrop": 0.1, "embd_pdrop": 0.1, "attn_pdrop": 0.1, "scale_attn_weights": true,
   "scale_attn_by_inverse_layer_idx": false})",
-                   [](ModelBuilder &b) { b.finish(b.loss(decoder(b))); }};
+                   [](ModelBuilder &b) { b.finish(b.loss(decoder(b))); }, /*learnsPositions=*/true};
 
 } // namespace zerocc

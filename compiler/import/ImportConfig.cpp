@@ -89,19 +89,17 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   int64_t positions = limit.integer(1, INT32_MAX);
 
   context.loadDialect<graph::GraphDialect>();
-  auto build = [=, &family, &context, warned = false](int64_t rows, int64_t length) mutable {
+  auto build = [=, &family, &context](int64_t rows, int64_t length) {
     OwningOpRef<ModuleOp> module = ModuleOp::create(NameLoc::get(StringAttr::get(&context, file)));
     ModelBuilder builder(*module, config, rows, length, options);
     family.build(builder);
-    if (length > positions && !std::exchange(warned, true))
-      warn("{}, and '--cutoff_len' is {}; the later positions are new to the model",
-           limit.statement(), length);
     return module;
   };
   return {.text = std::move(text),
           .isConfig = true,
           .quantized = std::move(quantized),
-          .limits = {.positions = positions},
+          .limits = {.positions = positions, .learntPositions = family.learnsPositions},
+          .positionsStatement = limit.statement(),
           .build = build};
 }
 

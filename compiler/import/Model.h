@@ -23,6 +23,8 @@ struct Model {
   std::string untrained;
   std::optional<Prequantized> quantized;
   BatchLimits limits;
+  /// What a config says of its positions, for a warning about longer rows.
+  std::string positionsStatement;
   /// Returns a verified module for micro-batches of rows x length, within `limits`.
   std::function<mlir::OwningOpRef<mlir::ModuleOp>(int64_t rows, int64_t length)> build;
 };

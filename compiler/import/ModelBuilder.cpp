@@ -43,17 +43,11 @@ ModelBuilder::ModelBuilder(ModuleOp module, Field config, int64_t rows, int64_t 
     graph::setInputName(function.getArgument(index), kInputs[index]);
 }
 
-Value ModelBuilder::addInput(StringRef name, Type type) {
-  // This fails only for a kind of function that cannot take the type.
-  (void)function.insertArgument(function.getNumArguments(), type, {}, getLoc());
-  graph::setInputName(function.getArguments().back(), name);
-  return function.getArguments().back();
-}
-
 Value ModelBuilder::isReal() {
   if (!realTokens)
-    realTokens = less(iota({rows, length}, 1),
-                      addInput("lengths", RankedTensorType::get({rows, 1}, getI32Type())));
+    realTokens =
+        less(iota({rows, length}, 1),
+             graph::addInput(function, "lengths", RankedTensorType::get({rows, 1}, getI32Type())));
   return realTokens;
 }
 

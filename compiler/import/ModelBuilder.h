@@ -44,7 +44,7 @@ public:
   /// The step's targets over its micro-batches. A term of the loss's sum that is multiplied by this
   /// counts as a mean over those.
   Value meanCount() {
-    return addInput("mean_count", mlir::RankedTensorType::get({1}, getF32Type()));
+    return graph::addInput(function, "mean_count", mlir::RankedTensorType::get({1}, getF32Type()));
   }
 
   /// Declares a parameter under the current path.
@@ -88,7 +88,6 @@ public:
 private:
   enum Input { InputIds, Targets, Positions, RowKeys, Segments };
   Value input(Input which) { return function.getArgument(which); }
-  Value addInput(llvm::StringRef name, mlir::Type type);
 
   graph::ParameterOp declare(llvm::StringRef name, Shape shape, graph::Initializer initializer,
                              double scale);

@@ -90,8 +90,10 @@ FourBitOptions formatOf(const Prequantized &model, const QuantizationFlags &flag
 void checkLowPrecision(const Options &options, const QuantizationFlags &flags,
                        const Prequantized *model, bool trainsWeights) {
   if (!options.fourBit && (flags.type || flags.nested.has_value() || flags.method))
-    warn("'{}' has no effect without '--quantization_bit 4'",
-         flags.type ? "--quantization_type" : flags.method ? "--quantization_method" : "--double_quantization");
+    warn("'{}' has no effect without '--quantization_bit 4'", flags.type ? "--quantization_type"
+                                                              : flags.method
+                                                                  ? "--quantization_method"
+                                                                  : "--double_quantization");
 
   std::string origin = model ? model->section.place() : "'--quantization_bit'";
   if (options.fourBit && trainsWeights)

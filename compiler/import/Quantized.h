@@ -26,7 +26,8 @@ std::optional<Prequantized> readQuantizationConfig(const Field &section);
 FourBitOptions formatOf(const Prequantized &model, const QuantizationFlags &flags,
                         mlir::ModuleOp module, const std::string &folder);
 
-/// Refuses 4-bit weights in a job that `trainsWeights`, and FP8 beside 4 bits or DoRA. `model` may be null.
+/// Refuses 4-bit weights in a job that `trainsWeights`, and FP8 beside 4 bits or DoRA. `model` may
+/// be null.
 void checkLowPrecision(const Options &options, const QuantizationFlags &flags,
                        const Prequantized *model, bool trainsWeights);
 

@@ -29,6 +29,8 @@ static LogicalResult verifyAttribute(Operation *op, Holder holder, NamedAttribut
              "a positive i64 on an op in a function")
       .allow(kVariantAttr, onFunction, "a string on a function")
       .allow(kChunkRowsAttr, onFunction && isPositive, "a positive i64 on a function")
+      .allow(kTilesAttr, onFunction && isPositive, "a positive i64 on a function")
+      .allow(kSaltedAttr, onFunction, "a mark on a function")
       .allow(kAccumulationAttr, onFunction && isPositive, "a positive i64 on a function")
       .verify();
 }
@@ -61,4 +63,11 @@ StringAttr graph::inputNameOf(BlockArgument argument) {
 void graph::setInputName(BlockArgument argument, StringRef name) {
   functionOf(argument).setArgAttr(argument.getArgNumber(), kInputAttr.name,
                                   StringAttr::get(argument.getContext(), name));
+}
+
+Value graph::addInput(func::FuncOp model, StringRef name, Type type) {
+  // This fails only for a kind of function that cannot take the type.
+  (void)model.insertArgument(model.getNumArguments(), type, {}, model.getLoc());
+  setInputName(model.getArguments().back(), name);
+  return model.getArguments().back();
 }

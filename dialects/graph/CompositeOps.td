@@ -25,6 +25,20 @@ def Graph_NoiseOp : Graph_MathOp<"noise", [AllTypesMatch<["input", "bound", "res
                        DefaultValuedAttr<I32Attr, "0">:$salt);
 }
 
+def Graph_SplitOp : Graph_Op<"split", [Pure, Derivative]> {
+  let summary = "Cuts a tensor into tiles of consecutive rows";
+  let description = [{
+    Its derivative joins the tiles' gradients. That of as many slices would add up whole tensors.
+
+    Constraints:
+    - C1: the tiles differ from the input only in their first axis, and add up to it.
+  }];
+  let arguments = (ins Graph_Floats:$input);
+  let results = (outs Variadic<Graph_Floats>:$tiles);
+  let assemblyFormat = !strconcat("$input", Signature);
+  let hasVerifier = 1;
+}
+
 def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Derivative, SameOperandsAndResultType]> {
   let summary = "exp(x) / sum(exp(x)) along the last axis";
   let description = [{

@@ -45,6 +45,13 @@ void ConcatOp::differentiate(Backward &b) {
   }
 }
 
+void SplitOp::differentiate(Backward &b) {
+  b.contribute(getInput(), [&] {
+    return b.joinTiles(
+        llvm::map_to_vector(getTiles(), [&](Value tile) { return b.cotangent(tile); }));
+  });
+}
+
 void GatherOp::differentiate(Backward &b) {
   b.contribute(getTable(), [&] {
     Value indices = getIndices();

@@ -52,6 +52,8 @@ namespace zerocc::graph {
 /// The attributes that passes hand each other. GraphBase.td says what each holds.
 constexpr IntegerKey kVocabularyAttr{{"graph.vocabulary"}}, kChunkRowsAttr{{"graph.chunk_rows"}},
     kAccumulationAttr{{"graph.accumulation"}}, kNeedsLabelsAttr{{"graph.needs_labels"}};
+constexpr IntegerKey kTilesAttr{{"graph.tiles"}};
+constexpr UnitKey kSaltedAttr{{"graph.salted"}};
 constexpr AttributeKey<mlir::StringAttr> kVariantAttr{"graph.variant"};
 constexpr AttributeKey<mlir::StringAttr> kWhyTiledAttr{"graph.why_tiled"};
 constexpr AttributeKey<mlir::ArrayAttr> kChecksAttr{"graph.checks"};
@@ -59,6 +61,8 @@ constexpr AttributeKey<mlir::ArrayAttr> kChecksAttr{"graph.checks"};
 /// The `graph.input` of a function's argument, or null.
 mlir::StringAttr inputNameOf(mlir::BlockArgument argument);
 void setInputName(mlir::BlockArgument argument, llvm::StringRef name);
+/// Gives a model one more argument.
+mlir::Value addInput(mlir::func::FuncOp model, llvm::StringRef name, mlir::Type type);
 
 /// The function that a model defines.
 constexpr llvm::StringLiteral kModelFunction = "model";

@@ -28,6 +28,7 @@ def Graph_Dialect : Dialect {
     | `row_keys` | rows x 2 | the key of each row's random numbers |
     | `lengths` | rows x 1 | the tokens of each row that are not padding |
     | `mean_count` | 1, in `f32` | the step's targets over its micro-batches that are not empty |
+    | `shard` | 1 | this rank's place among those that share its rows; `graph-split-rows` adds it |
 
     A mixture of experts returns a third `f32` vector, for the metrics: the tokens that went to each
     expert of each layer, and then its balance loss.
@@ -44,6 +45,8 @@ def Graph_Dialect : Dialect {
     | `graph.checks` | the module | the message of each check that is tested as the model runs |
     | `graph.variant` | a function | how it differs from others that compute the same, in words |
     | `graph.chunk_rows` | a function | the rows in a chunk of its loss, a positive `i64` |
+    | `graph.tiles` | a function | the tiles in which its row-wise ops run, a positive `i64` |
+    | `graph.salted` | a function | that its random ops have their salts |
     | `graph.accumulation` | an entry point | the micro-batches that a rank runs, a positive `i64` |
     | `graph.needs_labels` | an op in a function | that it may be left out if the micro-batch has at most this many labels |
     | `graph.why_tiled` | the module | why some attention does not run on cuDNN, in words |

@@ -143,6 +143,13 @@ Value TensorBuilder::concat(ValueRange inputs, int64_t axis) {
   return createOrFold<ConcatOp>(withLength(inputs[0], axis, length), inputs, axis);
 }
 
+Value TensorBuilder::joinTiles(ValueRange tiles) {
+  Value whole = concat(tiles, 0);
+  if (tiles.size() > 1)
+    whole.getDefiningOp<ConcatOp>().setTiles(true);
+  return whole;
+}
+
 Value TensorBuilder::gather(Value table, Value indices, std::optional<int64_t> frozenRow) {
   SmallVector<int64_t> shape(shapeOf(indices));
   shape.push_back(shapeOf(table).back());

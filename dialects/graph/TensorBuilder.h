@@ -58,6 +58,8 @@ public:
   Value transpose(Value input, Shape permutation);
   Value slice(Value input, int64_t axis, int64_t start, int64_t length);
   Value concat(mlir::ValueRange inputs, int64_t axis);
+  /// Along the first axis, with each tile stored in its place.
+  Value joinTiles(mlir::ValueRange tiles);
   Value gather(Value table, Value indices, std::optional<int64_t> frozenRow = {});
   Value gatherSum(Value table, Value indices, Value readers);
 

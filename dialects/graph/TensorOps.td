@@ -90,11 +90,13 @@ def Graph_SliceOp : Graph_ShapeOp<"slice"> {
 def Graph_ConcatOp : Graph_ShapeOp<"concat"> {
   let summary = "Joins tensors along one axis";
   let description = [{
+    `tiles` are each stored in their place as soon as they are computed, and never fused into one kernel.
+
     Constraints:
     - C1: the shapes differ only along `axis`.
     - C2: the inputs' lengths add up to the result's.
   }];
-  let arguments = (ins Variadic<Graph_Tensor>:$inputs, I64Attr:$axis);
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs, I64Attr:$axis, UnitAttr:$tiles);
   let assemblyFormat = !strconcat("$inputs `axis` $axis", Signature);
 }
 

@@ -109,6 +109,19 @@ LogicalResult ConcatOp::verify() {
   return success();
 }
 
+LogicalResult SplitOp::verify() {
+  int64_t rows = 0;
+  for (Value tile : getTiles()) {
+    rows += shapeOf(tile)[0];
+    if (elementTypeOf(tile) != elementTypeOf(getInput()) ||
+        shapeOf(tile).drop_front() != shapeOf(getInput()).drop_front())
+      return emitOpError("has a tile that differs from its input in more than its first axis");
+  }
+  if (rows != shapeOf(getInput())[0])
+    return emitOpError("has tiles that do not add up to its input");
+  return success();
+}
+
 LogicalResult GatherOp::verify() {
   return verifyLookup(*this, getTable(), getIndices(), getResult());
 }

@@ -126,7 +126,7 @@ LogicalResult ContributeOp::verifySymbolUses(SymbolTableCollection &symbols) {
 LogicalResult ApplyOp::verifySymbolUses(SymbolTableCollection &symbols) {
   FlatType type = getGradient().getType();
   return verifyBucket(*this, symbols, "a reduced gradient sharded as it is", [&](BucketOp bucket) {
-    return type == bucket.getShardType(type.getElementType());
+    return type.on(Place::Device) == bucket.getShardType(type.getElementType());
   });
 }
 
@@ -241,6 +241,8 @@ LogicalResult MoveOp::verify() {
   Place from = getSource().getType().getPlace(), to = getType().getPlace();
   if (getSource().getType().on(to) != getType() || (from == Place::Host) == (to == Place::Host))
     return emitOpError("may change only the place, to or from the host");
+  if (getEarlier() && getEarlier().getType() != getType())
+    return emitOpError("may write only over a value of its own type");
   return success();
 }
 

@@ -40,6 +40,7 @@ constexpr IntegerKey kFetchAttr{{"zero.fetch"}}, kLeadAttr{{"zero.lead"}};
 constexpr IntegerKey kRepeatFetchAttr{{"zero.repeat_fetch"}}, kRepeatLeadAttr{{"zero.repeat_lead"}};
 constexpr IntegerKey kRecomputeAttr{{"zero.recompute"}};
 constexpr UnitKey kRepeatAttr{{"zero.repeat"}}, kChosenAttr{{"zero.chosen"}};
+constexpr AttributeKey<mlir::DenseI64ArrayAttr> kEvictAttr{"zero.evict"};
 constexpr AttributeKey<PlanAttr> kPlanAttr{"zero.plan"};
 constexpr AttributeKey<mlir::DictionaryAttr> kHardwareAttr{"zero.hardware"};
 

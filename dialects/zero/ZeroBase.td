@@ -28,6 +28,7 @@ def Zero_Dialect : Dialect {
     | `zero.repeat_fetch`, `zero.repeat_lead` | a read | the same, for when its user is recomputed |
     | `zero.recompute` | a forward op | before which compute op it runs again |
     | `zero.repeat` | an op | that it is such a second run |
+    | `zero.evict` | a forward op | for each result that goes to the host: its number, and how much later its copy is awaited and the copy back starts |
     | `zero.chosen` | a variant of `@train` | that it is the one to keep |
     | `zero.plan` | the module | the planner's estimate and its reasons |
     | `zero.hardware` | the module | the rates, `ranks_per_node` and `target` to plan for |
@@ -132,13 +133,19 @@ def Zero_Plan : Zero_Attr<"Plan", "plan"> {
     `bytes` are the most that are alive on a device at once. `collectives` and `sent` count a rank's
     collectives and the bytes that it sends in them, without Muon's exchanges. `settings` name the
     plan, for shorter rows to follow, and `chunkRows` is the height of the loss's chunks or 0.
+
+    If no plan fits, `activations` are the most that those hold in this one, and `leastActivations` what
+    they would with any amount of host memory.
   }];
   let parameters = (ins "int64_t":$bytes, "::mlir::FloatAttr":$seconds, "int64_t":$collectives,
                         "int64_t":$sent, "int64_t":$chunkRows,
                         "::mlir::DenseI64ArrayAttr":$settings,
+                        DefaultValuedParameter<"int64_t", "0">:$activations,
+                        DefaultValuedParameter<"int64_t", "0">:$leastActivations,
                         OptionalArrayRefParameter<"ReasonAttr">:$reasons);
   let assemblyFormat = [{
-    `<` struct($bytes, $seconds, $collectives, $sent, $chunkRows, $settings)
+    `<` struct($bytes, $seconds, $collectives, $sent, $chunkRows, $settings, $activations,
+               $leastActivations)
     (`reasons` `[` $reasons^ `]`)? `>`
   }];
 }
@@ -255,6 +262,12 @@ def Zero_Owned : Zero_Type<"Owned", "owned"> {
       return getTensor().clone(getTensor().getShape().drop_front(getTensor().getRank() == 3));
     }
   }];
+}
+
+def Zero_Evicted : Zero_Type<"Evicted", "evicted"> {
+  let summary = "activation that waits on the host";
+  let parameters = (ins "::mlir::RankedTensorType":$tensor);
+  let assemblyFormat = "`<` $tensor `>`";
 }
 
 def Zero_Decision : Zero_Type<"Decision", "decision"> {

@@ -48,6 +48,7 @@ static bool describesHardware(NamedAttribute field) {
 LogicalResult ZeroDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   bool isRead = isa<graph::ReadOp>(op), isModule = isa<ModuleOp>(op);
   bool isInFunction = op->getParentOfType<func::FuncOp>() != nullptr;
+  auto numbers = dyn_cast<DenseI64ArrayAttr>(attribute.getValue());
   auto fields = dyn_cast<DictionaryAttr>(attribute.getValue());
   bool isHardware = isModule && fields && llvm::all_of(fields, describesHardware);
 
@@ -58,6 +59,8 @@ LogicalResult ZeroDialect::verifyOperationAttribute(Operation *op, NamedAttribut
       .allow(kRepeatLeadAttr, isRead, "a count on a read")
       .allow(kRecomputeAttr, isInFunction, "a count on an op in a function")
       .allow(kRepeatAttr, isInFunction, "a mark on an op in a function")
+      .allow(kEvictAttr, isInFunction && numbers && numbers.size() % 3 == 0,
+             "triples of numbers on an op in a function")
       .allow(kChosenAttr, isa<func::FuncOp>(op), "a mark on a function")
       .allow(kPlanAttr, isModule, "a #zero.plan on a module")
       .allow(kHardwareAttr, isHardware, "known rates, 'ranks_per_node' and 'target' on a module")

@@ -41,6 +41,7 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
     | `quantized_gradients` | the `!zero.blocks` in which it is reduced |
     | `quantized_moments` | the `!zero.blocks` in which its moments are stored; after `signed`, a second is `unsigned` |
     | `state_place`, `weights_place` | where the master and moments lie, and the weights |
+    | `host_gradient` | that its gradient waits for the update on the host |
     | `host_update` | that the host updates it |
     | `update_overlap` | how many later updates start before its offloaded update is awaited |
 
@@ -68,7 +69,7 @@ def Zero_BucketOp : Zero_Op<"bucket", [Symbol, UsesSymbol]> {
                        OptionalAttr<Zero_Place>:$weights_place, UnitAttr:$host_update,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$update_overlap,
                        OptionalAttr<TypeAttr>:$stored,
-                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$scaled);
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$scaled, UnitAttr:$host_gradient);
   let assemblyFormat = [{
     $sym_name $parameters `at` $offsets `keep` $residency (`state` $state_place^)?
     (`weights` $weights_place^)? attr-dict `:` $type
@@ -277,26 +278,52 @@ def Zero_CommunicateOp : Zero_Op<"communicate", [Pure, Zero_Collective,
   }];
 }
 
+defvar Zero_Awaitable = AnyTypeOf<[Zero_Flat, Zero_Evicted]>;
+
 def Zero_AwaitOp : Zero_Op<"await", [AllTypesMatch<["value", "result"]>]> {
   let summary = "Makes compute wait here for the transfers that produce or store a value";
   let description = [{
     Without it, compute waits only when it needs the value. Waiting sooner frees the buffers that
     the transfers pass through.
   }];
-  let arguments = (ins Zero_Flat:$value);
-  let results = (outs Zero_Flat:$result);
-  let assemblyFormat = "$value attr-dict `:` qualified(type($value))";
+  let arguments = (ins Zero_Awaitable:$value);
+  let results = (outs Zero_Awaitable:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+class Zero_CopiesActivation<string tensor, string evicted> : TypesMatchWith<
+    "the evicted type is that of the tensor", tensor, evicted,
+    "EvictedType::get($_ctxt, ::llvm::cast<::mlir::RankedTensorType>($_self))">;
+
+def Zero_EvictOp : Zero_Op<"evict", [Zero_CopiesActivation<"tensor", "result">]> {
+  let summary = "Copies an activation to the host";
+  let arguments = (ins AnyStaticShapeTensor:$tensor);
+  let results = (outs Zero_Evicted:$result);
+  let assemblyFormat = "$tensor attr-dict `:` type($tensor)";
+}
+
+def Zero_RestoreOp : Zero_Op<"restore", [Zero_CopiesActivation<"result", "evicted">]> {
+  let summary = "Copies an activation back to the device";
+  let arguments = (ins Zero_Evicted:$evicted);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$evicted attr-dict `:` type($result)";
 }
 
 def Zero_MoveOp : Zero_Op<"move", [Pure]> {
   let summary = "Copies a buffer between the host and the device or the disk";
   let description = [{
+    It may write over an `earlier` value that nothing needs any more.
+
     Constraints:
     - C1: only the place changes, and one end is the host.
+    - C2: `earlier` has the result's type.
   }];
-  let arguments = (ins Zero_Flat:$source);
+  let arguments = (ins Zero_Flat:$source, Optional<Zero_Flat>:$earlier);
   let results = (outs Zero_Flat:$result);
-  let assemblyFormat = "$source attr-dict `:` qualified(type($source)) `->` qualified(type($result))";
+  let assemblyFormat = [{
+    $source (`over` $earlier^ `:` qualified(type($earlier)))? attr-dict
+    `:` qualified(type($source)) `->` qualified(type($result))
+  }];
   let hasVerifier = 1;
 }
 
@@ -388,7 +415,8 @@ def Zero_ApplyOp : Zero_Op<"apply", [UsesSymbol]> {
 def Zero_StatisticsOp : Zero_Op<"statistics"> {
   let summary = "This rank's losses, and its part of the gradients' norm";
   let description = [{
-    Ranks that hold replicas divide the elements among them, so each counts once.
+    Ranks that hold replicas divide the elements among them, so each counts once. Gradients on the
+    host pass through the device one at a time.
 
     Constraints:
     - C1: every gradient is reduced.

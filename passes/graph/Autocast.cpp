@@ -111,7 +111,7 @@ static LogicalResult widenAfterConcat(ConcatOp concat, PatternRewriter &rewriter
   }
   Value joined =
       ConcatOp::create(rewriter, concat.getLoc(), concat.getType().clone(elementTypeOf(inputs[0])),
-                       inputs, concat.getAxis());
+                       inputs, concat.getAxis(), concat.getTiles());
   rewriter.replaceOpWithNewOp<arith::ExtFOp>(concat, concat.getType(), joined);
   return success();
 }
@@ -127,14 +127,34 @@ static Value roundedAtSource(PatternRewriter &rewriter, Value value, Type type, 
   return arith::TruncFOp::create(rewriter, location, typeOf(value).clone(type), value);
 }
 
+/// Whether `op` transposes tiles that have been joined.
+static bool movesTiles(Operation *op) {
+  if (!isa_and_present<TransposeOp>(op))
+    return false;
+  while (isa_and_present<TransposeOp, ReshapeOp>(op))
+    op = op->getOperand(0).getDefiningOp();
+  return joinsTiles(op);
+}
+
 /// Rounds before moving data, and within a call whose result is needed in no other type.
 static LogicalResult roundEarly(arith::TruncFOp round, PatternRewriter &rewriter) {
   Operation *producer = round.getIn().getDefiningOp();
   Type type = elementTypeOf(round);
-  if (isa_and_present<ReshapeOp, SliceOp>(producer)) {
+  if (isa_and_present<ReshapeOp, SliceOp>(producer) || movesTiles(producer)) {
     Value input = roundedAtSource(rewriter, producer->getOperand(0), type, round.getLoc());
     rewriter.setInsertionPoint(round);
     rewriter.replaceOp(round, moveNarrow(rewriter, producer, input));
+    return success();
+  }
+
+  if (joinsTiles(producer)) {
+    auto concat = cast<ConcatOp>(producer);
+    auto tiles = llvm::map_to_vector(concat.getInputs(), [&](Value tile) {
+      return roundedAtSource(rewriter, tile, type, tile.getLoc());
+    });
+    rewriter.setInsertionPoint(round);
+    rewriter.replaceOpWithNewOp<ConcatOp>(round, round.getType(), tiles, concat.getAxis(),
+                                          /*tiles=*/true);
     return success();
   }
 

@@ -6,6 +6,7 @@
 #include "passes/Utilities.h"
 #include "passes/Weights.h"
 #include "passes/graph/CheckModel.h"
+#include "passes/graph/Randomness.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -163,28 +164,6 @@ private:
   SmallVector<std::pair<Value, Value>> alternatives;
 };
 
-void assignSalts(func::FuncOp function) {
-  uint32_t salt = 0;
-  function.walk([&](Operation *op) {
-    if (auto dropout = dyn_cast<DropoutOp>(op))
-      dropout.setSalt(++salt);
-    else if (auto noise = dyn_cast<NoiseOp>(op))
-      noise.setSalt(++salt);
-    else if (auto attention = dyn_cast<AttentionOp>(op); attention && attention.getKeys())
-      attention.setSalt(++salt);
-  });
-}
-
-void removeRandomness(func::FuncOp function) {
-  function.walk([](DropoutOp dropout) { dropout.replaceAllUsesWith(dropout.getInput()); });
-  function.walk([](NoiseOp noise) { noise.replaceAllUsesWith(noise.getInput()); });
-  function.walk([](AttentionOp attention) {
-    attention.setDropout(APFloat(0.0F));
-    attention.getKeysMutable().clear();
-  });
-  eraseDeadOps(function.front());
-}
-
 struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -207,11 +186,13 @@ struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
         func::FuncOp infer = train.clone();
         infer.setName(kInferFunction);
         kVariantAttr.take(infer);
+        kSaltedAttr.take(infer);
         module.push_back(infer);
         removeRandomness(infer);
       }
       variant.setName((kTrainFunction + variant.getName().drop_front(kModelFunction.size())).str());
       assignSalts(variant);
+      kSaltedAttr.take(variant);
       if (failed(variant.insertArgument(variant.getNumArguments(), scalar, {}, variant.getLoc())) ||
           failed(ReverseSweep(variant, weights).run(variant.getArguments().back())))
         return signalPassFailure();

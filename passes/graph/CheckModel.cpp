@@ -16,7 +16,7 @@ static bool isReserved(StringRef name) {
       R"(^(train|infer|init|step|eval|export|bucket[0-9]+(\..*)?|constant\.[0-9]+|)"
       R"((model|train)\.rows[0-9]+|step\.(hyperparameters|state|decision)|)"
       R"(input\.(input_ids|targets|positions|segments|row_keys|expected_count|)"
-      R"(column[0-9]+|shares|lengths|mean_count))$)");
+      R"(column[0-9]+|shard|shares|lengths|mean_count))$)");
   return reserved.match(name);
 }
 

@@ -30,6 +30,14 @@ static Values decompose(TensorBuilder &b, SoftmaxOp op) {
   return {b.mul(weights, b.select(isEmpty, 0.0, b.div(1.0, b.sum(weights, -1))))};
 }
 
+static Values decompose(TensorBuilder &b, SplitOp op) {
+  int64_t end = 0;
+  return llvm::map_to_vector<2>(op.getTiles(), [&](Value tile) {
+    int64_t height = shapeOf(tile)[0];
+    return b.slice(op.getInput(), 0, std::exchange(end, end + height), height);
+  });
+}
+
 static Values decompose(TensorBuilder &b, WindowsOp op) {
   return {b.gather(op.getTable(), op.getIndices())};
 }
@@ -90,8 +98,8 @@ struct Decompose : zerocc::impl::GraphDecomposeBase<Decompose> {
       TensorBuilder b(op->getLoc(), op);
       Values results =
           TypeSwitch<Operation *, Values>(op)
-              .Case<StopGradientOp, SigmoidOp, SoftmaxOp, WindowsOp, GatherSumOp, DropoutOp,
-                    NoiseOp, CrossEntropyOp, LinearCrossEntropyOp, ReduceOp>(
+              .Case<StopGradientOp, SigmoidOp, SoftmaxOp, SplitOp, WindowsOp, GatherSumOp,
+                    DropoutOp, NoiseOp, CrossEntropyOp, LinearCrossEntropyOp, ReduceOp>(
                   [&](auto composite) { return decompose(b, composite); })
               .Default([](Operation *) { return Values(); });
       if (results.empty())

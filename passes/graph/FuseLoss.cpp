@@ -16,14 +16,6 @@ using namespace mlir;
 using namespace zerocc;
 using namespace zerocc::graph;
 
-/// Every chunk reads the weight twice and adds into its gradient, so a chunk must be tall enough to
-/// stay compute-bound; and each is written out in the IR, so there are few.
-static int64_t chooseChunkRows(int64_t rows, int64_t hiddenWidth) {
-  constexpr int64_t kRowMultiple = 256, kMaxChunks = 16;
-  return llvm::alignTo(std::max(hiddenWidth / 4, llvm::divideCeilSigned(rows, kMaxChunks)),
-                       kRowMultiple);
-}
-
 /// Does to a factor of the logits what the model does to their rows.
 static Value moveAndScale(TensorBuilder &b, Value factor, const Head &head) {
   for (Operation *move : llvm::reverse(head.rowMoves)) {
@@ -48,7 +40,7 @@ static void fuse(CrossEntropyOp loss, Head head, int64_t chunkRows) {
     head.bias = b.mul(head.bias, head.scale);
 
   if (chunkRows <= 0)
-    chunkRows = chooseChunkRows(shapeOf(hidden)[0], shapeOf(hidden)[1]);
+    chunkRows = usualChunkRows(shapeOf(hidden)[0], shapeOf(hidden)[1]);
   loss.getCount().replaceAllUsesWith(countTargets(b, loss.getTargets()));
   loss.getSum().replaceAllUsesWith(LinearCrossEntropyOp::create(
       b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, down, head.up,

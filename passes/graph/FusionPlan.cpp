@@ -53,7 +53,8 @@ void FusionPlan::findComputedOps(Block &block) {
         });
     bool changesColumns = isa<ReshapeOp>(op) && isView(&op) &&
                           shapeOf(op.getOperand(0)).back() != shapeOf(op.getResult(0)).back();
-    if (isFusable(&op) && !movesMemory && !changesColumns)
+    bool isWrittenInPlace = joinsTiles(&op) && isRowConcat(&op);
+    if (isFusable(&op) && !movesMemory && !changesColumns && !isWrittenInPlace)
       computed.insert(&op);
   }
   for (Operation &op : llvm::reverse(block)) {
@@ -93,7 +94,7 @@ void FusionPlan::chooseStoredValues(Block &block) {
   for (Operation &op : block) {
     if (!isComputed(&op))
       continue;
-    if (isa<BroadcastOp, GatherOp>(op) &&
+    if (isa<BroadcastOp, GatherOp, RandomOp>(op) &&
         !isFree(op.getOperand(0), [&](Value value) { return isInMemory(value); }))
       store(op.getOperand(0));
 

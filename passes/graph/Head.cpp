@@ -90,3 +90,11 @@ DenseSet<Operation *> zerocc::findHeads(Operation *model) {
   });
   return products;
 }
+
+/// Every chunk reads the weight twice and adds into its gradient, so a chunk must be tall enough to
+/// stay compute-bound; and each is written out in the IR, so there are few.
+int64_t zerocc::usualChunkRows(int64_t rows, int64_t hiddenWidth) {
+  constexpr int64_t kRowMultiple = 256, kMaxChunks = 16;
+  return llvm::alignTo(std::max(hiddenWidth / 4, llvm::divideCeilSigned(rows, kMaxChunks)),
+                       kRowMultiple);
+}

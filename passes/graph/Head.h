@@ -33,6 +33,9 @@ std::optional<Head> matchHead(graph::CrossEntropyOp loss);
 /// The products of all heads in `model`.
 llvm::DenseSet<mlir::Operation *> findHeads(mlir::Operation *model);
 
+/// The rows of logits that a fused loss computes at once, unless memory demands otherwise.
+int64_t usualChunkRows(int64_t rows, int64_t hiddenWidth);
+
 } // namespace zerocc
 
 #endif // ZEROCC_PASSES_GRAPH_HEAD_H

@@ -271,6 +271,57 @@ def GraphHoistCollectives : GraphPass<"graph-hoist-collectives"> {
   }];
 }
 
+def GraphSplitRows : GraphPass<"graph-split-rows"> {
+  let summary = "Gives each of `sequence-ranks` ranks consecutive tokens of every row";
+  let description = [{
+    Every rank is given the whole rows, and takes its tokens by the new input `shard`. Ops that treat
+    each token alone run on those. Around attention, all-to-alls trade a rank's tokens of all heads
+    for all tokens of its heads; key heads are repeated until the ranks divide them. Sums over tokens
+    are added up across the ranks. Any other op is given its operands whole. The first rank reports
+    the loss.
+
+    Rows that the ranks do not divide are padded outside attention. Dropout draws the numbers that it
+    would for whole rows.
+
+    ```mlir
+    // Before
+    %out, %lse = graph.attention %q, %k, %v : (tensor<1x64x4x8xf32>, ...
+
+    // After, with sequence-ranks=2
+    %heads = zero.communicate all_to_all %packed over sequence 2 : tensor<2x1x32x6x8xf32> -> ...
+    %out, %lse = graph.attention %q2, %k2, %v2 : (tensor<1x64x2x8xf32>, ...
+    %tokens = zero.communicate all_to_all %parts over sequence 2 : tensor<2x1x32x2x8xf32> -> ...
+    ```
+  }];
+}
+
+def GraphTileRows : GraphPass<"graph-tile-rows"> {
+  let summary = "Runs each chain of row-wise ops a tile of rows at a time";
+  let description = [{
+    A chain ends at an op that needs whole rows, and wherever only the residual stream is alive.
+    Values stay in tiles from one chain to the next. The backward pass and recomputation then go tile
+    by tile too, and a weight's gradient adds up in float32.
+
+    Unless `tiles` is given, there are as many as make the widest value of a tile no larger than the
+    residual stream, up to 16, and the loss's chunks shrink likewise. With `reproducible`, only a
+    micro-batch that is 16 times as tall as the model is wide is tiled.
+
+    ```mlir
+    // Before
+    %h = graph.matmul %x, %up
+    %y = graph.matmul %h, %down
+
+    // After, with tiles=2
+    %x0, %x1 = graph.split %x
+    %h0 = graph.matmul %x0, %up
+    %y0 = graph.matmul %h0, %down
+    %h1 = graph.matmul %x1, %up
+    %y1 = graph.matmul %h1, %down
+    %y = graph.concat %y0, %y1 axis 0 {tiles}
+    ```
+  }];
+}
+
 def GraphCompactLoss : GraphPass<"graph-compact-loss"> {
   let summary = "Gives the head the labelled tokens first, so that chunks with none can be skipped";
   let description = [{

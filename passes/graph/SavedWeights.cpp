@@ -46,7 +46,8 @@ LogicalResult zerocc::trainCopies(func::FuncOp model, SymbolTable &symbols,
     ParameterOp original = findParameter(model->getParentOfType<ModuleOp>(), name);
     if (!original)
       return emitError(model.getLoc()) << "'" << name << "' is not a weight of the model";
-    if (originals.insert(original) && isa_and_present<zero::BlocksType>(original.getStored().value_or(Type())))
+    if (originals.insert(original) &&
+        isa_and_present<zero::BlocksType>(original.getStored().value_or(Type())))
       quantized.push_back(name);
 
     auto copy = cast<ParameterOp>(OpBuilder(original).clone(*original));

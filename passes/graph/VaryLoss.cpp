@@ -31,7 +31,8 @@ struct VaryLoss : zerocc::impl::GraphVaryLossBase<VaryLoss> {
     if (!model)
       return signalPassFailure();
     auto losses = model.getOps<LinearCrossEntropyOp>();
-    if (!llvm::hasSingleElement(losses))
+    // Tiles have shortened the chunks already, and make a copy of the model costly.
+    if (!llvm::hasSingleElement(losses) || kTilesAttr.isOn(model))
       return;
     LinearCrossEntropyOp loss = *losses.begin();
     int64_t rows = shapeOf(loss.getHidden())[0], usual = loss.getChunkRows();

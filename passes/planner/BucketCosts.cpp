@@ -51,7 +51,7 @@ BucketCosts BucketPricer::costsOf(const Bucket &bucket, const BucketPolicy &poli
   GradientMix mix = mixOf(problem, bucket, policy);
   int flags = policy.sharded | policy.deferred << 1 | policy.secondary << 2 |
               policy.hostUpdate << 3 | bucket.distinct << 4 | bucket.format.stored << 5 |
-              bucket.format.smallMoments << 6;
+              bucket.format.smallMoments << 6 | policy.hostGradient << 7;
   auto [found, isNew] =
       traces.try_emplace(pack(bucket.kind, policy.residency, policy.state, policy.weights, flags,
                               mix.inPlaceShares, mix.lookupShares, mix.restIsPadding));

@@ -87,6 +87,8 @@ enum UpdatePart : size_t {
 struct BucketTrace {
   /// Masters, moments, copies and feedback.
   Bytes state;
+  /// The host's memory that it holds while micro-batches run.
+  Bytes onHost;
 
   /// The step's first gather, and each later one.
   GatherTrace firstGather, laterGather;
@@ -97,6 +99,8 @@ struct BucketTrace {
   std::vector<ReductionTrace> reductions;
 
   Commands norm;
+  /// What a gradient on the host passes through for that.
+  Bytes normScratch;
   /// A part in which the bucket does nothing has no commands.
   std::array<UpdateTrace, UpdatePartCount> updates;
 

@@ -33,8 +33,16 @@ void findReads(const Problem &problem, const std::vector<int> &bucketOf, BucketU
   int64_t elementsRead = 0;
   std::vector<int64_t> countAtFirstRead(count), countAtLastRead(count);
 
+  // No run of tiles reaches across attention, or from the forward pass into the backward pass.
+  int lastBoundary = -1;
+
   for (int position = 0; position < timeline.size(); ++position) {
     Phase phase = phaseAt(timeline, position);
+    if (timeline.at(position).isAttention())
+      lastBoundary = position;
+    else if (position > 0 && timeline.isBackward(position) != timeline.isBackward(position - 1))
+      lastBoundary = position - 1;
+
     for (int tensor : timeline.at(position).reads) {
       int bucket = bucketOf[tensor];
       BucketRead read{.bucket = bucket, .position = position, .previous = lastPosition[bucket]};
@@ -44,7 +52,9 @@ void findReads(const Problem &problem, const std::vector<int> &bucketOf, BucketU
         uses.reads.push_back(read);
       } else if (read.previous != position) {
         bool isNextTensor = phaseAt(timeline, read.previous) == phase && lastPhase[tensor] != phase;
-        read.reuseDistance = isNextTensor ? 0 : elementsRead - countAtLastRead[bucket];
+        bool isNextTile = timeline.program.tiles > 1 && read.previous > lastBoundary;
+        read.reuseDistance =
+            isNextTensor || isNextTile ? 0 : elementsRead - countAtLastRead[bucket];
         read.crossesToBackward = crossesToBackward(timeline, read);
         uses.reads.push_back(read);
         uses.longestReuse[bucket] = std::max(uses.longestReuse[bucket], read.reuseDistance);

@@ -33,23 +33,14 @@ TensorOrder orderTensors(const Problem &problem) {
   // A tensor's place in the order, from 1. It is 0 until the tensor is read.
   std::vector<size_t> place(problem.tensors.size(), 0);
 
-  auto read = [&](int tensor, bool backward) {
+  const Program &program = problem.infer.ops.empty() ? problem.train[0] : problem.infer;
+  for (int tensor : problem.readOrder.empty() ? readOrderOf(program) : problem.readOrder) {
     if (place[tensor] == 0) {
       order.tensors.push_back(tensor);
       place[tensor] = order.tensors.size();
-    } else if (!backward && order.tensors.size() > place[tensor] + 1) {
+    } else if (order.tensors.size() > place[tensor] + 1) {
       order.isTied[tensor] = true;
     }
-  };
-
-  if (problem.readOrder.empty()) {
-    const Program &program = problem.infer.ops.empty() ? problem.train[0] : problem.infer;
-    for (const Op &op : program.ops)
-      for (int tensor : op.reads)
-        read(tensor, op.backward);
-  } else {
-    for (int tensor : problem.readOrder)
-      read(tensor, /*backward=*/false);
   }
 
   for (int tensor = 0; tensor < std::ssize(problem.tensors); ++tensor)
@@ -109,6 +100,21 @@ void append(const Problem &problem, Bucket &bucket, int tensor) {
 }
 
 } // namespace
+
+std::vector<int> readOrderOf(const Program &program) {
+  std::vector<int> order;
+  std::set<int> ever, sinceAttention;
+  for (const Op &op : program.ops) {
+    if (op.isAttention() || program.tiles == 1)
+      sinceAttention.clear();
+    for (int tensor : op.reads) {
+      bool isFirst = ever.insert(tensor).second;
+      if (sinceAttention.insert(tensor).second && (isFirst || !op.backward))
+        order.push_back(tensor);
+    }
+  }
+  return order;
+}
 
 int64_t bucketUnit(const Problem &problem) {
   return problem.options.worldSize * kernels::kBlockElements;

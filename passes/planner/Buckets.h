@@ -20,7 +20,7 @@ struct BucketPolicy {
   bool secondary = false;
 
   Place state = Place::Device, weights = Place::Device;
-  bool hostUpdate = false;
+  bool hostUpdate = false, hostGradient = false;
 
   bool isOffloaded() const { return state != Place::Device || weights != Place::Device; }
 };
@@ -62,6 +62,10 @@ struct BucketSize {
   /// Starts with smaller buckets: nothing hides the first gather or the last reduction.
   bool ramps;
 };
+
+/// The tensors as the forward pass reads them, without the reads of later tiles, and then those
+/// that only the backward pass reads.
+std::vector<int> readOrderOf(const Program &program);
 
 /// Cuts the tensors, in order of first use, into buckets of about that size, or as much less as the
 /// bounds demand.

@@ -180,6 +180,7 @@ zero::BucketOp declareBucket(OpBuilder &builder, const Problem &problem, StringR
   if (policy.weights != Place::Device)
     op.setWeightsPlace(policy.weights);
   op.setHostUpdate(policy.hostUpdate);
+  op.setHostGradient(policy.hostGradient);
   return op;
 }
 

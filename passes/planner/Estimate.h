@@ -11,6 +11,10 @@ struct Estimate {
   double seconds = 0;
   /// The most device bytes alive at once.
   int64_t bytes = 0;
+  /// It offloads activations or gradients, and the host has no room for them.
+  bool overflowsHost = false;
+
+  bool fits(int64_t limit) const { return bytes <= limit && !overflowsHost; }
 
   bool operator==(const Estimate &) const = default;
 };
@@ -26,6 +30,9 @@ StepTime estimateTime(const Problem &problem, const BucketUses &uses, const Sche
 
 /// Placement can need more than this, since buffers leave gaps between them.
 int64_t estimateMemory(const Problem &problem, const BucketUses &uses, const Schedule &schedule);
+
+/// What the host holds when the backward pass starts.
+int64_t estimateHostMemory(const BucketUses &uses, const Schedule &schedule);
 
 /// A step has a first micro-batch, steady ones and a last, or as many of these kinds as it can.
 struct MicroBatch {

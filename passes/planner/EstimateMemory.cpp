@@ -133,6 +133,9 @@ int64_t finalGradientBytes(const Schedule &schedule) {
 
 int64_t updatePeak(const Schedule &schedule) {
   int64_t held = finalGradientBytes(schedule), most = held;
+  for (const BucketCosts &costs : schedule.costs)
+    most = std::max(most, held + costs.bytes(costs.trace->normScratch));
+
   // Only offloaded updates are awaited before the step ends.
   std::deque<int64_t> awaitingRelease;
 
@@ -160,6 +163,15 @@ int64_t updatePeak(const Schedule &schedule) {
 }
 
 } // namespace
+
+int64_t estimateHostMemory(const BucketUses &uses, const Schedule &schedule) {
+  int64_t bytes = 0;
+  for (const BucketCosts &costs : schedule.costs)
+    bytes += costs.bytes(costs.trace->onHost);
+  for (const Eviction &eviction : uses.timeline.evictions)
+    bytes += eviction.bytes;
+  return bytes;
+}
 
 int64_t estimateMemory(const Problem &problem, const BucketUses &uses, const Schedule &schedule) {
   // Evaluation reduces nothing, and has no update.

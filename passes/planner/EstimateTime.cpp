@@ -78,7 +78,15 @@ private:
     auto fetch = schedule.fetches.begin();
     auto collective = timeline.collectives.begin();
     auto reduction = schedule.reductions.begin();
+    auto leaving = timeline.evictions.begin();
+    auto returning = timeline.restoreOrder.begin();
     for (int position = 0; position < timeline.size(); ++position) {
+      for (; returning != timeline.restoreOrder.end() &&
+             timeline.evictions[*returning].restored <= position;
+           ++returning) {
+        const Eviction &eviction = timeline.evictions[*returning];
+        awaitBefore(eviction.needed, clocks.transfer(Stream::CopiesIn, eviction.seconds));
+      }
       for (; fetch != schedule.fetches.end() && fetch->start <= position; ++fetch)
         awaitBefore(fetch->first, issue(gatherFor(schedule, *fetch, microBatch).commands,
                                         schedule.costs[fetch->bucket].units));
@@ -90,6 +98,8 @@ private:
       else
         clocks.compute(timeline.seconds[position]);
 
+      for (; leaving != timeline.evictions.end() && leaving->produced <= position; ++leaving)
+        awaitBefore(leaving->awaited + 1, clocks.transfer(Stream::CopiesOut, leaving->seconds));
       for (; reduction != schedule.reductions.end() && reduction->ready <= position; ++reduction) {
         auto [trace, units] = schedule.costs[reduction->bucket];
         awaitBefore(reduction->awaited + 1,

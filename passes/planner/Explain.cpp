@@ -30,6 +30,7 @@ public:
                 "the longest overlap");
     explainRecomputation();
     explainVariant();
+    explainLongRows();
     return std::move(explanations);
   }
 
@@ -66,6 +67,21 @@ private:
                 "one at once", "three at once");
   }
 
+  void explainLongRows() {
+    if (int64_t tiles = uses.timeline.program.tiles; tiles > 1)
+      add("tiles", fmt::format("{} in each micro-batch", tiles),
+          problem.options.reproducible ? "under --reproducible they depend on the shapes alone"
+                                       : "whole rows do not fit");
+
+    int64_t evicted = 0;
+    for (const Eviction &eviction : uses.timeline.evictions)
+      evicted += eviction.bytes;
+    explainKnob("activations offloaded", OffloadActivations,
+                evicted > 0 ? formatBytes(evicted) : "none");
+    explainKnob("gradients offloaded", OffloadGradients,
+                describeShare([](const BucketPolicy &policy) { return policy.hostGradient; }));
+  }
+
   void explainRecomputation() {
     add("recomputation", describeRecomputation(),
         problem.options.recompute ? "--gradient_checkpointing fixes it"
@@ -88,7 +104,7 @@ private:
 
   std::string describeAlternative(const std::string &name, Estimate other) const {
     int64_t extra = other.bytes - choice.estimate.bytes;
-    bool overflows = other.bytes > problem.options.memoryLimit;
+    bool overflows = !other.fits(problem.options.memoryLimit);
     return fmt::format("{}: {:+.1f}% time, {}{}{}", name,
                        100 * (other.seconds / choice.estimate.seconds - 1), extra < 0 ? '-' : '+',
                        formatBytes(std::abs(extra)), overflows ? ", which does not fit" : "");

@@ -95,6 +95,10 @@ std::vector<BucketPolicy> choosePolicies(const Problem &problem, const std::vect
               [&](size_t i) { policies[i].state = placeOf(extensions.optimizer); });
   chooseShare(buckets, settings.knobs[OffloadWeights], /*first=*/0, isGathered,
               [&](size_t i) { policies[i].weights = placeOf(extensions.parameters); });
+
+  auto hasStateOffloaded = [&](size_t i) { return policies[i].state != Place::Device; };
+  chooseShare(buckets, settings.knobs[OffloadGradients], /*first=*/0, hasStateOffloaded,
+              [&](size_t i) { policies[i].hostGradient = true; });
   return policies;
 }
 

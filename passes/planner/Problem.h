@@ -36,6 +36,8 @@ struct Activation {
   /// 0 for one that is written straight into a gradient bucket, or into another activation.
   int64_t bytes;
   int producer;
+  /// It lies within a larger buffer, and so cannot leave the device alone.
+  bool isPart = false;
 };
 
 /// A collective on an activation.
@@ -56,10 +58,14 @@ struct Op {
   /// Activations. It writes over `reused` if nothing else needs that.
   std::vector<int> inputs, outputs;
   std::optional<int> reused;
+  /// For each value that it writes a tile of, the op that writes the next. All run again, or none.
+  std::vector<int> partners;
 
   /// Tensors: those that it reads, those whose gradient it writes, and those whose gradient is
   /// whole once it has run.
   std::vector<int> reads, writesGradients, gradients;
+
+  bool isAttention() const { return work.kind == kernels::WorkKind::Attention; }
 };
 
 /// One way to compute a micro-batch. Its last op does no work and uses the results.
@@ -70,6 +76,8 @@ struct Program {
   std::set<int> accumulatedInPlace;
   /// Those among them that are only looked up.
   std::set<int> lookedUp;
+  /// Its row-wise ops run once for each of so many tiles.
+  int64_t tiles = 1;
   /// What sets it apart from the other ways.
   std::string description;
 };

@@ -37,9 +37,12 @@ public:
       : probe(probe), module(*probe.module), accesses(module), pricer(module, costs) {}
 
   BucketTrace read() && {
-    for (GlobalOp global : module.getOps<GlobalOp>())
+    for (GlobalOp global : module.getOps<GlobalOp>()) {
       if (holdsBucketOnDevice(global))
         add(trace.state, global);
+      else if (global.getHost())
+        add(trace.onHost, global);
+    }
 
     // The body of a loop is the steady micro-batch.
     entry(zero::kStepEntry).walk([&](Operation *op) {
@@ -103,7 +106,12 @@ private:
       return {Purpose::Orthogonalize};
     if (llvm::none_of(accesses.of(op), [](Access each) { return holdsBucket(each.extent.buffer); }))
       return {Purpose::WholeStep};
-    return isa<PartialNormOp>(op) ? Part{Purpose::Norm} : Part{Purpose::Update, updatePart};
+
+    auto copy = dyn_cast<CopyOp>(op);
+    bool feedsNorm =
+        copy && llvm::any_of(copy.getDestination().getUsers(), llvm::IsaPred<PartialNormOp>);
+    return feedsNorm || isa<PartialNormOp>(op) ? Part{Purpose::Norm}
+                                               : Part{Purpose::Update, updatePart};
   }
 
   template <typename T>
@@ -200,9 +208,13 @@ private:
 
   void readBuffer(Operation *buffer, const Touches &touches) {
     Part first = touches.front().part;
+    if (BufferInfo(buffer).place == Place::Host && first.purpose == Purpose::Reduce)
+      add(trace.onHost, buffer);
     if (!holdsBucketOnDevice(buffer) || first.purpose == Purpose::Orthogonalize)
       return;
 
+    if (first.purpose == Purpose::Norm)
+      return add(trace.normScratch, buffer);
     if (first.purpose == Purpose::Gather)
       return readGatherBuffer(buffer, touches);
     if (first.purpose != Purpose::Update)

@@ -35,16 +35,11 @@ public:
   /// The ops after which there is a checkpoint. With checkpoints of c bytes and s bytes saved in
   /// all, the least memory is needed if sqrt(c s) are saved between each two.
   std::vector<int> findCheckpoints() const {
-    MemoryProfile profile(length);
     int64_t savedBytes = 0;
-    for (int op = 0; op < length; ++op) {
-      // An op that is kept keeps all its results, but not its workspace, which nothing reads.
-      profile.hold(op, lastUse[op] - 1, bytesOf(op, isRead));
+    for (int op = 0; op < length; ++op)
       savedBytes += bytesOf(op, saved);
-    }
 
-    // A checkpoint after an op costs the bytes that cross from there to later forward ops.
-    std::vector<int64_t> crossing = std::move(profile).totals(), sorted = crossing;
+    std::vector<int64_t> crossing = measureCrossings(), sorted = crossing;
     std::ranges::sort(sorted);
 
     // The very cheapest places lie at the two ends, outside the model's repeating part.
@@ -66,14 +61,44 @@ public:
     return checkpoints;
   }
 
+  /// One at the last of the cheapest places before each attention, and one after the last matmul.
+  /// What lies between two then runs again a tile at a time. Empty for a model without attention.
+  std::vector<int> findLayerCheckpoints() const {
+    std::vector<int64_t> crossing = measureCrossings();
+    std::vector<int> checkpoints;
+    int layerStart = 0, lastProduct = 0;
+    for (int op = 0; op < length; ++op) {
+      if (!program.ops[op].collective && program.ops[op].work.kind != kernels::WorkKind::Streaming)
+        lastProduct = op;
+      if (!program.ops[op].isAttention() || op == layerStart)
+        continue;
+
+      int64_t least = *std::min_element(&crossing[layerStart], &crossing[op]);
+      int place = op - 1;
+      while (crossing[place] > least + least / 64)
+        --place;
+      checkpoints.push_back(place);
+      layerStart = op;
+    }
+
+    if (!checkpoints.empty())
+      checkpoints.insert(checkpoints.end(), {lastProduct, length - 1});
+    return checkpoints;
+  }
+
   /// An op has no tier if it cannot be repeated, or if its result outlives the next checkpoint.
   std::optional<Tier> tierOf(int index, int checkpoint) const {
     const Op &op = program.ops[index];
     if (!op.repeatable || lastUse[index] > checkpoint)
       return {};
+    // Tiles that are joined only for the backward pass would all have to run again at once.
+    if (!op.partners.empty() && lastUse[index] == 0)
+      return {};
 
-    if (op.work.kind == kernels::WorkKind::Attention)
+    if (op.isAttention())
       return Tier::Attention;
+    if (op.collective || !op.partners.empty())
+      return Tier::Other;
     bool fromSaved = std::ranges::all_of(op.inputs, [&](int input) { return saved[input]; });
     return op.work.kind == kernels::WorkKind::Streaming && fromSaved ? Tier::Streaming
                                                                      : Tier::Other;
@@ -83,6 +108,15 @@ public:
   int length;
 
 private:
+  /// A checkpoint after an op costs the bytes that cross from there to later forward ops.
+  std::vector<int64_t> measureCrossings() const {
+    MemoryProfile profile(length);
+    // An op that is kept keeps all its results, but not its workspace, which nothing reads.
+    for (int op = 0; op < length; ++op)
+      profile.hold(op, lastUse[op] - 1, bytesOf(op, isRead));
+    return std::move(profile).totals();
+  }
+
   int64_t bytesOf(int op, const std::vector<bool> &counted) const {
     int64_t bytes = 0;
     for (int output : program.ops[op].outputs)
@@ -97,9 +131,25 @@ private:
   std::vector<int> lastUse;
 };
 
+/// Keeps each op that has a partner which is kept.
+std::vector<bool> withWholeTiles(const Program &program, std::vector<bool> dropped) {
+  std::vector<int> kept;
+  for (int op = 0; op < std::ssize(program.ops); ++op)
+    if (!dropped[op] && !program.ops[op].partners.empty())
+      kept.push_back(op);
+
+  for (size_t index = 0; index < kept.size(); ++index)
+    for (int partner : program.ops[kept[index]].partners)
+      if (dropped[partner]) {
+        dropped[partner] = false;
+        kept.push_back(partner);
+      }
+  return dropped;
+}
+
 } // namespace
 
-std::vector<std::vector<bool>> recomputationLevels(const Program &program) {
+std::vector<std::vector<bool>> recomputationLevels(const Program &program, bool everyLayer) {
   constexpr int kLevelsInTier = 12;
   std::vector<bool> dropped(program.ops.size());
   std::vector<std::vector<bool>> levels{dropped};
@@ -108,7 +158,9 @@ std::vector<std::vector<bool>> recomputationLevels(const Program &program) {
   if (forward.length == 0)
     return levels;
 
-  std::vector<int> checkpoints = forward.findCheckpoints();
+  std::vector<int> checkpoints = everyLayer ? forward.findLayerCheckpoints() : std::vector<int>();
+  if (checkpoints.empty())
+    checkpoints = forward.findCheckpoints();
   int intervals = std::ssize(checkpoints);
 
   // A tier is dropped from one interval between checkpoints after another, in up to
@@ -121,8 +173,10 @@ std::vector<std::vector<bool>> recomputationLevels(const Program &program) {
 
       bool endsLevel =
           (interval + 1) * kLevelsInTier / intervals > interval * kLevelsInTier / intervals;
-      if (endsLevel && dropped != levels.back())
-        levels.push_back(dropped);
+      if (!endsLevel)
+        continue;
+      if (std::vector<bool> level = withWholeTiles(program, dropped); level != levels.back())
+        levels.push_back(std::move(level));
     }
   return levels;
 }

@@ -15,12 +15,6 @@ int64_t windowAt(int level, const BucketUses &uses) {
   return level < Overlap::kTimed ? 0 : uses.typicalElements << (level - Overlap::kTimed);
 }
 
-/// The last position that starts by `time`.
-int positionAt(const Timeline &timeline, double time) {
-  auto later = std::ranges::upper_bound(timeline.idealStart, time);
-  return std::max<int>(0, later - timeline.idealStart.begin() - 1);
-}
-
 double gatherSeconds(const Schedule &schedule, const Fetch &fetch) {
   const BucketCosts &costs = schedule.costs[fetch.bucket];
   const GatherTrace &gather = fetch.again ? costs.trace->laterGather : costs.trace->firstGather;
@@ -41,7 +35,7 @@ std::vector<int> findTimelyStarts(const Timeline &timeline, const Schedule &sche
     const Fetch &fetch = schedule.fetches[i];
     double deadline = std::min(time, timeline.idealStart[fetch.first]);
     time = deadline - kSlack * gatherSeconds(schedule, fetch);
-    starts[i] = positionAt(timeline, time);
+    starts[i] = timeline.positionAt(time);
   }
   return starts;
 }
@@ -118,7 +112,7 @@ void awaitReductions(const BucketUses &uses, int level, Schedule &schedule) {
     if (level == Overlap::kNone)
       awaited = ready;
     else if (level >= Overlap::kTimed)
-      awaited = std::clamp(positionAt(timeline, linkFreeAt), ready, awaited);
+      awaited = std::clamp(timeline.positionAt(linkFreeAt), ready, awaited);
 
     // `zero.await_gradient` is placed before any op is repeated, so it cannot stand among repeats.
     while (timeline.runs[awaited].repeat)

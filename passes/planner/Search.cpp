@@ -183,13 +183,25 @@ Choice search(SearchSpace &space) {
   const StepOptions &options = space.getProblem().options;
   int lowest = options.stage.value_or(0), highest = options.stage.value_or(3);
 
+  if (options.longRows) {
+    std::vector<Choice> choices;
+    for (int stage = lowest; stage <= highest; ++stage)
+      choices.push_back(searchLongRows(space, stage));
+    return std::ranges::min(choices, {}, [&](const Choice &each) {
+      return std::pair(std::max(each.estimate.bytes, options.memoryLimit), each.estimate.seconds);
+    });
+  }
+
   Choice choice = searchStages(space, lowest, highest);
   if (choice.estimate.bytes > options.memoryLimit && space.allowOffload())
     return searchStages(space, lowest, highest, offloadUntilItFits(space, choice.settings));
   return choice;
 }
 
-Choice searchStage(SearchSpace &space, int stage) { return searchStages(space, stage, stage); }
+Choice searchStage(SearchSpace &space, int stage) {
+  return space.getProblem().options.longRows ? searchLongRows(space, stage)
+                                             : searchStages(space, stage, stage);
+}
 
 Choice follow(SearchSpace &space, const Settings &longest) {
   auto rangeOf = [&](Knob knob) { return space.rangeOf(longest.stage, knob); };
@@ -201,6 +213,8 @@ Choice follow(SearchSpace &space, const Settings &longest) {
   std::set<Settings> overlaps{overlapping(longest.knobs[Gathers], longest.knobs[Reductions])};
   for (int level = 0; level < Overlap::kLevels; ++level)
     overlaps.insert(overlapping(level, level));
+  for (const Settings &overlap : std::set(overlaps))
+    overlaps.insert(overlap.with(OffloadActivations, 0));
 
   // Ordered by the bytes over the limit, then by time, then by memory.
   std::set<std::tuple<int64_t, double, int64_t, Settings>> plans;
@@ -210,6 +224,9 @@ Choice follow(SearchSpace &space, const Settings &longest) {
       for (int level = levels.lowest; level <= levels.highest; ++level) {
         Settings settings = overlap.with(Variant, variant).with(Recompute, level);
         Estimate estimate = space.estimateOf(settings);
+        if (estimate.overflowsHost && level < levels.highest)
+          continue;
+
         int64_t excess =
             std::max<int64_t>(0, estimate.bytes - space.getProblem().options.memoryLimit);
         plans.emplace(excess, estimate.seconds, estimate.bytes, settings);

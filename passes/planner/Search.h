@@ -28,6 +28,11 @@ Choice search(SearchSpace &space);
 /// Like `search`, within one stage.
 Choice searchStage(SearchSpace &space, int stage);
 
+/// What `search` does under `longRows`, where estimates are too costly to walk a frontier. It
+/// offloads one kind of thing after another until the smallest plan fits, takes what gains time in
+/// the room that is left, and brings back all that need not have gone.
+Choice searchLongRows(SearchSpace &space, int stage);
+
 /// For the same model with shorter rows: keeps each choice of `longest` that shapes the buckets and
 /// what they hold, and takes the fastest way to compute a micro-batch that fits, or else the
 /// smallest.

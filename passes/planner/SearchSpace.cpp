@@ -47,7 +47,8 @@ SearchSpace::SearchSpace(const Problem &problem, std::shared_ptr<BucketPricer> p
     : problem(problem), pricer(std::move(pricer)), sizes(bucketSizesFor(problem)),
       evalTimeline(problem.infer, problem.costs, std::vector<bool>(problem.infer.ops.size())) {
   for (const Program &program : problem.train)
-    recomputation.push_back(recomputationLevels(program));
+    recomputation.push_back(
+        recomputationLevels(program, /*everyLayer=*/problem.options.longRows || program.tiles > 1));
 }
 
 Range SearchSpace::rangeOf(int stage, Knob knob) const {
@@ -92,6 +93,12 @@ Range SearchSpace::rangeOf(int stage, Knob knob) const {
     return offloadRange(extensions.optimizer, offloadAllowed);
   case OffloadWeights:
     return gathers ? offloadRange(extensions.parameters, offloadAllowed) : Range{};
+
+  case OffloadGradients:
+    return shareRange(options.longRows && rangeOf(stage, OffloadState).highest > 0 &&
+                      !extensions.quantizedGradients);
+  case OffloadActivations:
+    return shareRange(options.longRows);
 
   case KnobCount:
     break;
@@ -144,9 +151,12 @@ const BucketUses &SearchSpace::usesOf(const Settings &settings) {
   int level = std::min<int>(settings.knobs[Recompute], recomputation[variant].size() - 1);
   const std::vector<bool> &dropped = recomputation[variant][level];
 
-  auto timeline =
-      timelines.try_emplace({variant, level}, problem.train[variant], problem.costs, dropped).first;
-  std::array key{variant, level, settings.stage, settings.knobs[Size]};
+  int evicted = settings.knobs[OffloadActivations];
+  auto timeline = timelines
+                      .try_emplace({variant, level, evicted}, problem.train[variant], problem.costs,
+                                   dropped, 1.0 * evicted / kShareLevels)
+                      .first;
+  std::array key{variant, level, evicted, settings.stage, settings.knobs[Size]};
   return uses.try_emplace(key, problem, timeline->second, bucketsOf(settings)).first->second;
 }
 
@@ -179,6 +189,11 @@ Estimate SearchSpace::estimateOf(const Settings &settings) {
   Schedule schedule = scheduleOf(settings);
   estimate = {estimateTime(problem, used, schedule).seconds,
               estimateMemory(problem, used, schedule)};
+
+  if (settings.knobs[OffloadActivations] > 0 || settings.knobs[OffloadGradients] > 0)
+    estimate.overflowsHost =
+        estimateHostMemory(used, schedule) >
+        problem.costs.roomOnHost(problem.options.hostMemoryLimit, estimate.bytes);
 
   // Evaluation keeps the loss's usual chunks, so it can need more than a step with shorter ones.
   if (settings.knobs[Variant] > 0 && evalTimeline.size() > 0)

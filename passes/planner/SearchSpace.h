@@ -58,8 +58,8 @@ private:
 
   // Caches, each keyed by the settings that its values depend on.
   std::map<std::array<int, 3>, std::vector<Bucket>> buckets;
-  std::map<std::array<int, 2>, Timeline> timelines;
-  std::map<std::array<int, 4>, BucketUses> uses;
+  std::map<std::array<int, 3>, Timeline> timelines;
+  std::map<std::array<int, 5>, BucketUses> uses;
   Timeline evalTimeline;
   std::map<std::array<int, 3>, BucketUses> evalUses;
   std::map<Settings, Estimate> estimates;

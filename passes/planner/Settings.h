@@ -22,12 +22,15 @@ enum Knob {
   Updates,    ///< How many offloaded updates overlap: `Overlap::updates`.
 
   // Shares of the weights, out of `kShareLevels`.
-  Keep,           ///< Kept whole from the forward pass to the backward pass.
-  Resident,       ///< Kept whole between micro-batches.
-  Defer,          ///< Reduced once a step, after the last micro-batch.
-  Secondary,      ///< Gathered again within a secondary group (hpZ).
-  OffloadState,   ///< With their optimizer state on the host or the disk.
-  OffloadWeights, ///< With their shards on the host or the disk.
+  Keep,             ///< Kept whole from the forward pass to the backward pass.
+  Resident,         ///< Kept whole between micro-batches.
+  Defer,            ///< Reduced once a step, after the last micro-batch.
+  Secondary,        ///< Gathered again within a secondary group (hpZ).
+  OffloadState,     ///< With their optimizer state on the host or the disk.
+  OffloadWeights,   ///< With their shards on the host or the disk.
+  OffloadGradients, ///< With their gradients on the host, among those whose state is offloaded.
+
+  OffloadActivations, ///< The share of the saved activations that wait on the host.
 
   KnobCount
 };

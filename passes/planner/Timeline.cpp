@@ -17,14 +17,16 @@ std::set<int> takeMissingProducers(const Program &program, int user,
     const Op &op = program.ops[pending.back()];
     pending.pop_back();
 
-    for (int input : op.inputs) {
-      int producer = program.activations[input].producer;
+    auto need = [&](int producer) {
       if (dropped[producer] && !repeated[producer]) {
         repeated[producer] = true;
         missing.insert(producer);
         pending.push_back(producer);
       }
-    }
+    };
+    for (int input : op.inputs)
+      need(program.activations[input].producer);
+    std::ranges::for_each(op.partners, need);
   }
   return missing;
 }
@@ -63,7 +65,8 @@ std::vector<int64_t> MemoryProfile::totals() && {
   return std::move(changes);
 }
 
-Timeline::Timeline(const Program &program, const CostModel &costs, const std::vector<bool> &dropped)
+Timeline::Timeline(const Program &program, const CostModel &costs, const std::vector<bool> &dropped,
+                   double evictedShare)
     : program(program), runs(orderRuns(program, dropped)), idealStart{0} {
   for (int position = 0; position < size(); ++position) {
     if (at(position).collective)
@@ -75,7 +78,18 @@ Timeline::Timeline(const Program &program, const CostModel &costs, const std::ve
   }
 
   findFirstUses();
+  if (evictedShare > 0)
+    evictions = chooseEvictions(*this, costs, evictedShare);
+
+  restoreOrder.resize(evictions.size());
+  std::iota(restoreOrder.begin(), restoreOrder.end(), 0);
+  std::ranges::stable_sort(restoreOrder, {}, [&](size_t i) { return evictions[i].restored; });
   measureActivations();
+}
+
+int Timeline::positionAt(double time) const {
+  auto later = std::ranges::upper_bound(idealStart, time);
+  return std::max<int>(0, later - idealStart.begin() - 1);
 }
 
 void Timeline::findFirstUses() {
@@ -124,6 +138,11 @@ void Timeline::measureActivations() {
   }
   for (int activation = 0; activation < std::ssize(lifetimes); ++activation)
     endLifetime(activation);
+
+  for (const Eviction &eviction : evictions) {
+    during.hold(eviction.awaited + 1, eviction.restored - 1, -eviction.bytes);
+    after.hold(eviction.awaited + 1, eviction.restored - 2, -eviction.bytes);
+  }
 
   activationBytes = std::move(during).totals();
   activationBytesAfter = std::move(after).totals();

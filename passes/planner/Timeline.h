@@ -9,12 +9,25 @@
 namespace zerocc::planner {
 
 /// Ever larger sets of forward ops whose results the backward pass computes again, from none to all
-/// but the checkpoints. Those that save the most bytes a second come first.
-std::vector<std::vector<bool>> recomputationLevels(const Program &program);
+/// but the checkpoints. Those that save the most bytes a second come first. Checkpoints that may
+/// go to the host, or that lie between tiles, are made in `everyLayer`.
+std::vector<std::vector<bool>> recomputationLevels(const Program &program, bool everyLayer = false);
+
+/// A saved activation that waits on the host. Its copy there starts after position `produced`, and
+/// is awaited after `awaited`. The copy back starts before `restored`, for the op at `needed`.
+struct Eviction {
+  int activation;
+  int64_t bytes;
+  /// Of each copy.
+  double seconds;
+  int produced, awaited, restored, needed;
+};
 
 struct Timeline {
   /// Each dropped op that the backward pass needs runs again just before it is first needed.
-  Timeline(const Program &program, const CostModel &costs, const std::vector<bool> &dropped);
+  /// The earliest saved activations go to the host, up to `evictedShare` of all that can.
+  Timeline(const Program &program, const CostModel &costs, const std::vector<bool> &dropped,
+           double evictedShare = 0);
 
   struct Run {
     int op;
@@ -41,10 +54,21 @@ struct Timeline {
   /// When each run would start if nothing waited, and then the end.
   std::vector<double> idealStart;
 
+  /// In order of `produced`; and their indices in order of `restored`.
+  std::vector<Eviction> evictions;
+  std::vector<size_t> restoreOrder;
+
+  /// The last position that starts by `time`.
+  int positionAt(double time) const;
+
 private:
   void findFirstUses();
   void measureActivations();
 };
+
+/// Needs all of the timeline but its memory.
+std::vector<Eviction> chooseEvictions(const Timeline &timeline, const CostModel &costs,
+                                      double share);
 
 /// Adds up bytes that are held over ranges of time.
 class MemoryProfile {

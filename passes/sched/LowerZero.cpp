@@ -103,6 +103,17 @@ void EntryLowering::lowerUpdate(zero::UpdateOp update) {
     kHostAttr.set(command);
 }
 
+void EntryLowering::addToNorm(Value gradient) {
+  Value buffer = storage.of(gradient);
+  if (flatTypeOf(gradient).getPlace() == zero::Place::Host) {
+    Value onDevice = storage.allocate(cast<MemRefType>(buffer.getType()), Contents::Gradients);
+    CopyOp::create(b, std::exchange(buffer, onDevice), onDevice);
+  }
+
+  RankGroup replicas = flatTypeOf(gradient).group(Layout::Replicated);
+  PartialNormOp::create(b, buffer, statistics, replicas.stride, replicas.size);
+}
+
 Value EntryLowering::copyToHost(Value buffer) {
   Value &copy = hostCopies[buffer];
   if (!copy) {
@@ -286,6 +297,9 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
             move.getType().getPlace() == zero::Place::Disk)
           kHostAttr.set(copy);
       })
+      .Case<zero::EvictOp, zero::RestoreOp>([&](Operation *) {
+        CopyOp::create(b, bufferOf(op->getOperand(0)), storage.output(op->getResult(0)));
+      })
       .Case([&](zero::QuantizeOp quantize) { lowerQuantize(quantize); })
       .Case([&](zero::MaximaOp maxima) { lowerMaxima(maxima); })
       .Case([&](zero::CastOp cast) { lowerCast(cast); })
@@ -297,10 +311,8 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
         if (!lowered)
           return;
 
-        for (Value gradient : statisticsOp.getGradients()) {
-          RankGroup replicas = flatTypeOf(gradient).group(Layout::Replicated);
-          PartialNormOp::create(b, bufferOf(gradient), statistics, replicas.stride, replicas.size);
-        }
+        for (Value gradient : statisticsOp.getGradients())
+          addToNorm(gradient);
         storage.bind(statisticsOp, statistics);
       })
       .Case([&](zero::DecideOp decide) {

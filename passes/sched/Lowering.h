@@ -27,6 +27,7 @@ private:
   void lowerParts(mlir::Operation *op);
   void lowerCollective(zero::Collective op);
   void lowerUpdate(zero::UpdateOp update);
+  void addToNorm(mlir::Value gradient);
   void lowerQuantize(zero::QuantizeOp op);
   void lowerMaxima(zero::MaximaOp op);
   void lowerCast(zero::CastOp op);

@@ -66,7 +66,9 @@ Value Storage::reserve(Value value) {
   Value buffer;
   if (found == destinations.end()) {
     auto flat = dyn_cast<zero::FlatType>(value.getType());
-    buffer = allocate(type, contentsOf(value), flat && flat.getPlace() == zero::Place::Host);
+    bool isOnHost =
+        flat ? flat.getPlace() == zero::Place::Host : isa<zero::EvictedType>(value.getType());
+    buffer = allocate(type, contentsOf(value), isOnHost);
   } else if (Destination destination = found->second; destination.whole) {
     buffer = view(reserve(destination.whole), destination.offset, type);
   } else {

@@ -39,7 +39,7 @@ static LogicalResult verifyHostFits(ModuleOp module, int64_t need, int64_t room)
   if (need <= room)
     return success();
   return emitError(module.getLoc())
-         << "the offloaded state needs " << formatBytes(need)
+         << "what is offloaded needs " << formatBytes(need)
          << " of host memory a rank, and a rank has " << (room == 0 ? "nothing" : formatBytes(room))
          << " left for it; use more nodes, or give 'offload_optimizer' and 'offload_param' the "
             "device \"nvme\"";

@@ -32,6 +32,13 @@ static Operation *firstAccumulatingCall(Value gradient) {
   return call;
 }
 
+/// `zero-recompute` can join such a tile again.
+static bool isComputedForOneUse(Value tile) {
+  while (tile.hasOneUse() && tile.getDefiningOp<graph::ReshapeOp>())
+    tile = tile.getDefiningOp()->getOperand(0);
+  return tile.hasOneUse() && tile.getDefiningOp() && isCompute(tile.getDefiningOp());
+}
+
 namespace {
 
 using TensorIndices = DenseMap<StringRef, int>;
@@ -45,6 +52,7 @@ public:
   planner::Program run() && {
     if (StringAttr variant = graph::kVariantAttr.get(source.function))
       program.description = variant.str();
+    program.tiles = graph::kTilesAttr.get(source.function).value_or(1);
 
     for (Operation &op : source.function.getOps()) {
       if (auto phase = dyn_cast<graph::PhaseOp>(op))
@@ -70,20 +78,31 @@ private:
       program.ops[program.activations[activation].producer].repeatable = false;
   }
 
+  /// Each names the next, round in a ring.
+  void makePartners(ArrayRef<int> tiles) {
+    for (auto [index, tile] : llvm::enumerate(tiles))
+      program.ops[program.activations[tile].producer].partners.push_back(
+          program.activations[tiles[(index + 1) % tiles.size()]].producer);
+  }
+
   /// A view or a row concat is its operands' memory.
   void addAlias(Operation *op) {
     Activations parts;
     for (Value operand : op->getOperands())
       llvm::append_range(parts, activationsOf.lookup(operand));
-    if (!isView(op))
+    if (joinsTiles(op) && llvm::all_of(op->getOperands(), isComputedForOneUse))
+      makePartners(parts);
+    else if (!isView(op))
       forbidRepeats(parts);
 
     // The whole is allocated as soon as its first part is written.
     if (isRowConcat(op) && !parts.empty()) {
       int first = *llvm::min_element(parts);
-      for (int part : parts)
+      for (int part : parts) {
+        program.activations[part].isPart = true;
         if (part != first)
           program.activations[first].bytes += std::exchange(program.activations[part].bytes, 0);
+      }
     }
     activationsOf[op->getResult(0)] = parts;
   }
@@ -100,8 +119,8 @@ private:
       described.collective = {collective.getKind(), whole, collective.getGroup(meshFor(problem))};
     } else if (isCompute(op)) {
       described.work = workOf(op, symbols);
-      described.repeatable = !isBackward;
     }
+    described.repeatable = isCompute(op) && !isBackward;
 
     if (Value reused = reusableOperand(op)) {
       // What is no activation is zeros, which are written first.

@@ -166,11 +166,15 @@ struct FuseUpdate : ConfiguredPass<zerocc::impl::ZeroFuseUpdateBase<FuseUpdate>>
       if (!states.storage)
         return apply.emitOpError("names a bucket with no storage; run --zero-partition first");
 
+      Value gradient = apply.getGradient();
+      if (FlatType type = flatTypeOf(gradient); type.getPlace() != Place::Device)
+        gradient = MoveOp::create(b, type.on(Place::Device), gradient, /*earlier=*/Value());
+
       if (states.bucket.getMuon()) {
         muonBuckets.push_back(states.bucket);
-        directions.push_back(updater.advanceMomentum(states, apply.getGradient()));
+        directions.push_back(updater.advanceMomentum(states, gradient));
       } else {
-        updater.updateWeights(states, algorithmOf(options.optimizer), apply.getGradient());
+        updater.updateWeights(states, algorithmOf(options.optimizer), gradient);
       }
       apply.erase();
     }

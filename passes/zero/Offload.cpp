@@ -25,7 +25,8 @@ static Value moveTo(OpBuilder &builder, Value value, Place place) {
 
   if (place != Place::Host)
     value = moveTo(builder, value, Place::Host);
-  return MoveOp::create(builder, value.getLoc(), flatTypeOf(value).on(place), value);
+  return MoveOp::create(builder, value.getLoc(), flatTypeOf(value).on(place), value,
+                        /*earlier=*/Value());
 }
 
 /// Puts a result in another place; its users still see it on the device.

@@ -122,13 +122,26 @@ private:
     ImplicitLocOpBuilder b(op.getLoc(), op);
     Value &total = totals[op.getBucket()];
     bool isLast = lastContribution.lookup(op.getBucket()) == op;
+
+    Value onHost = states[op.getBucket()].bucket.getHostGradient() ? total : Value();
+    if (onHost)
+      total = moveTo(b, Place::Device, onHost);
     total =
         reproducible ? addInFixedOrder(b, op, total, isLast) : addInAnyOrder(b, op, total, isLast);
 
     // Each group of shards has summed its own ranks' terms, and the groups meet once a step.
     if (isLast && !flatTypeOf(total).isReduced())
       total = collective<AllReduceOp>(b, op, total, Layout::Partial, Layout::Replicated);
+
+    if (states[op.getBucket()].bucket.getHostGradient())
+      total = moveTo(b, Place::Host, total, onHost);
     op.erase();
+  }
+
+  /// The copy takes the place of `earlier` if it can.
+  static Value moveTo(ImplicitLocOpBuilder &b, Place place, Value value, Value earlier = {}) {
+    FlatType type = flatTypeOf(value).on(place);
+    return MoveOp::create(b, type, value, earlier && earlier.getType() == type ? earlier : Value());
   }
 
   /// Each term goes to its shard's owner, who adds the terms in the order of their micro-batches.

@@ -82,6 +82,34 @@ def ZeroRecompute : ZeroPass<"zero-recompute"> {
   }];
 }
 
+def ZeroOffloadActivations : ZeroPass<"zero-offload-activations"> {
+  let summary = "Keeps saved activations on the host between the forward and the backward pass";
+  let description = [{
+    Each triple of `zero.evict` names a result. Its copy to the host starts at once, and is awaited
+    after the compute op that is so many later. The copy back starts before the one that the last
+    number counts to, and the ops from there on use it.
+
+    ```mlir
+    %h = graph.launch @first(%x) {zero.evict = array<i64: 0, 1, 3>}
+    %a = graph.launch @second(%h)
+    %b = graph.launch @third(%a)
+    %c = graph.launch @fourth(%b, %h)
+    ```
+
+    becomes
+
+    ```mlir
+    %h = graph.launch @first(%x)
+    %sent = zero.evict %h
+    %a = graph.launch @second(%h)
+    %held = zero.await %sent
+    %b = graph.launch @third(%a)
+    %back = zero.restore %held
+    %c = graph.launch @fourth(%b, %back)
+    ```
+  }];
+}
+
 def ZeroBucket : ZeroPass<"zero-bucket"> {
   let summary = "Turns reads and gradients of parameters into those of buckets";
   let description = [{

@@ -23,8 +23,7 @@ static SmallVector<int64_t> formatSettings(const planner::Settings &settings,
                                            const planner::Problem &problem) {
   SmallVector<int64_t> numbers{settings.stage};
   llvm::append_range(numbers, settings.knobs);
-  for (const planner::Op &op : problem.infer.ops)
-    llvm::append_range(numbers, op.reads);
+  llvm::append_range(numbers, planner::readOrderOf(problem.infer));
   return numbers;
 }
 
@@ -80,6 +79,19 @@ static void annotateRepeats(const ProgramSource &source, const planner::Timeline
   }
 }
 
+static void annotateEvictions(const ProgramSource &source, const planner::Timeline &timeline) {
+  for (const planner::Eviction &eviction : timeline.evictions) {
+    Operation *producer = source.sites[timeline.runs[eviction.produced].op].op;
+    SmallVector<int64_t> triples;
+    if (DenseI64ArrayAttr earlier = kEvictAttr.get(producer))
+      llvm::append_range(triples, earlier.asArrayRef());
+
+    triples.append({eviction.activation - timeline.at(eviction.produced).outputs.front(),
+                    eviction.awaited - eviction.produced, eviction.restored - eviction.produced});
+    kEvictAttr.set(producer, Builder(producer).getDenseI64ArrayAttr(triples));
+  }
+}
+
 static void insertAwaits(const ProgramSource &source, const planner::Timeline &timeline,
                          ArrayRef<planner::Reduction> reductions, ArrayRef<BucketOp> buckets) {
   // Backwards, since each goes in front of those that are already at its place.
@@ -109,6 +121,7 @@ public:
 
     SmallVector<BucketOp> buckets = declareBuckets();
     annotateRepeats(train, uses.timeline);
+    annotateEvictions(train, uses.timeline);
     annotateReads(train, uses.timeline, schedule.fetches, bucketOf);
     insertAwaits(train, uses.timeline, schedule.reductions, buckets);
 
@@ -145,10 +158,22 @@ private:
     planner::StepTime time = estimateTime(problem, uses, schedule);
     int64_t chunkRows = graph::kChunkRowsAttr.get(train.function).value_or(0);
     auto settings = DenseI64ArrayAttr::get(context, formatSettings(choice.settings, problem));
-    kPlanAttr.set(module,
-                  PlanAttr::get(context, choice.estimate.bytes,
-                                Builder(context).getF64FloatAttr(time.seconds), time.collectives,
-                                time.sentBytes, chunkRows, settings, reasons));
+
+    auto activationsUnder = [&](const planner::Settings &each) {
+      bool fits = choice.estimate.bytes <= problem.options.memoryLimit;
+      return fits ? 0 : *llvm::max_element(space.usesOf(each).timeline.activationBytes);
+    };
+    auto atMost = [&](const planner::Settings &each, planner::Knob knob) {
+      return each.with(knob, space.rangeOf(each.stage, knob).highest);
+    };
+    int64_t activations = activationsUnder(choice.settings);
+    int64_t least = activationsUnder(
+        atMost(atMost(choice.settings, planner::Recompute), planner::OffloadActivations));
+
+    kPlanAttr.set(module, PlanAttr::get(context, choice.estimate.bytes,
+                                        Builder(context).getF64FloatAttr(time.seconds),
+                                        time.collectives, time.sentBytes, chunkRows, settings,
+                                        activations, std::min(activations, least), reasons));
   }
 
   ModuleOp module;

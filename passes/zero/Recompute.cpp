@@ -22,10 +22,38 @@ static void useSecondFetch(Operation *source) {
   }
 }
 
+namespace {
+
+/// Tiles are written where they are joined, so those that are computed again are joined again.
+class TileJoiner {
+public:
+  /// Call it once `original` has run again, with `repeated` up to date.
+  void joinIfComplete(Operation *original, OpBuilder builder, IRMapping &repeated) {
+    for (Value tile : original->getResults()) {
+      while (tile.hasOneUse() && isa<graph::ReshapeOp>(*tile.user_begin()))
+        tile = tile.user_begin()->getResult(0);
+
+      Operation *join = tile.hasOneUse() ? *tile.user_begin() : nullptr;
+      if (!joinsTiles(join) || ++tilesDone[join] < join->getNumOperands())
+        continue;
+
+      Operation *again = builder.clone(*join);
+      copySources(again, [&](Value value) { return repeated.lookupOrDefault(value); });
+      repeated.map(join->getResults(), again->getResults());
+    }
+  }
+
+private:
+  DenseMap<Operation *, unsigned> tilesDone;
+};
+
+} // namespace
+
 static void recompute(Block &block) {
   DenseMap<int64_t, SmallVector<Operation *>> repeatsBefore;
   SmallVector<std::pair<Operation *, Operation *>> repeats;
   IRMapping repeated;
+  TileJoiner joiner;
   auto lookup = [&](Value value) { return repeated.lookupOrDefault(value); };
   int64_t index = 0;
   for (Operation &op : block) {
@@ -39,6 +67,7 @@ static void recompute(Block &block) {
       repeats.emplace_back(original, again);
       copySources(again, lookup, useSecondFetch);
       repeated.map(original->getResults(), again->getResults());
+      joiner.joinIfComplete(original, OpBuilder(&op), repeated);
     }
 
     // From here on, ops use the second results, so that the first can be freed.

@@ -32,8 +32,10 @@ int ranksAlong(const Plan &plan, AxisKind kind) {
 } // namespace
 
 int batchRanks(const Plan &plan) {
-  return static_cast<int>(plan.world_size()) / ranksAlong(plan, AxisKind::Sequence);
+  return static_cast<int>(plan.world_size()) / sequenceRanks(plan);
 }
+
+int sequenceRanks(const Plan &plan) { return ranksAlong(plan, AxisKind::Sequence); }
 
 int expertRanks(const Plan &plan) { return ranksAlong(plan, AxisKind::Expert); }
 

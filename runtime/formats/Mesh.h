@@ -11,10 +11,13 @@ namespace zerocc::plan {
 /// axes count as one.
 int batchRanks(const Plan &plan);
 
+/// The ranks that split each row. They are neighbours.
+int sequenceRanks(const Plan &plan);
+
 /// The ranks that divide the experts among them.
 int expertRanks(const Plan &plan);
 
-/// Which of those `rank` holds.
+/// Which of the `batchRanks` micro-batches `rank` holds.
 int batchIndex(const Plan &plan, int rank);
 
 /// The rows of one optimizer step, over all ranks.

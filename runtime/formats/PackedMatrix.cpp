@@ -107,7 +107,7 @@ public:
     auto matrix =
         std::make_shared<PackedMatrix>(kernels::fourBitType(codebook, isNested), elements, codes,
                                        take(".absmax", isNested ? "U8" : "F32", runs),
- fmt::format("{}: '{}'", tensors.origin.string(), name));
+                                       fmt::format("{}: '{}'", tensors.origin.string(), name));
     if (state.offset) {
       checkTable(".nested_quant_map", kernels::kSignedTable);
       for (float scale : takeFloats(".nested_absmax", (runs + kRunsInGroup - 1) / kRunsInGroup))

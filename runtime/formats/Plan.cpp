@@ -87,7 +87,7 @@ int64_t elementCount(const Column &column) { return productOf(column.shape()); }
 int64_t inputBytes(const Training &training, InputKind kind) {
   if (kind == InputKind::ExpectedCount)
     return sizeof(float);
-  if (kind == InputKind::Shares || kind == InputKind::MeanCount)
+  if (kind == InputKind::Shares || kind == InputKind::MeanCount || kind == InputKind::Shard)
     return training.accumulation() * int64_t{sizeof(float)};
   int64_t width = kind == InputKind::RowKeys   ? 2
                   : kind == InputKind::Lengths ? 1

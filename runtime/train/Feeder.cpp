@@ -8,6 +8,7 @@ namespace zerocc::runtime {
 
 Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int rank)
     : device(device), batchIndex(plan::batchIndex(plan, rank)) {
+  int shard = rank % plan::sequenceRanks(plan);
   for (Slot &slot : slots) {
     slot.started = device.createEvent(true);
     slot.finished = device.createEvent(true);
@@ -18,7 +19,10 @@ Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int r
         continue;
       size_t bytes = plan::inputBytes(plan, *input);
       std::byte *pinned = device.allocatePinned(bytes);
-      slot.inputs.emplace_back(input, pinned);
+      if (input->kind() == plan::InputKind::Shard)
+        std::fill_n(reinterpret_cast<int32_t *>(pinned), bytes / sizeof(int32_t), shard);
+      else
+        slot.inputs.emplace_back(input, pinned);
       slot.before.push_back(device.prepare(0, CopyArguments{pinned, destination, bytes}));
     }
     constexpr size_t kBytes = sizeof(kernels::StepDecision);

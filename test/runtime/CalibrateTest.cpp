@@ -96,7 +96,8 @@ TEST_F(Calibration, WritesAHardwareFileThatSaysWhatWasMeasured) {
     for (auto [name, member, optional] : kRateFields) {
       bool assumed = name.starts_with("inter_node") || name == "disk_bandwidth" ||
                      name == "overlap_penalty" || name == "attention_tiled" ||
-                     name == "multiprocessors" || name == "matmul_fp8" || (ranks == 1 && name.starts_with("intra_node"));
+                     name == "multiprocessors" || name == "matmul_fp8" ||
+                     (ranks == 1 && name.starts_with("intra_node"));
       EXPECT_EQ(sources.at(name).as_string().starts_with("Measured"), !assumed) << name;
     }
   }

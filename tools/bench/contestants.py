@@ -14,9 +14,10 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
-from workloads import LEARNING_RATE, MAX_GRAD_NORM, SHAPE, VOCABULARY, WEIGHT_DECAY, WORLD, Workload
+from workloads import LEARNING_RATE, MAX_GRAD_NORM, SHAPE, WEIGHT_DECAY, WORLD, Workload
 
 TOOLS = Path(os.environ.get("ZEROCC_BIN", Path(__file__).resolve().parents[2] / "build/bin"))
 WARMUP_STEPS = 2
@@ -91,10 +92,11 @@ class Job:
     ) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self.model, self.data = self.folder / "shape.json", self.folder / "rows.jsonl"
+        config: dict[str, Any]
         config = {"model_type": "llama", "max_position_embeddings": 8192, **SHAPE, **(shape or {})}
         self.model.write_text(json.dumps(config))
         generator = random.Random(1)
-        rows = (generator.choices(range(VOCABULARY), k=workload.length) for _ in range(80))
+        rows = (generator.choices(range(config["vocab_size"]), k=workload.length) for _ in range(80))
         self.data.write_text("".join(json.dumps({"input_ids": row}) + "\n" for row in rows))
         layout = {
             "target": "cpu",

@@ -22,6 +22,7 @@ from workloads import (
     LEARNING_RATE,
     MAX_GRAD_NORM,
     MIXTURE,
+    NARROW,
     SHAPE,
     VOCABULARY,
     WEIGHT_DECAY,
@@ -39,11 +40,13 @@ Step = Callable[[Sequence["Tensor"]], "Tensor"]  # micro-batches -> the last one
 
 def with_qlora(model: PreTrainedModel, args: argparse.Namespace) -> PreTrainedModel:
     """transformers quantises only what it loads. Only DDP takes the result."""
+    import torch.distributed as dist
     from low_precision import load_in_four_bits
     from peft import LoraConfig, get_peft_model
 
-    folder = args.scratch / f"model-{os.environ['RANK']}"
-    model.save_pretrained(folder)
+    folder = args.scratch / "model"
+    model.save_pretrained(folder)  # which only the first rank does
+    dist.barrier()
     return get_peft_model(load_in_four_bits(folder), LoraConfig(target_modules="all-linear")).train()
 
 
@@ -52,7 +55,7 @@ def build_model(args: argparse.Namespace) -> PreTrainedModel:
     from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
-    keys = MIXTURE if args.experts else {"model_type": "llama", **SHAPE}
+    keys = MIXTURE if args.experts else {"model_type": "llama", **(NARROW if args.peer == "ulysses" else SHAPE)}
     kernels = {"experts_implementation": args.experts} if args.experts else {}
     config = AutoConfig.for_model(**keys, use_cache=False)
     model = AutoModelForCausalLM.from_config(config, attn_implementation="sdpa", **kernels)
@@ -167,8 +170,40 @@ def zero_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
     return step
 
 
+def ulysses_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
+    """DeepSpeed's stage 3, with the first rank's rows split over both."""
+    import deepspeed
+    import torch
+    import torch.distributed as dist
+    from deepspeed.runtime.sequence_parallel.ulysses_sp import UlyssesSPAttentionHF
+
+    deepspeed.init_distributed("gloo")
+    groups = UlyssesSPAttentionHF.register_with_transformers(
+        model, "sdpa", WORLD, micro_batch_size=1, seq_length=args.length, seq_length_is_variable=False
+    )
+    config = {"train_micro_batch_size_per_gpu": 1, "gradient_clipping": MAX_GRAD_NORM}
+    config |= {"zero_optimization": {"stage": 3}, "sequence_parallel_size": WORLD}
+    engine, *_ = deepspeed.initialize(
+        model=model, optimizer=adamw(model.parameters()), config=config, mpu=groups
+    )
+
+    def step(batches: Sequence[Tensor]) -> Tensor:
+        (ids,) = batches
+        ids %= NARROW["vocab_size"]
+        dist.broadcast(ids, 0)
+        rows = {"input_ids": ids, "position_ids": torch.arange(args.length)[None], "shift_labels": ids.roll(-1)}
+        own = {name: row.chunk(WORLD, 1)[dist.get_rank()].contiguous() for name, row in rows.items()}
+        loss = engine(**own, labels=own["input_ids"]).loss
+        engine.backward(loss)
+        engine.step()
+        return loss.detach()
+
+    return step
+
+
 MATMUL = "matmul"
 PEERS = {"ddp": ddp_step, "fsdp2": fsdp2_step, "zero1": zero_step, "zero2": zero_step, "zero3": zero_step}
+PEERS["ulysses"] = ulysses_step
 
 
 def matmul_step(args: argparse.Namespace) -> Step:

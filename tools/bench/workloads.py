@@ -23,6 +23,9 @@ DENSE_TWIN = ACTIVE | dict(model_type="qwen3", head_dim=64, intermediate_size=4 
 MIXTURE = DENSE_TWIN | dict(
     model_type="qwen3_moe", num_experts=32, num_experts_per_tok=4, moe_intermediate_size=512
 )
+# For long_rows.py.
+NARROW = SHAPE | dict(vocab_size=2048, hidden_size=256, intermediate_size=896, num_hidden_layers=8)
+NARROW |= dict(num_attention_heads=4, num_key_value_heads=2, max_position_embeddings=16384)
 LEARNING_RATE, WEIGHT_DECAY, MAX_GRAD_NORM = 1e-4, 0.01, 1.0
 
 

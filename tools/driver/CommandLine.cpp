@@ -23,6 +23,11 @@ constexpr const char *kCompileExamples = R"(Examples:
   zerocc compile ./Llama-3.2-1B --deepspeed ds_config.json --world_size 8 --bf16 -o train
   zerocc compile config.json --target cuda --world_size 64 --bf16 --plan_only -o plan
   zerocc compile llama3_lora_sft.yaml --hardware h100-sxm --world_size 8 --plan_only -o plan)";
+constexpr const char *kFitExamples = R"(Examples:
+  zerocc fit ./Llama-3.1-8B --hardware h100-sxm --world_size 8 --bf16 --per_device_train_batch_size 1
+  zerocc fit llama3_lora_sft.yaml --memory_limit 24GiB --json
+
+It takes the flags of `zerocc compile`, and needs no weights.)";
 constexpr const char *kPreviewExamples = R"(Examples:
   zerocc preview ./Qwen2.5-0.5B --data chats.jsonl
   zerocc preview llama3_lora_sft.yaml --rows 20
@@ -82,16 +87,18 @@ OwnFlags flagsOf(const CLI::App &command) {
   return own;
 }
 
-/// The words of `zerocc compile` with a job file, without the flags that are a run's.
+/// The words of `zerocc compile` or `zerocc fit` with a job file, without the flags that are a
+/// run's.
 std::vector<std::string> translateForCompiling(std::span<const std::string> given,
-                                               const CLI::App &compile, const CLI::App &train) {
+                                               const CLI::App &compile, const CLI::App &train,
+                                               bool writesBinary) {
   OwnFlags own = flagsOf(compile), all = flagsOf(train);
   all.insert(own.begin(), own.end());
 
   std::vector<std::string> words(given.begin(), given.end());
   std::ranges::replace(words, std::string("-o"), std::string("--output"));
   words = translateTrainWords(words, all);
-  bool isPlanOnly = std::ranges::count(words, "--plan_only=true") > 0;
+  bool isPlanOnly = !writesBinary || std::ranges::count(words, "--plan_only=true") > 0;
   if (!isPlanOnly)
     own.erase("do_train");
 
@@ -132,11 +139,14 @@ bool parse(CLI::App &app, std::vector<std::string> words) {
                  &preview = *app.get_subcommand("preview"), &merge = *app.get_subcommand("merge");
   if (words.size() > 1) {
     std::vector<std::string> rest(words.begin() + 2, words.end());
+    if (const CLI::App &fit = *app.get_subcommand("fit");
+        fit.check_name(words[1]) && std::ranges::any_of(rest, isJobFile))
+      rest = translateForCompiling(rest, fit, train, /*writesBinary=*/false);
     for (const CLI::App *command : {&train, &preview})
       if (command->check_name(words[1]))
         rest = translateTrainWords(rest, flagsOf(*command));
     if (compile.check_name(words[1]) && std::ranges::any_of(rest, isJobFile))
-      rest = translateForCompiling(rest, compile, train);
+      rest = translateForCompiling(rest, compile, train, /*writesBinary=*/true);
     if (merge.check_name(words[1]) && std::ranges::any_of(rest, isJobFile))
       rest = translateForMerging(rest, merge, train);
 
@@ -178,15 +188,21 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   runtime::addRunFlags(*train, line.run);
   addCompileFlags(*train, line);
 
+  CLI::App *fit = command("fit", "Print the longest row that fits", kFitExamples);
+  fit->add_option(kModelFlag, line.run.modelPath, "Another way to give MODEL");
+  addCompileFlags(*fit, line);
+
   CLI::App *preview = command("preview", "Show rows as the model sees them", kPreviewExamples);
   addCompileFlags(*preview, line);
   runtime::addRunFlags(*preview, line.run);
   // An option that is hidden has no name in an error.
   bool wantsHelp = std::any_of(
       argv, argv + argc, [](std::string_view word) { return word == "-h" || word == "--help"; });
-  for (CLI::Option *option : preview->get_options())
-    if (wantsHelp && option->nonpositional() && option != preview->get_help_ptr())
-      option->group(""); // `zerocc train --help` lists them
+  for (CLI::App *brief : {fit, preview})
+    for (CLI::Option *option : brief->get_options())
+      if (wantsHelp && option->nonpositional() && option != brief->get_help_ptr())
+        option->group(""); // `zerocc train --help` lists them
+  fit->add_flag("--json", line.printsJson, R"(Print {"cutoff_len": N} instead)");
   preview->add_option("--rows", line.previewRows, "How many to show (default 5)")
       ->check(CLI::Range(1, 100'000));
   preview->add_flag("--json", line.printsJson, "Print their input_ids and labels instead");
@@ -204,8 +220,8 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   if (!parse(app, {argv, argv + argc}))
     return std::nullopt;
   if (app.get_subcommands().empty())
-    fail(
-        "give a command: compile, train, preview, merge, convert, calibrate or doctor; see --help");
+    fail("give a command: compile, train, fit, preview, merge, convert, calibrate or doctor; see "
+         "--help");
   if (*convert || *calibrate || *doctor) {
     line.command = *convert     ? CommandLine::Command::Convert
                    : *calibrate ? CommandLine::Command::Calibrate
@@ -214,6 +230,7 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   }
   line.command = *compile   ? CommandLine::Command::Compile
                  : *train   ? CommandLine::Command::Train
+                 : *fit     ? CommandLine::Command::Fit
                  : *preview ? CommandLine::Command::Preview
                             : CommandLine::Command::Merge;
   if (*compile && !line.planOnly && compile->count("--output") == 0)
@@ -228,7 +245,7 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
     line.model = std::exchange(line.run.modelPath, "");
     train->get_option(kModelFlag)->clear();
   } else if (!*train && !*preview && !line.run.modelPath.empty() &&
-             (*compile || !runtime::isArchive(line.model))) {
+             (*compile || *fit || !runtime::isArchive(line.model))) {
     fail("MODEL and '{}' are both given; leave one out", kModelFlag);
   }
   if (line.model.empty())

@@ -10,7 +10,7 @@ namespace zerocc {
 
 /// What the `zerocc` tool was asked to do.
 struct CommandLine {
-  enum class Command { Compile, Train, Preview, Merge, Convert, Calibrate, Doctor };
+  enum class Command { Compile, Train, Fit, Preview, Merge, Convert, Calibrate, Doctor };
   Command command = Command::Compile;
   std::string model, output;
   /// The YAML file that some of the flags came from, or empty.
@@ -18,6 +18,7 @@ struct CommandLine {
   bool planOnly = false, printIr = false;
   /// For `zerocc preview`.
   int64_t previewRows = 5;
+  /// For that and `zerocc fit`.
   bool printsJson = false;
   CompileFlags compile;
   runtime::RunFlags run;

@@ -12,6 +12,9 @@ void compile(const CommandLine &line);
 /// Replaces this process with the training binary.
 [[noreturn]] void train(const CommandLine &line);
 
+/// Prints the longest row that fits.
+void fit(const CommandLine &line);
+
 void preview(const CommandLine &line);
 
 void merge(const CommandLine &line);

@@ -1,6 +1,6 @@
-// Carries out `zerocc compile`, `zerocc train` and `zerocc preview`.
+// Carries out `zerocc compile`, `zerocc train`, `zerocc fit` and `zerocc preview`.
 
-#include "compiler/Pipeline.h"
+#include "compiler/LongestRow.h"
 #include "compiler/import/Freeze.h"
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"
@@ -73,6 +73,8 @@ class Job {
 public:
   Job(const CommandLine &line, Machine detected) : line(line), machine(std::move(detected)) {
     CompileFlags flags = line.compile;
+    if (line.command == CommandLine::Command::Fit)
+      flags.rowLength.reset();
     if (flags.deepspeed)
       config = DeepSpeedConfig::load(*flags.deepspeed);
     loadDialects(context);
@@ -83,6 +85,8 @@ public:
     options.exported = model.exported != nullptr;
     checkHyperparameters(options, line.run);
     module = build(options.microBatch, options.rowLength);
+    if (line.command != CommandLine::Command::Fit)
+      warnOfNewPositions(options.rowLength);
     shorter = chooseShorterRows(flags.rowLengths, options, model.isConfig);
     if (line.planOnly && !shorter.named)
       shorter = {};
@@ -162,6 +166,26 @@ public:
       writeExecutable(*module, plan, linkOptions(), output);
   }
 
+  /// Refuses a job that fits at no length.
+  int64_t longestRow() {
+    if (!model.isConfig)
+      fail("{}: an exported model or one in MLIR has one row length; see whether it fits with "
+           "zerocc "
+           "compile --plan_only",
+           line.model);
+
+    constexpr int64_t kShortest = 2;
+    int64_t length = longestRowWithin(kShortest, kMostTokensInMicroBatch / options.microBatch);
+    if (length == 0) {
+      length = options.rowLength = kShortest;
+      module = build(options.microBatch, length);
+      shorter = {};
+      planOrRefuse();
+    }
+    warnOfNewPositions(length);
+    return length;
+  }
+
   /// As much of a plan as reading the data takes.
   plan::PlanT planOfData() const {
     plan::PlanT plan;
@@ -175,6 +199,21 @@ public:
 private:
   const std::string &weightsFolder() const {
     return fs::is_directory(line.run.modelPath) ? line.run.modelPath : model.folder;
+  }
+
+  void warnOfNewPositions(int64_t length) const {
+    if (model.isConfig && length > model.limits.positions)
+      warn("{}, and '--cutoff_len' is {}; the later positions are new to the model",
+           model.positionsStatement, length);
+  }
+
+  int64_t longestRowWithin(int64_t shortest, int64_t longest) const {
+    if (model.limits.learntPositions)
+      longest = std::min(longest, model.limits.positions);
+    if (!model.isConfig || longest < shortest)
+      return 0;
+    return findLongestRow([&](int64_t length) { return build(options.microBatch, length); },
+                          options, shortest, longest);
   }
 
   void openWithVocabulary() {
@@ -282,9 +321,11 @@ private:
       return buildPlan(*module, options, line.printIr, shorter,
                        [&](int64_t length) { return build(options.microBatch, length); });
     } catch (const DoesNotFit &refusal) {
+      constexpr int64_t kShortestUseful = 128;
       std::string remedies;
       for (const std::string &remedy :
            findRemedies(options, refusal.needBytes, model.isConfig,
+                        longestRowWithin(kShortestUseful, options.rowLength - 1),
                         [&](const Options &changed) { return fits(changed); }))
         remedies += "\n  " + remedy;
       fail("{}\nEach of these has been planned, and fits (a config key that fixes the same thing "
@@ -351,6 +392,14 @@ void compile(const CommandLine &line) {
   Job job(line, detectMachine(line.compile));
   job.inputs().checkOutput("-o", line.output);
   job.write(line.output);
+}
+
+void fit(const CommandLine &line) {
+  int64_t length = Job(line, detectMachine(line.compile)).longestRow();
+  if (line.printsJson)
+    fmt::print("{{\"cutoff_len\": {}}}\n", length);
+  else
+    fmt::print("rows of {} tokens fit: --cutoff_len {}\n", fmt::group_digits(length), length);
 }
 
 void preview(const CommandLine &line) {

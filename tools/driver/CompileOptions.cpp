@@ -136,6 +136,8 @@ void addMachine(const Group &group, CompileFlags &flags) {
   group.option("--expert_parallel_size", flags.expertRanks,
                "Ranks that divide the experts and send each other tokens (default auto: if faster)",
                "auto|N");
+  group.option("--sequence_parallel_size", flags.sequenceRanks,
+               "Ranks that split each row (default auto: the fewest that fit)", "auto|N");
   group.option("--memory_limit", flags.memoryLimit, "For each rank, such as 70GiB", "SIZE");
   group.boolean("--gradient_checkpointing", flags.options.recompute,
                 "Recompute activations (default: as memory demands)");

@@ -16,6 +16,9 @@ int main(int argc, char **argv) try {
   case Command::Compile:
     zerocc::compile(*line);
     break;
+  case Command::Fit:
+    zerocc::fit(*line);
+    break;
   case Command::Preview:
     zerocc::preview(*line);
     break;

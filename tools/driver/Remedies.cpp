@@ -100,23 +100,16 @@ std::optional<std::string> splitMicroBatch(Options &options) {
   return {};
 }
 
-std::optional<std::string> halveRows(Options &options) {
-  constexpr int64_t kShortestRow = 128;
-  options.rowLength /= 2;
-  if (options.rowLength < kShortestRow)
-    return {};
-  return fmt::format("--cutoff_len {}", options.rowLength);
-}
-
 } // namespace
 
 std::vector<std::string> findRemedies(const Options &options, int64_t needBytes, bool reshapable,
+                                      int64_t longestRow,
                                       const std::function<bool(const Options &)> &fits) {
   std::vector<Change> changes{shardWeights,   allowRecomputation, offload,
                               halvePrecision, shrinkMoments,      useFp8,
                               doubleRanks};
   if (reshapable)
-    changes.insert(changes.end(), {splitMicroBatch, halveRows, adaptOnly, quantizeFrozen});
+    changes.insert(changes.end(), {splitMicroBatch, adaptOnly, quantizeFrozen});
 
   std::vector<std::string> remedies;
   for (Change change : changes) {
@@ -128,6 +121,9 @@ std::vector<std::string> findRemedies(const Options &options, int64_t needBytes,
     if (words)
       remedies.push_back(*words);
   }
+  if (longestRow > 0)
+    remedies.push_back(fmt::format("--cutoff_len {}", longestRow));
+
   constexpr int64_t kMebibyte = 1 << 20;
   remedies.push_back(fmt::format("--memory_limit {}MiB, on hardware that has it",
                                  (needBytes + kMebibyte - 1) / kMebibyte));

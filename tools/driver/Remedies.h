@@ -11,7 +11,9 @@ namespace zerocc {
 
 /// The changes, each enough alone, under which a job that needs `needBytes` fits its limit. Each is
 /// tried through `fits`. The shape of the batch is left alone unless the model is `reshapable`.
+/// `longestRow` is the length that fits, or 0.
 std::vector<std::string> findRemedies(const Options &options, int64_t needBytes, bool reshapable,
+                                      int64_t longestRow,
                                       const std::function<bool(const Options &)> &fits);
 
 } // namespace zerocc

@@ -68,6 +68,7 @@ std::string describeTypes(const plan::Plan &plan) {
 std::vector<Figure> jobFigures(const plan::Plan &plan, const Summary &summary) {
   const plan::Training &training = *plan.training();
   bool onCpu = plan.target() == plan::Target::Cpu;
+  int sharing = plan::sequenceRanks(plan);
   std::string shorter;
   for (const RowLength &length : summary.rowLengths | std::views::drop(1))
     shorter += fmt::format("{}{}", shorter.empty() ? " (or " : ", ", length.tokens);
@@ -85,9 +86,10 @@ std::vector<Figure> jobFigures(const plan::Plan &plan, const Summary &summary) {
                                  summary.activeParameters < summary.parameters
                                      ? fmt::format(", {} active", rounded(summary.activeParameters))
                                      : "")},
-      {"Batch", fmt::format("{} of {}{} x {} on each rank", counted(training.micro_batch(), "row"),
+      {"Batch", fmt::format("{} of {}{} x {} on each {}", counted(training.micro_batch(), "row"),
                             counted(training.row_length(), "token"), shorter,
-                            counted(training.accumulation(), "accumulation step"))}};
+                            counted(training.accumulation(), "accumulation step"),
+                            sharing > 1 ? fmt::format("group of {} ranks", sharing) : "rank")}};
 }
 
 std::vector<Figure> linkFigures(const Summary &summary) {

@@ -88,6 +88,7 @@ std::string formatJson(const plan::Plan &plan, const Timeline *measured) {
                        {"trainable_parameters", summary.trainableParameters},
                        {"active_parameters", summary.activeParameters},
                        {"expert_parallel_size", plan::expertRanks(plan)},
+                       {"sequence_parallel_size", plan::sequenceRanks(plan)},
                        {"device_bytes", memory.device_bytes()},
                        {"host_bytes", memory.host_bytes()},
                        {"disk_bytes", memory.disk_bytes()},

@@ -12,6 +12,7 @@ import tarfile
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def export_case(case: Case, folder: Path, options: Json) -> None:
 def reference_for(case: Case, folder: Path, options: Json, tolerance: tuple[float, float]) -> Json:
     with tempfile.TemporaryDirectory() as scratch:
         binary = Path(scratch, "train")
-        compile_case(case, folder, "cpu", binary)
+        compile_case(replace(case, options=case.options | case.reference_options), folder, "cpu", binary)
         expected = train(partial(call, folder=folder.parent), binary, options).figures
     if any(expected["skipped"]):
         raise Failure(f"{case.name}: the CPU target skipped a step, so it is no reference")
@@ -98,7 +99,7 @@ def add_case(case: Case, folder: Path, target: str, hardware: str = USUAL_HARDWA
         "length": case.length,
         "plan": plan,
     }
-    batch = case.ranks * case.rows * case.accumulation
+    batch = case.ranks // plan["sequence_parallel_size"] * case.rows * case.accumulation
     rows = rows_of(case, batch * (COMPARED_STEPS if case.tolerance else 1))
     write_rows(folder / "rows.jsonl", rows)
     if case.tolerance:

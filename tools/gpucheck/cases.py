@@ -75,6 +75,8 @@ class Case:
     tolerance: tuple[float, float] | None = None  # A case with none is timed, and not compared.
     export: Json | None = None  # zerocc-export's flags, if the model comes as an archive
     run_options: Json = field(default_factory=dict)
+    # More compile flags for the CPU target, which computes what is expected.
+    reference_options: Json = field(default_factory=dict)
     prompts: bool = False  # whether most tokens have no label
     # The targets of a timed case. By peer: the least speed and the most memory, as multiples of the peer's.
     peers: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -116,6 +118,8 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             options |= dict(row_lengths="48,56")
         case "tiled":
             options |= dict(attention_kernel="tiled")
+        case "split":
+            options |= dict(sequence_parallel_size=2)
         case "hpz":
             zero |= dict(zero_hpz_partition_size=2)
         case "mics":
@@ -156,6 +160,23 @@ def in_fp8(family: str, stage: int, precision: str, ranks: int = 1, feature: str
 def mostly_prompt(family: str, stage: int, precision: str) -> Case:
     """One long row, so that however the planner cuts the loss, some of its chunks have no label."""
     return replace(small(family, stage, precision, feature="prompts"), rows=1, length=2048, prompts=True)
+
+
+def very_long_row() -> Case:
+    """The GPU holds its MLP's values whole, with over 2^31 elements. The CPU target takes them in tiles."""
+    case = small("mistral", 0, "bf16", feature="long-row")
+    model = case.model | dict(hidden_size=32, num_attention_heads=1, num_hidden_layers=1)
+    model |= dict(intermediate_size=8448, max_position_embeddings=2**17)
+    return replace(
+        case, model=model, rows=1, length=2**17, accumulation=1, reference_options={"memory_limit": "2GiB"}
+    )
+
+
+def in_tiles(precision: str, limit: str) -> Case:
+    """The limit takes tiles, and activations on the host."""
+    case = small("llama", 0, precision, feature="tiles")
+    model = case.model | dict(hidden_size=128, intermediate_size=512, num_hidden_layers=12)
+    return replace(case, model=model, rows=1, length=8192, accumulation=1, options={"memory_limit": limit})
 
 
 def large(name: str, rows: int, toy: bool, feature: str = "", **options: object) -> Case:
@@ -221,7 +242,8 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 3, "bf16", feature="reproducible"),
                 mostly_prompt("llama", 3, "bf16"),
             ]
-            return (cases[::12] if toy else cases) + adapters + paths
+            long_rows = [very_long_row(), in_tiles("bf16", "140MiB")]
+            return (cases[::12] if toy else cases + long_rows) + adapters + paths
         case "ranks":
             cases = [
                 small("llama", 3, "bf16", 4, "zeropp"),
@@ -240,6 +262,8 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 with_experts("fp32", 4, 4, "reproducible"),
                 small("llama", 3, "bf16", 2, "qlora"),
                 in_fp8("llama", 3, "bf16", 2, "adamw8"),
+                small("mistral", 3, "bf16", 2, "split"),  # whose one key head goes to both ranks
+                small("gpt2", 2, "fp32", 4, "split"),
             ]
             return cases[::3] if toy else cases
         case "node":

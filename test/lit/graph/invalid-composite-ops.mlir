@@ -310,3 +310,19 @@ func.func @one_factor(%x: tensor<4x8xf32>, %c: tensor<4x2xi32>, %w: tensor<4x2xf
       -> tensor<4x8xf32>
   return
 }
+
+// -----
+
+func.func @split(%x: tensor<8x4xf32>) {
+  // expected-error @+1 {{has tiles that do not add up to its input}}
+  %0:2 = graph.split %x : (tensor<8x4xf32>) -> (tensor<4x4xf32>, tensor<3x4xf32>)
+  return
+}
+
+// -----
+
+func.func @split(%x: tensor<8x4xf32>) {
+  // expected-error @+1 {{has a tile that differs from its input in more than its first axis}}
+  %0:2 = graph.split %x : (tensor<8x4xf32>) -> (tensor<4x4xf32>, tensor<4x2xf32>)
+  return
+}

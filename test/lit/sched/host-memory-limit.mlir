@@ -10,7 +10,7 @@
 // RUN: %{cpu} | zerocc-opt --sched-verify=host-memory-limit=3221225472
 // RUN: %{cpu} | not zerocc-opt --sched-verify=host-memory-limit=3221225471
 
-// CHECK: error: the offloaded state needs 2.00 GiB of host memory a rank, and a rank has 1.00 MiB
+// CHECK: error: what is offloaded needs 2.00 GiB of host memory a rank, and a rank has 1.00 MiB
 // CHECK-SAME: "nvme"
 module attributes {zero.hardware = {target = "TARGET"}} {
   sched.global @weights weights : memref<268435456xf32>

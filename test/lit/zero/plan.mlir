@@ -7,9 +7,9 @@
 // RUN:   | FileCheck %s --check-prefix=TIGHT
 // RUN: %{train} --zero-plan="world-size=4 secondary-group=1 accumulation=8 max-reuse-distance=0 reduce-bucket=900000" \
 // RUN:   2>&1 | FileCheck %s --check-prefix=BOUND
-// RUN: %{train} --zero-plan="world-size=4 secondary-group=1 accumulation=8 follow=2,0,0,0,0,0,0,0,0,0,0,0,0" \
+// RUN: %{train} --zero-plan="world-size=4 secondary-group=1 accumulation=8 follow=2,0,0,0,0,0,0,0,0,0,0,0,0,0,0" \
 // RUN:   | FileCheck %s --check-prefix=FOLLOW
-// RUN: not %{train} --zero-plan="world-size=4 secondary-group=1 follow=3,0,9,0,0,0,0,0,0,0,0,0,0" 2>&1 \
+// RUN: not %{train} --zero-plan="world-size=4 secondary-group=1 follow=3,0,9,0,0,0,0,0,0,0,0,0,0,0,0" 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=FOREIGN
 // RUN: not %{train} --zero-plan=world-size=3 2>&1 | FileCheck %s --check-prefix=NODES
 // RUN: not zerocc-opt %s --zero-plan 2>&1 | FileCheck %s --check-prefix=EARLY
