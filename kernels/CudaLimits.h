@@ -13,8 +13,9 @@ namespace zerocc::kernels::cuda {
 
 constexpr int64_t kMaxHeadSize = 256;
 
-/// Attention counts positions, and sums of a few of them, in 32 bits.
-constexpr int64_t kMaxAttentionLength = int64_t{1} << 28;
+/// Attention counts positions, and the pairs that a tile of queries makes with all keys, in 32
+/// bits.
+constexpr int64_t kMaxAttentionLength = int64_t{1} << 26;
 
 /// What NVIDIA recommends for cuBLASLt on Hopper.
 constexpr int64_t kMaxMatmulWorkspaceBytes = int64_t{32} << 20;

@@ -18,11 +18,31 @@ ZEROCC_PORTABLE uint32_t mixBits(uint32_t x) {
   return x ^ (x >> 16);
 }
 
-/// A number in [0, 1) for one element of one row; `salt` tells ops apart. Dropout keeps an element
-/// whose number is at least the rate.
-ZEROCC_PORTABLE float uniform(uint32_t key0, uint32_t key1, uint32_t salt, uint32_t element) {
-  uint32_t bits = mixBits(mixBits(element + key0) ^ mixBits(key1 + salt * kSaltStep));
-  return static_cast<float>(bits >> 8) * 0x1p-24F;
+/// An element's counter is its row's key plus its index, in 64 bits that wrap. So adding to a key
+/// is the same as adding to every index, and a part of a row can draw what the whole would.
+ZEROCC_PORTABLE uint64_t counterOf(uint32_t key0, uint32_t key1, uint64_t element) {
+  return (uint64_t{key1} << 32 | key0) + element;
+}
+
+/// What the counters with one high word share. `salt` tells ops apart.
+ZEROCC_PORTABLE uint32_t streamOf(uint64_t counter, uint32_t salt) {
+  return mixBits(static_cast<uint32_t>(counter >> 32) + salt * kSaltStep);
+}
+
+/// The stream of the counters after the low word's next carry. A run of up to 2^32 has no third.
+ZEROCC_PORTABLE uint32_t nextStreamOf(uint64_t counter, uint32_t salt) {
+  return streamOf(counter + (uint64_t{1} << 32), salt);
+}
+
+ZEROCC_PORTABLE float uniformInStream(uint32_t stream, uint32_t lowWord) {
+  return static_cast<float>(mixBits(mixBits(lowWord) ^ stream) >> 8) * 0x1p-24F;
+}
+
+/// A number in [0, 1) for one element of one row. Dropout keeps an element whose number is at least
+/// the rate.
+ZEROCC_PORTABLE float uniform(uint32_t key0, uint32_t key1, uint32_t salt, uint64_t element) {
+  uint64_t counter = counterOf(key0, key1, element);
+  return uniformInStream(streamOf(counter, salt), static_cast<uint32_t>(counter));
 }
 
 } // namespace zerocc::kernels

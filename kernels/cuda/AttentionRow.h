@@ -28,23 +28,20 @@ struct PositionRange {
   int begin, end;
 };
 
-/// Random.h's `uniform(...) >= rate` for one batch row, with what its elements share done once.
-class DropoutMask {
+/// Random.h's `uniform(...) >= rate` for the 2^32 counters from `first` on, with what they share
+/// done once.
+class DropoutRun {
 public:
-  ZEROCC_DEVICE DropoutMask(const AttentionArguments &args, int batch) {
-    if (args.dropout <= 0)
-      return;
-
-    const uint32_t *rowKey = args.rowKeys + 2 * int64_t{batch};
-    offset = rowKey[0];
-    stream = fold(mixBits(rowKey[1] + args.salt * kSaltStep));
-    threshold = static_cast<uint32_t>(ceilf(args.dropout * 0x1p24F)) << 8;
-  }
+  ZEROCC_DEVICE DropoutRun(uint64_t first, uint32_t salt, uint32_t threshold)
+      : firstLow(static_cast<uint32_t>(first)), stream(fold(streamOf(first, salt))),
+        nextStream(fold(nextStreamOf(first, salt))), threshold(threshold) {}
 
   /// `mixBits` is fold, multiply, fold. Folding is linear and its own inverse, so the two folds
-  /// between one mix and the next cancel, and only `stream` needs one.
-  ZEROCC_DEVICE bool keeps(uint32_t element) const {
-    return fold(multiply(multiply(fold(element + offset)) ^ stream)) >= threshold;
+  /// between one mix and the next cancel, and only the streams need one.
+  ZEROCC_DEVICE bool keeps(uint32_t offset) const {
+    uint32_t low = firstLow + offset;
+    return fold(multiply(multiply(fold(low)) ^ (low < firstLow ? nextStream : stream))) >=
+           threshold;
   }
 
 private:
@@ -55,7 +52,7 @@ private:
     return (bits ^ (bits >> 13)) * kMixSecond;
   }
 
-  uint32_t offset = 0, stream = 0, threshold = 0;
+  uint32_t firstLow, stream, nextStream, threshold;
 };
 
 /// Turns a scaled score s into c * tanh(s / c). The host makes it, so that it is among a kernel's
@@ -85,7 +82,7 @@ private:
 class AttentionRow {
 public:
   ZEROCC_DEVICE AttentionRow(const AttentionArguments &args, int batch)
-      : args(args), mask(args, batch), batch(batch), queries(static_cast<int>(args.queryLength)),
+      : args(args), batch(batch), queries(static_cast<int>(args.queryLength)),
         keys(static_cast<int>(args.keyLength)), nearest(args.causal ? 0 : -keys),
         farthest(args.window > 0 && args.window < queries ? static_cast<int>(args.window) - 1
                                                           : queries) {}
@@ -132,13 +129,22 @@ public:
   ZEROCC_DEVICE bool hasDropout() const { return args.dropout > 0; }
   ZEROCC_DEVICE float keptFactor() const { return 1 / (1 - args.dropout); }
 
-  ZEROCC_DEVICE bool keeps(int head, int query, int key) const {
-    return mask.keeps((static_cast<uint32_t>(head) * queries + query) * keys + key);
+  /// It reads the row's key each time, since the widest heads leave no registers to keep it in.
+  ZEROCC_DEVICE DropoutRun dropoutFrom(int head, int query, int key) const {
+    const uint32_t *words = args.rowKeys + 2 * int64_t{batch};
+    int64_t element = (head * args.queryLength + query) * args.keyLength + key;
+    return {counterOf(words[0], words[1], element), args.salt,
+            static_cast<uint32_t>(ceilf(args.dropout * 0x1p24F)) << 8};
+  }
+
+  /// How far into a run the pair is that lies so many queries and keys after its first.
+  ZEROCC_DEVICE uint32_t dropoutOffset(int laterQueries, int laterKeys) const {
+    return static_cast<uint32_t>(laterQueries) * keys + laterKeys;
   }
 
   /// What dropout multiplies a probability by.
   ZEROCC_DEVICE float dropoutFactor(int head, int query, int key) const {
-    return !hasDropout() || keeps(head, query, key) ? keptFactor() : 0;
+    return !hasDropout() || dropoutFrom(head, query, key).keeps(0) ? keptFactor() : 0;
   }
 
 private:
@@ -152,7 +158,6 @@ private:
   }
 
   const AttentionArguments &args;
-  DropoutMask mask;
   int batch, queries, keys;
   int nearest, farthest; // the bounds of query - key
 };

@@ -86,7 +86,15 @@ public:
   ZEROCC_DEVICE PairSet keptPairs(SweepStep step, int head) const {
     if (!row.hasDropout())
       return kEveryPair;
-    return pairsWhere(step, [&](int query, int key) { return row.keeps(head, query, key); });
+
+    static_assert(Rows <= kOwnedRows && kOwnedRows * kMaxAttentionLength <= int64_t{1} << 32,
+                  "a tile's counters must be one run");
+    int firstQuery = OwnsKeys ? step.first : firstOwned;
+    int firstKey = OwnsKeys ? firstOwned : step.first;
+    DropoutRun draws = row.dropoutFrom(head, firstQuery, firstKey);
+    return pairsWhere(step, [&](int query, int key) {
+      return draws.keeps(row.dropoutOffset(query - firstQuery, key - firstKey));
+    });
   }
 
 private:

@@ -246,13 +246,28 @@ static Value mixBits(Builder &b, Value x) {
   return foldDown(x, 16);
 }
 
-Value uniform(Builder &b, Value key0, Value key1, Value salt, Value elements) {
+RandomKey advance(Builder &b, RandomKey key, Value elements) {
+  Type wide = b.getI64Type(), word = b.getI32Type();
+  Value shift = arith::ConstantIntOp::create(b, 32, 64);
+  Value low = arith::ExtUIOp::create(b, wide, key.low);
+  Value high = arith::ShLIOp::create(b, arith::ExtUIOp::create(b, wide, key.high), shift);
+  Value whole = arith::OrIOp::create(b, high, low);
+  Value sum = arith::AddIOp::create(b, whole, arith::IndexCastUIOp::create(b, wide, elements));
+  return {arith::TruncIOp::create(b, word, sum),
+          arith::TruncIOp::create(b, word, arith::ShRUIOp::create(b, sum, shift))};
+}
+
+Value uniform(Builder &b, RandomKey key, Value salt, Value elements) {
   int64_t lanes = laneCount(elements);
   Value salted =
-      arith::AddIOp::create(b, key1, withBits<arith::MulIOp>(b, salt, kernels::kSaltStep));
-  Value stream = splat(b, mixBits(b, salted), lanes);
-  Value counter = mixBits(b, arith::AddIOp::create(b, elements, splat(b, key0, lanes)));
-  Value bits = mixBits(b, arith::XOrIOp::create(b, counter, stream));
+      arith::AddIOp::create(b, key.high, withBits<arith::MulIOp>(b, salt, kernels::kSaltStep));
+  Value before = splat(b, mixBits(b, salted), lanes);
+  Value after = splat(b, mixBits(b, withBits<arith::AddIOp>(b, salted, 1)), lanes);
+
+  Value firstLow = splat(b, key.low, lanes), low = arith::AddIOp::create(b, elements, firstLow);
+  Value carries = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, low, firstLow);
+  Value stream = arith::SelectOp::create(b, carries, after, before);
+  Value bits = mixBits(b, arith::XOrIOp::create(b, mixBits(b, low), stream));
   Value top = withBits<arith::ShRUIOp>(b, bits, 8);
   Value whole = arith::SIToFPOp::create(b, like(top, b.getF32Type()), top);
   return arith::MulFOp::create(b, whole, splatConstant(b, b.getF32FloatAttr(0x1p-24F), lanes));

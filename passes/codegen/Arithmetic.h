@@ -30,9 +30,16 @@ mlir::Value laneSequence(Builder &b, mlir::Value first, int64_t step, int64_t la
 mlir::Value applyElementwise(Builder &b, mlir::Operation *op, mlir::ValueRange operands,
                              bool convertsToBf16);
 
-/// `kernels::uniform` of scalar keys and salt, for each lane of `elements`.
-mlir::Value uniform(Builder &b, mlir::Value key0, mlir::Value key1, mlir::Value salt,
-                    mlir::Value elements);
+/// Two scalars of i32.
+struct RandomKey {
+  mlir::Value low, high;
+};
+
+/// The key whose element 0 is element `elements`, an `index`, of `key`.
+RandomKey advance(Builder &b, RandomKey key, mlir::Value elements);
+
+/// `kernels::uniform` of a scalar salt, for each lane of `elements`, which are unsigned i32.
+mlir::Value uniform(Builder &b, RandomKey key, mlir::Value salt, mlir::Value elements);
 
 mlir::Value reductionIdentity(Builder &b, graph::Reduction kind, int64_t lanes);
 mlir::Value accumulate(Builder &b, graph::Reduction kind, mlir::Value total, mlir::Value next);

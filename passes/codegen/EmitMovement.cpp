@@ -16,6 +16,8 @@ namespace zerocc::codegen {
 /// Below this many lanes, copies of the code cost more to compile than they save.
 constexpr int64_t kNarrowestVector = 4;
 
+constexpr int64_t kLargestWord = std::numeric_limits<uint32_t>::max();
+
 static int64_t strideOf(ArrayRef<int64_t> shape, size_t axis) {
   return ShapedType::getNumElements(shape.drop_front(axis + 1));
 }
@@ -68,7 +70,9 @@ std::optional<Position> Emitter::locateFor(Operation *op, const Elements &elemen
     return position;
   bool isVector =
       llvm::TypeSwitch<Operation *, bool>(op)
-          .Case([&](RandomOp) { return position->axis > 0; })
+          .Case([&](RandomOp) {
+            return position->axis > 0 && (elements.lanes - 1) * elements.stride <= kLargestWord;
+          })
           .Case([&](GatherOp) { return position->axis + 1 == position->indices.size(); })
           .Case([&](ConcatOp concatOp) { return avoidsJoints(concatOp, *position, space); })
           .Case([&](ReduceOp reduction) { return !reducesRows(reduction); })
@@ -183,8 +187,7 @@ Value Emitter::concat(ValueRange inputs, size_t axis, int64_t start, Position po
 
 Value Emitter::gather(GatherOp op, const Position &position) {
   Position lookup{SmallVector<Index>(ArrayRef(position.indices).drop_back())};
-  Index wanted =
-      space.variable(evaluate(op.getIndices(), lookup), std::numeric_limits<uint32_t>::max());
+  Index wanted = space.variable(evaluate(op.getIndices(), lookup), kLargestWord);
   int64_t rows = std::min<int64_t>(shapeOf(op.getTable()).front(), int64_t{1} << 31);
   Position source{{space.clamp(wanted, 0, rows), position.indices.back()}, position.lanes, 1};
   Value found = evaluate(op.getTable(), source);
@@ -197,13 +200,18 @@ Value Emitter::gather(GatherOp op, const Position &position) {
 
 Value Emitter::random(RandomOp op, const Position &position, int64_t stride) {
   const Index &row = position.indices.front();
-  Value key0 = evaluate(op.getKeys(), Elements{row * 2});
-  Value key1 = evaluate(op.getKeys(), Elements{row * 2 + 1});
+  RandomKey key{evaluate(op.getKeys(), Elements{row * 2}),
+                evaluate(op.getKeys(), Elements{row * 2 + 1})};
   Value salt = evaluate(op.getSalt(), Elements{});
   Index first =
       space.linearize(ArrayRef(position.indices).drop_front(), Shape(keyedShape(op)).drop_front());
-  return uniform(b, key0, key1, salt,
-                 laneSequence(b, space.emit(b, first), stride, position.lanes));
+
+  // A shorter row keeps its key, so that what depends on the key alone leaves the loops.
+  if (space.max(first) + (position.lanes - 1) * stride > kLargestWord) {
+    key = advance(b, key, space.emit(b, first));
+    first = {};
+  }
+  return uniform(b, key, salt, laneSequence(b, space.emit(b, first), stride, position.lanes));
 }
 
 } // namespace zerocc::codegen

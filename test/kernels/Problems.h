@@ -77,8 +77,10 @@ struct AttentionProblem : Pinned {
         logSumExp(FloatType::F32, q.size() / c.headSize), delta(logSumExp) {
     for (int64_t index = 0; c.segmentLength && index < c.batch * c.queryLength; ++index)
       segments.push_back(static_cast<int32_t>(index / c.segmentLength % 5));
-    for (uint32_t index = 0; index < 2 * c.batch; ++index)
-      rowKeys.push_back(index * 7919 + 1);
+    // Each key's low word carries within its row, and the second key wraps around.
+    auto draws = static_cast<uint32_t>(c.heads * c.queryLength * c.keyLength);
+    for (uint32_t row = 0; row < c.batch; ++row)
+      rowKeys.insert(rowKeys.end(), {-(draws / (row + 2) + draws / 97), 7919 - row * 7920});
     args = {.forward = {.q = q.data(),
                         .k = k.data(),
                         .v = v.data(),

@@ -54,8 +54,7 @@ inline bool isVisible(const AttentionArguments &args, int64_t batch, int64_t que
 inline double dropoutFactor(const AttentionArguments &args, int64_t batch, int64_t element) {
   if (args.dropout == 0)
     return 1;
-  float draw = uniform(args.rowKeys[2 * batch], args.rowKeys[2 * batch + 1], args.salt,
-                       static_cast<uint32_t>(element));
+  float draw = uniform(args.rowKeys[2 * batch], args.rowKeys[2 * batch + 1], args.salt, element);
   return draw >= args.dropout ? 1 / (1 - static_cast<double>(args.dropout)) : 0;
 }
 

@@ -44,8 +44,7 @@ public:
       headOffsets[column] =
           ((task.batch * args.queryLength + position) * args.heads + head) * args.headSize;
       statisticOffsets[column] = (task.batch * args.heads + head) * args.queryLength + position;
-      firstDraws[column] =
-          static_cast<uint32_t>((head * args.queryLength + position) * args.keyLength);
+      firstDraws[column] = (head * args.queryLength + position) * args.keyLength;
       // Columns that only fill up a block repeat the last query's place.
       if (column + 1 < count && ++member == group) {
         member = 0;
@@ -189,13 +188,22 @@ private:
   /// Fills the dropout tile with the factor of each probability.
   void drawDropout(int64_t first, int64_t keys) const {
     uint32_t key0 = args.rowKeys[2 * task.batch], key1 = args.rowKeys[2 * task.batch + 1];
-    uint32_t salt = args.salt;
+    uint32_t lowWords[kTileSize], streams[kTileSize], nextStreams[kTileSize];
+    for (int64_t column = 0; column < columns; ++column) {
+      uint64_t counter = counterOf(key0, key1, firstDraws[column] + first);
+      lowWords[column] = static_cast<uint32_t>(counter);
+      streams[column] = streamOf(counter, args.salt);
+      nextStreams[column] = nextStreamOf(counter, args.salt);
+    }
+
     float rate = args.dropout, kept = 1 / (1 - rate);
-    for (int64_t row = 0; row < keys; ++row) {
+    for (uint32_t row = 0; row < keys; ++row) {
       float *factors = columnsAt(layout.dropout).row(row);
-      auto key = static_cast<uint32_t>(first + row);
-      for (int64_t column = 0; column < columns; ++column)
-        factors[column] = uniform(key0, key1, salt, firstDraws[column] + key) >= rate ? kept : 0;
+      for (int64_t column = 0; column < columns; ++column) {
+        uint32_t low = lowWords[column] + row, before = streams[column],
+                 after = nextStreams[column];
+        factors[column] = uniformInStream(low < row ? after : before, low) >= rate ? kept : 0;
+      }
     }
   }
 
@@ -205,7 +213,7 @@ private:
   float *scratch;
   const int32_t *segments; // of this row of the batch
   int32_t positions[kTileSize], querySegments[kTileSize], lowestSegment, highestSegment;
-  uint32_t firstDraws[kTileSize]; // the dropout element of each query's first key
+  int64_t firstDraws[kTileSize]; // the dropout element of each query's first key
 
 public:
   const int64_t count, columns; // the queries, and that number in whole blocks
