@@ -28,6 +28,10 @@ constexpr int64_t kMaxEdge = 2048;
 /// spend more of their time on packing.
 constexpr int64_t kMaxReproducibleEdge = 256;
 
+/// Bounds how far apart the elements of one operand are in a call of oneDNN, whose generated code
+/// is not relied on for offsets of more than 31 bits.
+constexpr int64_t kMaxSpanBytes = std::numeric_limits<int32_t>::max();
+
 /// Multiply-adds that take about as long as waking a thread.
 constexpr double kMinParallelWork = 1 << 20;
 
@@ -55,6 +59,8 @@ struct Tiling {
     } else {
       chooseEdges(args, isSmall ? 1 : threads);
     }
+    if (!own)
+      boundSpans(args);
 
     auto floats = [](bool needed, int64_t count) {
       return needed ? roundUp(count * kFloatBytes, kBufferAlignment) : 0;
@@ -83,6 +89,19 @@ struct Tiling {
           std::tie(best, rows, columns) = std::tuple(time, height, width);
       }
     }
+  }
+
+  void boundSpans(const MatmulArguments &args) {
+    auto bound = [](int64_t &lines, int64_t stride, FloatType type) {
+      int64_t most = std::max<int64_t>(kMaxSpanBytes / (stride * byteWidth(type)), 1);
+      lines = pieceLength(lines, divideUp(lines, most), /*unit=*/1);
+    };
+    if (!stages)
+      bound(rows, args.n, FloatType::F32);
+    if (widens)
+      return;
+    bound(args.transposeA ? depth : rows, args.transposeA ? args.m : args.k, args.inputType);
+    bound(args.transposeB ? columns : depth, args.transposeB ? args.k : args.n, args.inputType);
   }
 
   std::optional<OwnKernel> own;

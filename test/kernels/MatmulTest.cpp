@@ -1,6 +1,7 @@
 #include "kernels/cpu/Matmul.h"
 #include "kernels/Error.h"
 #include "test/kernels/CpuTest.h"
+#include "test/kernels/SparseTensor.h"
 
 #include <filesystem>
 
@@ -101,6 +102,31 @@ TEST_P(Matmul, ScalesAndAddsToAThickProduct) {
     for (FloatType type : {FloatType::F32, FloatType::BF16})
       for (auto [alpha, beta] : {std::pair(1.0F, 1.0F), {1, -0.5}, {0.25, 0}, {-0.5, 2}})
         check(workspace, shapeOf(size, static_cast<int>(size.k % 4), type, type, alpha, beta));
+}
+
+// The logits of 17,000 tokens, summed over tokens and over the vocabulary.
+TEST(LargeMatmul, ReadsAnOperandOfMoreThan31Bits) {
+  constexpr int64_t kTokens = 17000, kVocabulary = 128256;
+  SparseTensor logits(FloatType::F32, kTokens * kVocabulary);
+  logits.set(0, 1);
+  logits.set(kTokens * kVocabulary - 1, 2);
+  cpu::Workspace workspace(2);
+  cpu::Matmuls matmuls(workspace);
+
+  for (int layout : {0, 1}) {
+    Size size = layout == 0 ? Size{1, kTokens, 1, kVocabulary} : Size{1, kVocabulary, 1, kTokens};
+    std::vector<float> threes(size.k, 3), out(size.m, NAN), expected(size.m);
+    MatmulArguments args = shapeOf(size, layout, FloatType::F32, FloatType::F32);
+    args.a = logits.data();
+    args.b = threes.data();
+    args.out = out.data();
+    matmuls.prepare(args);
+    matmuls.run(args);
+
+    expected.front() = 3;
+    expected.back() = 6;
+    EXPECT_TRUE(out == expected) << layout;
+  }
 }
 
 TEST_P(Matmul, AVocabularyAlongEachAxis) {
