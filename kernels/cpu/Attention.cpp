@@ -7,6 +7,8 @@
 #include "kernels/cpu/Kernels.h"
 #include "kernels/cpu/VectorKernels.h"
 
+#include <span>
+
 namespace zerocc::kernels::cpu {
 namespace {
 
@@ -26,14 +28,70 @@ AttentionTask wholeHead(const AttentionArguments &args, int64_t head) {
       head / args.kvHeads, head % args.kvHeads, 0, queryTiles(args), 0, args.keyLength, true, true};
 }
 
-/// Task `index` of those that take one tile of queries. Late queries see most keys, so go first.
-AttentionTask oneQueryTile(const AttentionArguments &args, int64_t index) {
-  AttentionTask task = wholeHead(args, index / queryTiles(args));
-  task.endTile -= index % queryTiles(args);
-  task.firstTile = task.endTile - 1;
-  task.keyGradients = false;
-  return task;
-}
+struct Positions {
+  int64_t begin, end;
+};
+
+/// Keeps a task from looking at all of a row, which would be quadratic in its length however short
+/// the documents or the window are. It leaves out only tiles that the task would have skipped.
+class Reach {
+public:
+  explicit Reach(const AttentionArguments &args) : args(args), isOrdered(args.segments != nullptr) {
+    for (int64_t batch = 0; isOrdered && batch < args.batch; ++batch)
+      isOrdered = std::ranges::is_sorted(segmentsOf(batch));
+  }
+
+  /// Task `index` of those that take one tile of queries. Late queries see most keys, so go first.
+  AttentionTask oneQueryTile(int64_t index) const {
+    AttentionTask task = wholeHead(args, index / queryTiles(args));
+    task.endTile -= index % queryTiles(args);
+    task.firstTile = task.endTile - 1;
+    task.keyGradients = false;
+    if (!isOrdered)
+      return task;
+
+    int64_t end = std::min(divideUp(task.endTile * kTileSize, group()), args.queryLength);
+    Positions keys = documentsAround(task.batch, {task.firstTile * kTileSize / group(), end});
+    task.firstKey = keys.begin / kTileSize * kTileSize;
+    task.endKey = std::min(task.endKey, roundUp(keys.end, kTileSize));
+    return task;
+  }
+
+  /// Task `index` of those that give a few keys their gradients.
+  AttentionTask someKeys(int64_t index) const {
+    int64_t heads = args.batch * args.kvHeads;
+    AttentionTask task = wholeHead(args, index % heads);
+    task.firstKey = index / heads * kKeysPerTask;
+    task.endKey = std::min(task.endKey, task.firstKey + kKeysPerTask);
+    task.queryGradients = false;
+
+    Positions queries = isOrdered ? documentsAround(task.batch, {task.firstKey, task.endKey})
+                                  : Positions{0, args.queryLength};
+    if (args.causal)
+      queries.begin = std::max(queries.begin, task.firstKey);
+    if (args.window > 0)
+      queries.end = std::min(queries.end, task.endKey + args.window);
+    task.firstTile = queries.begin * group() / kTileSize;
+    task.endTile = divideUp(queries.end * group(), kTileSize);
+    return task;
+  }
+
+private:
+  int64_t group() const { return args.heads / args.kvHeads; }
+
+  std::span<const int32_t> segmentsOf(int64_t batch) const {
+    return {args.segments + batch * args.keyLength, static_cast<size_t>(args.keyLength)};
+  }
+
+  Positions documentsAround(int64_t batch, Positions some) const {
+    std::span<const int32_t> ids = segmentsOf(batch);
+    return {std::ranges::lower_bound(ids, ids[some.begin]) - ids.begin(),
+            std::ranges::upper_bound(ids, ids[some.end - 1]) - ids.begin()};
+  }
+
+  const AttentionArguments &args;
+  bool isOrdered; // whether there are segments, and no row's ever decrease
+};
 
 /// One task a head needs five products a tile. Separate tasks for queries and keys need seven, but
 /// keep more threads busy, and need no memory that grows with the length.
@@ -84,9 +142,10 @@ void prepare(Workspace &workspace, const AttentionGradArguments &args) {
 
 void run(Workspace &workspace, const AttentionKernels &kernels, const AttentionArguments &args) {
   checkPrepared(workspace, AttentionScratch(args, 0).bytes());
+  Reach reach(args);
   workspace.pool().parallelFor(
       args.batch * args.kvHeads * queryTiles(args), [&](int64_t index, int thread) {
-        kernels.forward(args, oneQueryTile(args, index), workspace.scratch(thread));
+        kernels.forward(args, reach.oneQueryTile(index), workspace.scratch(thread));
       });
 }
 
@@ -105,15 +164,12 @@ void run(Workspace &workspace, const AttentionKernels &kernels,
                      [&](int64_t head, int thread) { runTask(wholeHead(forward, head), thread); });
     return;
   }
+
+  Reach reach(forward);
   int64_t keyTasks = heads * divideUp(forward.keyLength, kKeysPerTask);
   pool.parallelFor(keyTasks + heads * queryTiles(forward), [&](int64_t index, int thread) {
-    if (index >= keyTasks)
-      return runTask(oneQueryTile(forward, index - keyTasks), thread);
-    AttentionTask task = wholeHead(forward, index % heads);
-    task.firstKey = index / heads * kKeysPerTask;
-    task.endKey = std::min(task.endKey, task.firstKey + kKeysPerTask);
-    task.queryGradients = false;
-    runTask(task, thread);
+    runTask(index < keyTasks ? reach.someKeys(index) : reach.oneQueryTile(index - keyTasks),
+            thread);
   });
 }
 

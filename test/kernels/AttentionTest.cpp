@@ -2,6 +2,7 @@
 #include "kernels/Error.h"
 #include "test/kernels/CpuTest.h"
 #include "test/kernels/EmulatedAttention.h"
+#include "test/kernels/LongRow.h"
 
 namespace zerocc::kernels::test {
 namespace {
@@ -189,6 +190,46 @@ TEST_P(Attention, ScratchDoesNotGrowWithTheLength) {
                                                                .kvHeads = 8,
                                                                .headSize = 128}});
   EXPECT_LT(workspace.scratchBytesPerThread(), size_t{9} << 20);
+}
+
+TEST_P(Attention, OffsetsAndCountersPass32Bits) {
+  LongRow row(FloatType::F32);
+  cpu::Workspace workspace(1, GetParam());
+  cpu::prepare(workspace, row.args);
+
+  int64_t tile = LongRow::kFirst / cpu::kTileSize;
+  cpu::attentionKernelsFor(GetParam(), FloatType::F32)
+      .forward(row.args, {.firstTile = tile, .endTile = tile + 1, .endKey = LongRow::kLength},
+               workspace.scratch(0));
+  row.expectLastQueries();
+}
+
+TEST_P(Attention, OrderedDocumentsMatchTheReferenceInSeparateTasks) {
+  cpu::Workspace workspace(7, GetParam());
+  for (bool causal : {true, false}) {
+    AttentionProblem problem({"ordered", 2, 600, 600, 3, 1, 8, causal, 0, 1}, FloatType::F32);
+    for (int token = 0; token < 1200; ++token)
+      problem.segments[token] = token * token / 90000;
+    runBothPasses(workspace, problem.args);
+    expectMatchesReference(problem, kSlack);
+  }
+}
+
+TEST(AttentionTasks, LookOnlyAtTheDocumentsThatTheyTouch) {
+  constexpr int64_t kLength = 1 << 16, kDocument = 100;
+  static std::atomic<int64_t> tilePairs;
+  auto count = [](const auto &, const cpu::AttentionTask &task, void *) {
+    tilePairs += (task.endTile - task.firstTile) * (task.endKey - task.firstKey) / cpu::kTileSize;
+  };
+  cpu::AttentionKernels counting = {.forward = count, .backward = count};
+
+  AttentionProblem problem({"long", 1, kLength, kLength, 1, 1, 1, true, 0, 1}, FloatType::F32);
+  for (int token = 0; token < kLength; ++token)
+    problem.segments[token] = token / kDocument;
+  cpu::Workspace workspace(2);
+  tilePairs = 0;
+  runBothPasses(workspace, problem.args, &counting);
+  EXPECT_LT(tilePairs, 16 * kLength / cpu::kTileSize);
 }
 
 TEST_P(Attention, RefusesMisuse) {
