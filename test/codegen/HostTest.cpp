@@ -1,5 +1,8 @@
+#include "kernels/Random.h"
 #include "runtime/base/Error.h"
 #include "test/codegen/Runner.h"
+
+#include "mlir/Parser/Parser.h"
 
 #include <gmock/gmock.h>
 
@@ -39,6 +42,31 @@ protected:
 
 TEST_P(HostKernels, OfModelsMatchFloat64) { check(modelKernels(), processor); }
 TEST_P(HostKernels, WithRandomBodiesMatchFloat64) { check(randomKernels(), processor); }
+
+// The interpreter would hold the whole tensor, of which the kernel computes only the slice.
+TEST_P(HostKernels, CountRandomNumbersPast32Bits) {
+  constexpr uint64_t kStart = (uint64_t{2} << 32) - 21;
+  constexpr const char *kSource = R"(
+    !Row = tensor<1x9000000000xf32>
+    graph.kernel @far {
+    ^bb0(%keys: tensor<1x2xi32>, %salt: tensor<1xi32>):
+      %row = graph.random %keys, %salt : (tensor<1x2xi32>, tensor<1xi32>) -> !Row
+      %part = graph.slice %row axis 1 from 8589934571 : (!Row) -> tensor<1x70xf32>
+      graph.yield %part : tensor<1x70xf32>
+    })";
+  auto module =
+      mlir::parseSourceString<mlir::ModuleOp>(kSource, modelKernels().module().getContext());
+  ASSERT_TRUE(module);
+  HostObject object(processor);
+  int64_t items = object.addKernels(*module).front();
+
+  alignas(64) uint32_t keys[] = {UINT32_MAX - 9, 7}, salt = 3;
+  alignas(64) float part[70];
+  void *buffers[] = {keys, &salt, part};
+  loadKernels(object)[0](buffers, 0, items);
+  for (uint64_t index = 0; index < std::size(part); ++index)
+    EXPECT_EQ(part[index], kernels::uniform(keys[0], keys[1], salt, kStart + index)) << index;
+}
 
 // The loops of AVX-512, on whatever processor this is.
 TEST(WidestHostKernels, MatchFloat64) {

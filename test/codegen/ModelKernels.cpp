@@ -83,6 +83,10 @@ void addLayers(KernelSet &set) {
     Value angles = b.mul(positions, b.input({6}, b.getF32Type(), {1, 0.75, 0.3, 0.1, 1e-3, 1e-6}));
     return Outputs{b.apply<math::SinOp>(angles), b.apply<math::CosOp>(angles)};
   });
+  set.add("rotary_table_of_the_longest_row", [](KernelBuilder &b) {
+    Value angles = b.convert(b.integers({200}, 1 << 17, 1 << 24), b.getF32Type());
+    return Outputs{b.apply<math::SinOp>(angles), b.apply<math::CosOp>(angles)};
+  });
   set.add("split_qkv", [](KernelBuilder &b) {
     Value all = b.add(b.floats({7, 300}), b.floats({300}));
     return Outputs{b.slice(all, 1, 0, 100), b.slice(all, 1, 100, 100), b.slice(all, 1, 200, 100)};
@@ -102,6 +106,11 @@ void addLayers(KernelSet &set) {
   set.add("embedding_with_dropout", [](KernelBuilder &b) {
     Value rows = b.gather(b.floats({11, 70}, b.getBF16Type()), b.integers({4, 6}, -2, 12));
     return Outputs{b.select(b.less(b.uniform({4, 6, 70}, 2), 0.25), 0.0, rows)};
+  });
+  set.add("random_with_keys_that_carry", [](KernelBuilder &b) {
+    Value keys = b.input({3, 2}, b.getI32Type(), {-1, 5, -37, -1, -69, INT32_MAX});
+    auto type = mlir::RankedTensorType::get({3, 70}, b.getF32Type());
+    return Outputs{graph::RandomOp::create(b, type, keys, b.integers({1}, 0, 1000))};
   });
   set.add("gathered_integers", [](KernelBuilder &b) {
     return Outputs{b.gather(b.integers({11, 21}, -50, 50), b.integers({4, 6}, -2, 12))};

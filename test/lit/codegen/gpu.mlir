@@ -55,3 +55,16 @@ graph.kernel @long_columns {
   %y = graph.reduce sum %x axis 0 : (tensor<512x2048xf32>) -> tensor<1x2048xf32>
   graph.yield %y : tensor<1x2048xf32>
 }
+
+// -----
+
+// Logits of 50,000 tokens have more than 2^32 elements, and their grid has only one dimension.
+// CHECK-LABEL: gpu.func @past_32_bits
+// CHECK-SAME: known_grid_size = array<i32: 6262500, 1, 1>
+// CHECK-NOT: arith.index_cast
+// CHECK: vector.store {{.*}} memref<6412800000xi16>
+graph.kernel @past_32_bits {
+^bb0(%x: tensor<50000x128256xbf16>):
+  %y = arith.negf %x : tensor<50000x128256xbf16>
+  graph.yield %y : tensor<50000x128256xbf16>
+}
