@@ -24,6 +24,10 @@ constexpr int64_t kMaxMatmulWorkspaceBytes = int64_t{32} << 20;
 /// This much holds the gradient of 16,384 tokens of width 2,048 at once.
 constexpr int64_t kUsualAttentionWorkspaceBytes = int64_t{400} << 20;
 
+/// A least slice that needs more than this gives way to one query head at a time, if that needs
+/// less. Rows so long have enough work in one head to fill a GPU.
+constexpr int64_t kMostSliceWorkspaceBytes = int64_t{2} << 30;
+
 /// For a library's counters and descriptors, which do not grow with the problem.
 constexpr int64_t kLeastLibraryWorkspaceBytes = int64_t{1} << 20;
 

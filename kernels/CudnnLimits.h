@@ -36,14 +36,47 @@ struct PackedWorkspace {
       return std::exchange(bytes, bytes + roundedUp(4 * words, kBufferAlignment));
     };
     statistics = take(rows * args.queryLength * args.heads);
-    firstRow = take(1);
+    firstRow = take(2);
+    descents = firstRow + 4;
     lengths = take(slots);
     for (int64_t *starts : {&queryStarts, &keyStarts, &statisticsStarts})
       *starts = take(2 * (slots + 1));
   }
 
   int64_t slots;
-  int64_t statistics, firstRow, lengths, queryStarts, keyStarts, statisticsStarts; // in bytes
+  /// In bytes.
+  int64_t statistics, firstRow, descents, lengths, queryStarts, keyStarts, statisticsStarts;
+  int64_t bytes = 0;
+};
+
+/// Dense copies of one query head and of its key head, for all rows, at the start of the workspace.
+struct HeadWorkspace {
+  HeadWorkspace(const AttentionArguments &args, bool gradient) {
+    auto take = [this](int64_t size) {
+      return std::exchange(bytes, bytes + roundedUp(size, kBufferAlignment));
+    };
+    int64_t queries = args.batch * args.queryLength, keys = args.batch * args.keyLength;
+    auto takeHeads = [&](int64_t tokens, std::initializer_list<int64_t *> tensors) {
+      for (int64_t *tensor : tensors)
+        *tensor = take(2 * tokens * args.headSize);
+    };
+
+    statistics = take(4 * queries);
+    takeHeads(queries, {&q, &out});
+    takeHeads(keys, {&k, &v});
+    if (!gradient)
+      return;
+
+    takeHeads(queries, {&dOut, &dq});
+    takeHeads(keys, {&dk, &dv});
+    if (args.heads > args.kvHeads)
+      for (int64_t *sums : {&dkSums, &dvSums})
+        *sums = take(4 * keys * args.headSize);
+  }
+
+  /// In bytes. The sums are in float32, over the query heads that share the key head.
+  int64_t statistics = 0, q = 0, out = 0, k = 0, v = 0;
+  int64_t dOut = 0, dq = 0, dk = 0, dv = 0, dkSums = 0, dvSums = 0;
   int64_t bytes = 0;
 };
 
@@ -83,6 +116,8 @@ public:
       return "cuDNN takes heads of up to 128, or 256 on sm_90";
     if (args.window > 0 && args.window < args.queryLength && args.queryLength > args.keyLength)
       return "cuDNN takes no window with more queries than keys";
+    if (isTooLarge(/*heads=*/1, /*kvHeads=*/1))
+      return "cuDNN is not given a head of more than 2^31 elements";
 
     if (packed)
       return whyNotPacked(architecture, reproducible);
@@ -94,18 +129,49 @@ public:
     return architecture / 10 == 9 || architecture / 10 == 10;
   }
 
-  /// It holds the whole problem if that is small, and always the least slice.
-  int64_t workspaceBytes() const {
-    double least = bytesFor(packed ? AttentionSlice{1, args.kvHeads} : AttentionSlice{1, 1});
-    double whole = bytesFor({args.batch, args.kvHeads});
-    if (gradient && !packed)
-      whole += scoreBytes({1, 1});
+  /// Whether cuDNN is to get a `HeadWorkspace`'s copies. They save memory on long rows, and cuDNN
+  /// is not relied on for offsets of more than 31 bits.
+  bool goesByHead() const {
+    return isTooLarge(args.heads, args.kvHeads) ||
+           bytesInSlices() > std::max<double>(kMostSliceWorkspaceBytes, bytesByHead());
+  }
 
-    double planned = std::max(least, std::min<double>(whole, kUsualAttentionWorkspaceBytes));
+  /// It never falls as rows grow, so that the longest row that fits can be searched for.
+  int64_t workspaceBytes() const {
+    double planned = bytesInSlices();
+    if (goesByHead())
+      planned = std::max(bytesByHead(), std::min<double>(planned, kMostSliceWorkspaceBytes));
     return static_cast<int64_t>(std::min(planned, 0x1p56)); // so that sums cannot overflow
   }
 
 private:
+  bool isTooLarge(int64_t heads, int64_t kvHeads) const {
+    int64_t perRow = std::max(args.queryLength * heads, args.keyLength * kvHeads);
+    return args.batch * perRow * args.headSize > INT32_MAX;
+  }
+
+  /// It holds the whole problem if that is small, and always the least slice.
+  double bytesInSlices() const {
+    double least = bytesFor(packed ? AttentionSlice{1, args.kvHeads} : AttentionSlice{1, 1});
+    double whole = bytesFor({args.batch, args.kvHeads});
+    if (gradient && !packed)
+      whole += scoreBytes({1, 1});
+    return std::max(least, std::min<double>(whole, kUsualAttentionWorkspaceBytes));
+  }
+
+  double bytesByHead() const {
+    AttentionArguments head = args;
+    head.heads = head.kvHeads = 1;
+    double bytes = static_cast<double>(HeadWorkspace(args, gradient).bytes) +
+                   CudnnAttention(head, packed, /*gradient=*/false).bytesFor({args.batch, 1});
+    if (!gradient)
+      return bytes;
+
+    // With no key head to share, it sums only the queries' gradient. Half as much again is spare.
+    double words = 1.5 * roundedUp(args.headSize, 64) + 2;
+    return bytes + sizeof(float) * words * args.batch * roundedUp(args.queryLength, 128);
+  }
+
   const char *whyNotPacked(int architecture, bool reproducible) const {
     if (!hasNewerKernels(architecture))
       return "cuDNN takes packed documents only on sm_90 and sm_100";
@@ -117,8 +183,13 @@ private:
   }
 
   const char *whyNoGradient(int architecture, bool reproducible) const {
+    constexpr const char *kStoresScores =
+        "cuDNN's reproducible gradient stores the scores, and these rows are too long";
     if (reproducible && !hasNewerKernels(architecture))
       return "cuDNN's gradient is reproducible only on sm_90 and sm_100";
+
+    if (goesByHead())
+      return reproducible ? kStoresScores : nullptr;
 
     auto fits = [&](AttentionSlice slice) {
       return bytesFor(slice) + (reproducible ? scoreBytes(slice) : 0) <= workspaceBytes();
@@ -126,7 +197,7 @@ private:
     if (fits({args.batch, args.kvHeads}))
       return nullptr;
     if (reproducible && !fits({1, 1}))
-      return "cuDNN's reproducible gradient stores the scores, and these rows are too long";
+      return kStoresScores;
 
     int64_t heads = fits({1, args.kvHeads}) ? args.heads : args.heads / args.kvHeads;
     if (heads * args.queryLength * sizeof(float) % kCudnnAlignment != 0)

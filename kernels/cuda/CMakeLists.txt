@@ -1,9 +1,9 @@
 set(device_sources Attention.cu AttentionGrad.cu Decode.cu Documents.cu Float8Matrices.cu
-                   Float8Shards.cu GroupedMatmul.cu Lookups.cu MmaAttention.cu MmaAttentionGrad.cu
-                   MmaGroupedMatmul.cu Norm.cu Routing.cu Step.cu Sums.cu)
+                   Float8Shards.cu GroupedMatmul.cu Lines.cu Lookups.cu MmaAttention.cu
+                   MmaAttentionGrad.cu MmaGroupedMatmul.cu Norm.cu Routing.cu Step.cu Sums.cu)
 
 # Host code that calls NVIDIA's libraries. The tests link the same objects to stand-ins.
-add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp Matmul.cpp
+add_library(ZeroccKernelsCudaHost OBJECT Calls.cpp FusedAttention.cpp HeadByHead.cpp Matmul.cpp
                                          PackedAttention.cpp Queue.cpp ${ZEROCC_CUDA_CALLS})
 target_include_directories(ZeroccKernelsCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(ZeroccKernelsCudaHost PUBLIC ZeroccCalls)

@@ -89,6 +89,26 @@ struct FindDocuments {
   }
 };
 
+struct ClearDescents {
+  int32_t *descents;
+
+  ZEROCC_DEVICE void run() const {
+    if (threadIndex() == 0)
+      *descents = 0;
+  }
+};
+
+/// Every thread that stores anything stores the same.
+struct FindDescents {
+  FindDescentsArguments args;
+
+  ZEROCC_DEVICE void run() const {
+    for (int64_t token = gridThread(); token < args.rows * args.length; token += gridThreads())
+      if (token % args.length > 0 && args.segments[token] < args.segments[token - 1])
+        *static_cast<volatile int32_t *>(args.descents) = 1;
+  }
+};
+
 /// Statistics are small enough for the cache to absorb its scattered reads.
 struct Transpose {
   TransposeArguments args;
@@ -106,6 +126,11 @@ struct Transpose {
 
 Launches launchesFor(const FindDocumentsArguments &args) {
   return {launchOf(FindDocuments{args}, /*blocks=*/1)};
+}
+
+Launches launchesFor(const FindDescentsArguments &args) {
+  return {launchOf(ClearDescents{args.descents}, /*blocks=*/1),
+          launchOf(FindDescents{args}, streamingBlocks(args.rows * args.length, 1))};
 }
 
 Launches launchesFor(const TransposeArguments &args) {

@@ -1,5 +1,5 @@
-// The kernels that describe packed documents to cuDNN, on the device so that the host reads
-// nothing.
+// The kernels that describe packed documents to cuDNN and to our own attention, on the device so
+// that the host reads nothing.
 
 #ifndef ZEROCC_KERNELS_CUDA_DOCUMENTS_H
 #define ZEROCC_KERNELS_CUDA_DOCUMENTS_H
@@ -26,6 +26,20 @@ struct FindDocumentsArguments {
   DocumentStarts queries, keys, statistics;
 };
 
+/// Sets `*descents` to 1 if an id is lower than the one before it in its row, and else to 0.
+struct FindDescentsArguments {
+  const int32_t *segments; // [rows, length]
+  int64_t rows, length;
+  int32_t *descents;
+};
+
+/// Unless it knows that they are in order, each block of our attention reads all of a row's ids.
+/// That is quadratic in the length, though for short rows it is quicker than finding out.
+inline bool shouldFindDescents(const AttentionArguments &args) {
+  constexpr int64_t kLongRow = 32768;
+  return args.segments && args.type != FloatType::F32 && args.keyLength >= kLongRow;
+}
+
 /// From [batch, rows, columns] to [batch, columns, rows].
 struct TransposeArguments {
   const float *from;
@@ -34,6 +48,7 @@ struct TransposeArguments {
 };
 
 Launches launchesFor(const FindDocumentsArguments &args);
+Launches launchesFor(const FindDescentsArguments &args);
 Launches launchesFor(const TransposeArguments &args);
 
 } // namespace zerocc::kernels::cuda

@@ -3,6 +3,7 @@
 #include "kernels/cuda/FusedAttention.h"
 
 #include "kernels/Float16.h"
+#include "kernels/cuda/HeadByHead.h"
 #include "kernels/cuda/PackedAttention.h"
 
 #include <algorithm>
@@ -103,11 +104,30 @@ Task FusedAttention::prepare(const AttentionGradArguments &args, Scratch workspa
 
 Task FusedAttention::prepare(const AttentionGradArguments &args, Pass pass, Scratch workspace) {
   const AttentionArguments &shape = args.forward;
-  bool packed = shape.segments != nullptr;
-  if (const char *reason = CudnnAttention(shape, packed, pass != Pass::Forward).whyNowhere())
+  bool packed = shape.segments != nullptr, gradient = pass != Pass::Forward;
+  CudnnAttention planned(shape, packed, gradient);
+  if (const char *reason = planned.whyNowhere())
     refuse(shape, pass, reason);
 
-  auto [slice, graph] = fit(shape, pass, workspace.bytes);
+  auto prepareByHead = [&] {
+    return prepareHeadByHead(
+        args, gradient, workspace, stream,
+        [&](const auto &head, Scratch rest) { return prepare(head, pass, rest); });
+  };
+  // An earlier release's plan may have no room for the copies.
+  bool canCopy = shape.heads > 1 && HeadWorkspace(shape, gradient).bytes < workspace.bytes;
+  if (canCopy && planned.goesByHead() && planned.workspaceBytes() <= workspace.bytes)
+    return prepareByHead();
+
+  auto [slice, graph, needed] = fit(shape, pass, workspace.bytes);
+  if (needed > workspace.bytes) {
+    if (canCopy)
+      return prepareByHead();
+    refuse(shape, pass,
+           fmt::format("it needs {} bytes of workspace for one {}, and the plan has {}", needed,
+                       packed ? "row" : "key head", workspace.bytes));
+  }
+
   std::vector<Task> tasks;
   for (int64_t row = 0; row < shape.batch; row += slice.rows) {
     for (int64_t kvHead = 0; kvHead < shape.kvHeads; kvHead += slice.kvHeads) {
@@ -129,8 +149,8 @@ Task FusedAttention::prepare(const AttentionGradArguments &args, Pass pass, Scra
   };
 }
 
-std::pair<AttentionSlice, const Graph *> FusedAttention::fit(const AttentionArguments &args,
-                                                             Pass pass, int64_t workspaceBytes) {
+FusedAttention::Fit FusedAttention::fit(const AttentionArguments &args, Pass pass,
+                                        int64_t workspaceBytes) {
   bool packed = args.segments != nullptr;
   AttentionSlice slice{args.batch, args.kvHeads};
   while (true) {
@@ -139,13 +159,9 @@ std::pair<AttentionSlice, const Graph *> FusedAttention::fit(const AttentionArgu
       refuse(args, pass, graph.refusal);
 
     int64_t needed = graph.workspaceBytes + (packed ? PackedWorkspace(args, slice.rows).bytes : 0);
-    if (needed <= workspaceBytes)
-      return {slice, &graph};
-
-    if (slice.rows == 1 && (packed || slice.kvHeads == 1))
-      refuse(args, pass,
-             fmt::format("it needs {} bytes of workspace for one {}, and the plan has {}", needed,
-                         packed ? "row" : "key head", workspaceBytes));
+    bool isLeast = slice.rows == 1 && (packed || slice.kvHeads == 1);
+    if (needed <= workspaceBytes || isLeast)
+      return {slice, &graph, needed};
     slice = shrink(args, slice, needed, workspaceBytes);
   }
 }

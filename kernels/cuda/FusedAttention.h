@@ -21,8 +21,8 @@ public:
   FusedAttention(cudaStream_t stream, bool deterministic)
       : stream(stream), deterministic(deterministic) {}
 
-  /// A problem for which cuDNN wants more than `workspace` is cut into slices. One that it refuses
-  /// is an error.
+  /// A problem for which cuDNN wants more than `workspace` is cut into slices, or goes head by
+  /// head. One that it refuses is an error.
   Task prepare(const AttentionArguments &args, Scratch workspace);
   Task prepare(const AttentionGradArguments &args, Scratch workspace);
 
@@ -30,9 +30,14 @@ private:
   /// A forward pass has only `args.forward`.
   Task prepare(const AttentionGradArguments &args, cudnn::Pass pass, Scratch workspace);
 
-  /// The largest slice whose workspace fits, and its graph.
-  std::pair<AttentionSlice, const cudnn::Graph *> fit(const AttentionArguments &args,
-                                                      cudnn::Pass pass, int64_t workspaceBytes);
+  struct Fit {
+    AttentionSlice slice;
+    const cudnn::Graph *graph;
+    int64_t workspaceBytes;
+  };
+
+  /// The largest slice whose workspace fits, or else the least.
+  Fit fit(const AttentionArguments &args, cudnn::Pass pass, int64_t workspaceBytes);
   const cudnn::Graph &graphFor(const cudnn::Problem &problem);
 
   cudaStream_t stream;

@@ -35,13 +35,23 @@ struct KernelLaunch {
 /// To be issued to one stream, in order.
 using Launches = std::vector<KernelLaunch>;
 
+inline void append(Launches &launches, const Launches &more) {
+  launches.insert(launches.end(), more.begin(), more.end());
+}
+
 /// A query that sees no key gives zeros, and a `logSumExp` of minus infinity.
 Launches launchesFor(const AttentionArguments &args);
 Launches launchesFor(const AttentionGradArguments &args);
 
-/// Those two for bf16 and fp16. They leave alone the rows before `*firstRow`, in device memory.
-Launches tensorCoreLaunches(const AttentionArguments &args, const int32_t *firstRow = nullptr);
-Launches tensorCoreLaunches(const AttentionGradArguments &args, const int32_t *firstRow = nullptr);
+/// What earlier kernels have left in device memory about packed rows. Either may be null.
+struct RowFindings {
+  const int32_t *firstRow = nullptr; // the rows before it are to be left alone
+  const int32_t *descents = nullptr; // 0 if no row's segment ids ever decrease
+};
+
+/// Those two for bf16 and fp16.
+Launches tensorCoreLaunches(const AttentionArguments &args, RowFindings found = {});
+Launches tensorCoreLaunches(const AttentionGradArguments &args, RowFindings found = {});
 
 Launches launchesFor(const GroupedMatmulArguments &args);
 

@@ -51,12 +51,12 @@ struct MmaAttention {
   };
 
   AttentionArguments args;
-  const int32_t *firstRow;
+  RowFindings found;
   SoftCap cap{args};
 
   ZEROCC_DEVICE void run() const {
     OwnedTile tile = ownedTile(args.heads, args.queryLength, kOwnedRows, /*lastFirst=*/true);
-    if (firstRow && tile.batch < *firstRow)
+    if (found.firstRow && tile.batch < *found.firstRow)
       return;
 
     Shared &shared = sharedAs<Shared>();
@@ -65,7 +65,7 @@ struct MmaAttention {
     HeadLayout kvHead = row.kvHead(tile.head / row.headsPerKvHead());
     shared.q.startLoad(args.q, queryHead, tile.first);
 
-    KeySweep sweep(shared.sweep, row, tile.first);
+    KeySweep sweep(shared.sweep, row, tile.first, found.descents);
     Strip<Width> out;
     RunningSoftmax softmax;
 
@@ -112,11 +112,10 @@ struct MmaAttention {
 
 } // namespace
 
-Launches tensorCoreLaunches(const AttentionArguments &args, const int32_t *firstRow) {
+Launches tensorCoreLaunches(const AttentionArguments &args, RowFindings found) {
   int64_t blocks = tileCount(args.batch, args.heads, args.queryLength, kOwnedRows);
   return withVariant(args, [&]<FloatType Type, int Width, bool Capped>() {
-    return Launches{
-        launchOf(MmaAttention<Type, Width, Capped>{args, firstRow}, blocks, kMmaThreads)};
+    return Launches{launchOf(MmaAttention<Type, Width, Capped>{args, found}, blocks, kMmaThreads)};
   });
 }
 

@@ -59,13 +59,13 @@ struct MmaQueryGradient {
   };
 
   AttentionGradArguments args;
-  const int32_t *firstRow;
+  RowFindings found;
   SoftCap cap{args.forward};
 
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
     OwnedTile tile = ownedTile(forward.heads, forward.queryLength, kOwnedRows, /*lastFirst=*/true);
-    if (firstRow && tile.batch < *firstRow)
+    if (found.firstRow && tile.batch < *found.firstRow)
       return;
 
     Shared &shared = sharedAs<Shared>();
@@ -77,7 +77,7 @@ struct MmaQueryGradient {
 
     QueryStatistics statistics[2] = {prepareQuery(row, tile.head, tile.first + ownedRow(0)),
                                      prepareQuery(row, tile.head, tile.first + ownedRow(1))};
-    KeySweep sweep(shared.sweep, row, tile.first);
+    KeySweep sweep(shared.sweep, row, tile.first, found.descents);
     float keptFactor = row.keptFactor();
     Strip<Width> dq;
 
@@ -142,14 +142,14 @@ struct MmaKeyValueGradient {
   };
 
   AttentionGradArguments args;
-  const int32_t *firstRow;
+  RowFindings found;
   SoftCap cap{args.forward};
 
   ZEROCC_DEVICE void run() const {
     const AttentionArguments &forward = args.forward;
     OwnedTile tile = ownedTile(forward.kvHeads, forward.keyLength, kOwnedRows, /*lastFirst=*/false,
                                blockIndex() / kSlabs);
-    if (firstRow && tile.batch < *firstRow)
+    if (found.firstRow && tile.batch < *found.firstRow)
       return;
 
     Shared &shared = sharedAs<Shared>();
@@ -158,7 +158,7 @@ struct MmaKeyValueGradient {
     shared.k.startLoad(forward.k, kvHead, tile.first);
     shared.v.startLoad(forward.v, kvHead, tile.first);
 
-    QuerySweep sweep(shared.sweep, row, tile.first);
+    QuerySweep sweep(shared.sweep, row, tile.first, found.descents);
     int members = row.headsPerKvHead(), firstHead = tile.head * members;
     int slab = blockIndex() % kSlabs;
     float keptFactor = row.keptFactor();
@@ -205,14 +205,14 @@ struct MmaKeyValueGradient {
 
 } // namespace
 
-Launches tensorCoreLaunches(const AttentionGradArguments &args, const int32_t *firstRow) {
+Launches tensorCoreLaunches(const AttentionGradArguments &args, RowFindings found) {
   const AttentionArguments &shape = args.forward;
   int64_t queryTiles = tileCount(shape.batch, shape.heads, shape.queryLength, kOwnedRows);
   int64_t keyTiles = tileCount(shape.batch, shape.kvHeads, shape.keyLength, kOwnedRows);
 
   return withVariant(shape, [&]<FloatType Type, int Width, bool Capped>() {
-    MmaQueryGradient<Type, Width, Capped> ofQueries{args, firstRow};
-    MmaKeyValueGradient<Type, Width, Capped> ofKeys{args, firstRow};
+    MmaQueryGradient<Type, Width, Capped> ofQueries{args, found};
+    MmaKeyValueGradient<Type, Width, Capped> ofKeys{args, found};
     return Launches{launchOf(ofQueries, queryTiles, kMmaThreads),
                     launchOf(ofKeys, keyTiles * ofKeys.kSlabs, kMmaThreads)};
   });

@@ -46,7 +46,9 @@ public:
     PositionRange foundByWarp[kMmaWarps];
   };
 
-  ZEROCC_DEVICE Sweep(Shared &shared, const AttentionRow &row, int firstOwned)
+  /// `descents`, unless it is null, is what `FindDescentsArguments` found.
+  ZEROCC_DEVICE Sweep(Shared &shared, const AttentionRow &row, int firstOwned,
+                      const int32_t *descents)
       : shared(shared), row(row), firstOwned(firstOwned),
         range(OwnsKeys ? row.queriesOf(firstOwned, kOwnedRows)
                        : row.keysOf(firstOwned, kOwnedRows)) {
@@ -55,7 +57,10 @@ public:
 
     ownedSegments[0] = *row.segmentAt(firstOwned + ownedRow(0));
     ownedSegments[1] = *row.segmentAt(firstOwned + ownedRow(1));
-    narrowToOwnedSegments();
+    if (descents && *descents == 0)
+      narrowByBisection();
+    else
+      narrowToOwnedSegments();
   }
 
   /// Calls `startLoad(step)` and later `use(step, visiblePairs)`, for each tile and `members`
@@ -126,6 +131,26 @@ private:
     for (PositionRange part : shared.foundByWarp)
       found = hull(found, part);
     range = found;
+  }
+
+  /// The same for ids that never decrease, without reading those of the whole range.
+  ZEROCC_DEVICE void narrowByBisection() {
+    int32_t lowest = *row.segmentAt(firstOwned);
+    int32_t highest = *row.segmentAt(firstOwned + kOwnedRows - 1);
+    range.begin = firstWhere([&](int32_t segment) { return segment >= lowest; });
+    range.end = firstWhere([&](int32_t segment) { return segment > highest; });
+  }
+
+  /// The first position of the range from which on `holds(id)`, or its end.
+  template <typename Test>
+  ZEROCC_DEVICE int firstWhere(Test holds) const {
+    PositionRange open = range;
+    while (open.begin < open.end) {
+      int middle = (open.begin + open.end) / 2;
+      open = holds(*row.segmentAt(middle)) ? PositionRange{open.begin, middle}
+                                           : PositionRange{middle + 1, open.end};
+    }
+    return open.begin;
   }
 
   ZEROCC_DEVICE static int32_t minOverWarp(int32_t value) {

@@ -28,10 +28,6 @@ FindDocumentsArguments documentsOf(const AttentionArguments &args, const PackedW
           .statistics = {at<int64_t>(workspace, layout.statisticsStarts), args.heads}};
 }
 
-void append(Launches &launches, const Launches &more) {
-  launches.insert(launches.end(), more.begin(), more.end());
-}
-
 } // namespace
 
 Task preparePacked(AttentionGradArguments args, Pass pass, const Graph &graph, void *workspace,
@@ -49,16 +45,23 @@ Task preparePacked(AttentionGradArguments args, Pass pass, const Graph &graph, v
   operands[KStarts] = operands[VStarts] = documents.keys.elements;
   operands[StatisticsStarts] = documents.statistics.elements;
 
-  // Our kernels run last, and so overwrite whatever the rows that cuDNN did not take were given.
   Launches before = launchesFor(documents), after;
+  RowFindings found{.firstRow = documents.firstRow};
+  if (shouldFindDescents(forward)) {
+    auto *descents = at<int32_t>(workspace, layout.descents);
+    append(before, launchesFor(FindDescentsArguments{forward.segments, rows, length, descents}));
+    found.descents = descents;
+  }
+
+  // Our kernels run last, and so overwrite whatever the rows that cuDNN did not take were given.
   if (pass == Pass::Forward) {
     after = launchesFor(TransposeArguments{statistics, forward.logSumExp, rows, length, heads});
-    append(after, tensorCoreLaunches(forward, documents.firstRow));
+    append(after, tensorCoreLaunches(forward, found));
   } else {
     append(before,
            launchesFor(TransposeArguments{forward.logSumExp, statistics, rows, heads, length}));
     args.delta = statistics; // cuDNN is done with them by then
-    after = tensorCoreLaunches(args, documents.firstRow);
+    after = tensorCoreLaunches(args, found);
   }
 
   return [describe = taskOf(before, stream), finish = taskOf(after, stream), &graph, operands,

@@ -4,6 +4,7 @@
 
 #include "kernels/CudaLimits.h"
 #include "kernels/cuda/Cutlass.h"
+#include "kernels/cuda/Documents.h"
 
 namespace zerocc::kernels::cuda {
 namespace {
@@ -77,17 +78,24 @@ Task Queue::prepare(const GroupedMatmulArguments &args) {
   };
 }
 
-Task Queue::prepare(const AttentionArguments &args) {
-  if (std::string reason = whyNoAttentionKernel(args); !reason.empty())
+template <typename Arguments>
+Task Queue::prepareTiled(const Arguments &args, const AttentionArguments &shape) {
+  if (std::string reason = whyNoAttentionKernel(shape); !reason.empty())
     fail("{}", reason);
-  return prepareLaunches(launchesFor(args));
+  if (!shouldFindDescents(shape))
+    return prepareLaunches(launchesFor(args));
+
+  if (!descents)
+    descents = allocateOnDevice(sizeof(int32_t));
+  auto *found = static_cast<int32_t *>(descents.get());
+  Launches launches =
+      launchesFor(FindDescentsArguments{shape.segments, shape.batch, shape.keyLength, found});
+  append(launches, tensorCoreLaunches(args, {.descents = found}));
+  return prepareLaunches(std::move(launches));
 }
 
-Task Queue::prepare(const AttentionGradArguments &args) {
-  if (std::string reason = whyNoAttentionKernel(args.forward); !reason.empty())
-    fail("{}", reason);
-  return prepareLaunches(launchesFor(args));
-}
+Task Queue::prepare(const AttentionArguments &args) { return prepareTiled(args, args); }
+Task Queue::prepare(const AttentionGradArguments &args) { return prepareTiled(args, args.forward); }
 
 Task Queue::prepare(const PartialNormArguments &args) {
   if (!normScratch)

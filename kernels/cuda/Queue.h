@@ -57,11 +57,14 @@ public:
 private:
   Matmuls &startedMatmuls();
 
+  template <typename Arguments>
+  Task prepareTiled(const Arguments &args, const AttentionArguments &shape);
+
   cudaStream_t stream;
   QueueOptions options;
   FusedAttention fusedAttention;
   std::optional<Matmuls> matmuls;
-  DeviceMemory normScratch;
+  DeviceMemory normScratch, descents;
 };
 
 /// Whether the current GPU multiplies in FP8.

@@ -15,8 +15,8 @@ target_link_options(ZeroccCudaStandIns INTERFACE -fsanitize=address)
 
 zerocc_unit_test(zerocc-cuda-tests
   SOURCES AffinityTest.cpp AttentionTest.cpp CallTest.cpp CommunicatorTest.cpp DeviceTest.cpp
-          EmulatorTest.cpp FusedAttentionTest.cpp GroupedMatmulTest.cpp LookupsTest.cpp
-          LowPrecisionTest.cpp MatmulTest.cpp QuantizeTest.cpp RoutingTest.cpp
+          EmulatorTest.cpp FusedAttentionTest.cpp GroupedMatmulTest.cpp LongRowsTest.cpp
+          LookupsTest.cpp LowPrecisionTest.cpp MatmulTest.cpp QuantizeTest.cpp RoutingTest.cpp
           ScaledMatmulTest.cpp StepTest.cpp SumsTest.cpp TuningTest.cpp
   LIBRARIES ZeroccCudaStandIns)
 

@@ -1,8 +1,10 @@
 #include "kernels/cuda/Calls.h"
+#include "kernels/cuda/HeadByHead.h"
 #include "test/cuda/AttentionCheck.h"
 #include "test/cuda/fake/Cudnn.h"
 #include "test/cuda/fake/Machine.h"
 #include "test/kernels/Calls.h"
+#include "test/kernels/LongRow.h"
 
 #include <gmock/gmock.h>
 
@@ -133,10 +135,52 @@ TEST_F(FusedAttention, SlicesTheGradientToFitItsWorkspace) {
   }
 }
 
+TEST_F(FusedAttention, GoesHeadByHeadIfNoSliceFits) {
+  fake::cudnn.workspacePerHead = kWorkspaceBytes * 3 / 4;
+  check(AttentionProblem(kGrouped, FloatType::BF16));
+  EXPECT_EQ(fake::cudnn.calls, 1 + 8 * 4);
+}
+
+TEST_F(FusedAttention, EitherPassMatchesTheReferenceHeadByHead) {
+  for (const AttentionCase &shape : {kGrouped,
+                                     kPacked,
+                                     {"three to a key head", 1, 37, 37, 6, 2, 16, true, 9},
+                                     {"more keys, ungrouped", 3, 5, 21, 2, 2, 8, false}}) {
+    SCOPED_TRACE(shape.name);
+    AttentionProblem problem(shape, FloatType::F16);
+    if (shape.segmentLength > 0)
+      pack(problem, {{1, 100}, {50, 51}, std::vector(101, 1)});
+
+    cuda::HeadWorkspace copies(problem.args.forward, /*gradient=*/true);
+    fake::cudnn.workspacePerHead = (kWorkspaceBytes - copies.bytes) / 5;
+    cuda::prepareHeadByHead({.forward = problem.args.forward}, /*gradient=*/false,
+                            poisonedWorkspace(), nullptr, [&](const auto &head, Scratch rest) {
+                              return queue->prepareOnCudnn(head.forward, rest);
+                            })();
+    cuda::prepareHeadByHead(
+        problem.args, /*gradient=*/true, poisonedWorkspace(), nullptr,
+        [&](const auto &head, Scratch rest) { return queue->prepareOnCudnn(head, rest); })();
+    expectReferenceAttention(problem);
+  }
+}
+
+// It is only prepared, so its tensors need no memory.
+TEST_F(FusedAttention, GivesCudnnOneDenseHeadOfALongRowUnlessThePlanHasNoRoom) {
+  LongRow row(FloatType::BF16);
+  row.args.dropout = 0;
+  row.args.logSumExp = static_cast<float *>(row.out.data());
+  int64_t planned = cuda::CudnnAttention(row.args, false, false).workspaceBytes();
+
+  queue->prepareOnCudnn(row.args, {row.v.data(), planned});
+  EXPECT_THAT(fake::cudnn.built.back().queries.strides, ElementsAre(640'000'000, 128, 128, 1));
+  queue->prepareOnCudnn(row.args, poisonedWorkspace());
+  EXPECT_EQ(fake::cudnn.built.back().queries.dims[1], LongRow::kHeads);
+}
+
 TEST_F(FusedAttention, RefusesAWorkspaceThatHoldsNoSlice) {
   fake::cudnn.workspacePerHead = kWorkspaceBytes;
   expectRefusal(AttentionProblem(kGrouped, FloatType::BF16),
-                "2097152 bytes of workspace for one key head");
+                "1048576 bytes of workspace for one key head");
   expectRefusal(AttentionProblem(kPacked, FloatType::BF16), "for one row");
 }
 

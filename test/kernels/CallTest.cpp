@@ -148,7 +148,39 @@ TEST(CallDefinition, PlansTheLeastSliceOfLongRowsBeyondTheCap) {
   constexpr int64_t kLength = 1 << 20, kHeadBytes = 12 * kLength * 64;
   Call gradient = attentionGrad(kLength);
   EXPECT_NEAR(workspaceOf(gradient, Target::Cuda), kHeadBytes * 1.05, kHeadBytes * 0.05);
-  EXPECT_NEAR(workspaceOf(packed(gradient), Target::Cuda), kHeadBytes * 4.1, kHeadBytes * 0.1);
+  EXPECT_NEAR(workspaceOf(packed(attentionGrad(kLength / 2)), Target::Cuda), kHeadBytes * 2.05,
+              kHeadBytes * 0.05);
+}
+
+TEST(CallDefinition, PlansLittleWorkspaceForEachTokenOfLlamasLongRows) {
+  for (auto [heads, longest] : {std::pair(32, 800'000), {4, 6'000'000}}) {
+    for (bool isPacked : {false, true}) {
+      int64_t before = 0;
+      for (int64_t length = 1001; length < longest; length += length / 20) {
+        AttentionArguments args{.batch = 1,
+                                .queryLength = length,
+                                .keyLength = length,
+                                .heads = heads,
+                                .kvHeads = heads / 4,
+                                .headSize = 128,
+                                .type = FloatType::BF16,
+                                .causal = true};
+        cuda::CudnnAttention gradient(args, isPacked, /*gradient=*/true);
+        int64_t bytes = gradient.workspaceBytes();
+        EXPECT_LE(bytes, std::max(cuda::kMostSliceWorkspaceBytes, 4096 * length)) << length;
+        EXPECT_GE(bytes, before) << length;
+        before = bytes;
+        EXPECT_TRUE(!gradient.goesByHead() || !gradient.whyNotOn(90, /*reproducible=*/false));
+      }
+    }
+  }
+}
+
+TEST(CallDefinition, KeepsOffsetsOfMoreThan31BitsFromCudnn) {
+  EXPECT_FALSE(AttentionCall::onCudnn(attention((1 << 22) - 1)).goesByHead());
+  EXPECT_TRUE(AttentionCall::onCudnn(attention(1 << 22)).goesByHead());
+  EXPECT_THAT(AttentionCall().whyNotVendorKernel(attention(1 << 24), 90, /*reproducible=*/false),
+              HasSubstr("2^31"));
 }
 
 TEST(CallDefinition, PricesDropoutOnTheTiledKernels) {
