@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/ThreadPool.h"
 
+#include "kernels/cpu/Progress.h"
 #include "kernels/cpu/Spin.h"
 
 #include <utility>
@@ -33,8 +34,10 @@ void ThreadPool::stop() {
 void ThreadPool::run(const Loop &loop) {
   std::lock_guard ownTurn(turn);
   if (workers.empty() || loop.count <= 1) {
-    for (int64_t index = 0; index < loop.count; ++index)
+    for (int64_t index = 0; index < loop.count; ++index) {
       loop.call(loop.body, index, 0);
+      noteProgress();
+    }
     return;
   }
 
@@ -58,8 +61,10 @@ void ThreadPool::run(const Loop &loop) {
 
 void ThreadPool::takeIndices(const Loop &loop, int thread) {
   try {
-    for (int64_t index = nextIndex++; index < loop.count; index = nextIndex++)
+    for (int64_t index = nextIndex++; index < loop.count; index = nextIndex++) {
       loop.call(loop.body, index, thread);
+      noteProgress();
+    }
   } catch (...) {
     std::lock_guard lock(mutex);
     failure = std::current_exception();

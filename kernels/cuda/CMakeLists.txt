@@ -1,4 +1,4 @@
-set(device_sources Attention.cu AttentionGrad.cu Decode.cu Documents.cu Float8Matrices.cu
+set(device_sources Attention.cu AttentionGrad.cu Beat.cu Decode.cu Documents.cu Float8Matrices.cu
                    Float8Shards.cu GroupedMatmul.cu Lines.cu Lookups.cu MmaAttention.cu
                    MmaAttentionGrad.cu MmaGroupedMatmul.cu Norm.cu Routing.cu Step.cu Sums.cu)
 

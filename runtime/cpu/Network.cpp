@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/Network.h"
 
+#include "kernels/cpu/Progress.h"
 #include "runtime/cpu/Mesh.h"
 #include "runtime/launch/Vitals.h"
 
@@ -61,7 +62,8 @@ bool Network::advance(int peer, Traffic &traffic) {
 
 void Network::exchange() {
   Waiting waiting;
-  Naps silence;
+  Naps naps;
+  Stall stall;
   while (!pending.empty()) {
     bool hasMoved = false;
     for (auto &[peer, traffic] : pending)
@@ -70,11 +72,13 @@ void Network::exchange() {
       return entry.second.leaving.empty() && entry.second.arriving.empty();
     });
     if (hasMoved) {
-      silence = Naps();
+      kernels::cpu::noteProgress();
+      naps = Naps();
+      stall = Stall();
       continue;
     }
 
-    if (silence.total() > timeoutSeconds)
+    if (stall.seconds() > timeoutSeconds)
       throw silenceOf(fmt::format("rank {}", pending.begin()->first), timeoutSeconds);
     std::vector<pollfd> interests;
     for (const auto &[peer, traffic] : pending) {
@@ -82,7 +86,7 @@ void Network::exchange() {
           (traffic.leaving.empty() ? 0 : POLLOUT) | (traffic.arriving.empty() ? 0 : POLLIN);
       interests.push_back({sockets[peer].get(), static_cast<short>(events), 0});
     }
-    silence.until(std::move(interests));
+    stall.add(naps.until(std::move(interests)));
   }
 }
 

@@ -7,8 +7,8 @@ endif()
 
 # The tests link the same objects to stand-ins for NVIDIA's libraries.
 add_library(ZeroccRuntimeCudaHost OBJECT Affinity.cpp Backend.cpp Communicator.cpp Device.cpp
-                                         Graphs.cpp HostCalls.cpp Machine.cpp NcclSettings.cpp
-                                         TunedMatmuls.cpp Watchdog.cpp)
+                                         Graphs.cpp Heartbeat.cpp HostCalls.cpp Machine.cpp
+                                         NcclSettings.cpp TunedMatmuls.cpp Watchdog.cpp)
 target_include_directories(ZeroccRuntimeCudaHost SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                                                                ${NCCL_INCLUDE_DIR})
 target_link_libraries(ZeroccRuntimeCudaHost PUBLIC ZeroccKernelsCpu ZeroccFormats Threads::Threads

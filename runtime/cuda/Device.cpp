@@ -69,7 +69,9 @@ CudaDevice::CudaDevice(const plan::Plan &plan, int gpu, double timeoutSeconds, i
         exitWith(error);
       }
     };
-    watchdog.emplace(timeoutSeconds, [this] { exitWith(timedOut()); }, exitIfPeersFailed);
+    watchdog.emplace(
+        timeoutSeconds, [this] { exitWith(timedOut()); }, exitIfPeersFailed,
+        [this](double lap) { return heartbeat.hasAdvanced(lap); });
   }
 }
 
@@ -221,7 +223,11 @@ Task CudaDevice::taskFor(Stream stream, const WaitArguments &args) {
 }
 
 Task CudaDevice::taskFor(Stream stream, const kernels::Call &call) {
-  return kernels::cuda::prepare(queues.at(stream), call);
+  Task task = kernels::cuda::prepare(queues.at(stream), call);
+  if (!watchdog)
+    return task;
+  return heartbeat.around(std::move(task), kernels::findCall(call.kernel)->work(call),
+                          handleOf(stream));
 }
 
 void CudaDevice::issueCopy(Stream stream, const CopyArguments &copy) const {
@@ -258,12 +264,19 @@ bool CudaDevice::hasReached(Event event) {
 }
 
 void CudaDevice::await(Event event) {
-  auto start = std::chrono::steady_clock::now();
+  auto last = std::chrono::steady_clock::now();
   Waiting waiting;
-  while (!hasReached(event)) {
+  Stall stall;
+  for (uint64_t seen = 0; !hasReached(event);) {
     checkPeers();
-    std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-    if (plan.world_size() > 1 && waited.count() > timeoutSeconds)
+    auto before = std::exchange(last, std::chrono::steady_clock::now());
+    uint64_t earlier = std::exchange(seen, watchdog ? watchdog->advances() : 0);
+    if (watchdog && seen == earlier)
+      stall.add(std::chrono::duration<double>(last - before).count());
+    else
+      stall = Stall();
+
+    if (stall.seconds() > timeoutSeconds)
       throw timedOut();
     std::this_thread::sleep_for(kPollInterval);
   }

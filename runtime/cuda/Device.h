@@ -8,6 +8,7 @@
 #include "runtime/Device.h"
 #include "runtime/base/Error.h"
 #include "runtime/cuda/Graphs.h"
+#include "runtime/cuda/Heartbeat.h"
 #include "runtime/cuda/HostCalls.h"
 #include "runtime/cuda/TunedMatmuls.h"
 #include "runtime/cuda/Watchdog.h"
@@ -63,7 +64,7 @@ public:
   /// Issues a copy between any two of device and pinned memory.
   void issueCopy(Stream stream, const CopyArguments &copy) const;
 
-  /// Makes `task` end the process if it blocks for longer than the time-out.
+  /// Makes `task` end the process if it blocks while no rank advances for the time-out.
   Task watched(Task task);
 
   void join(Peers &others);
@@ -103,7 +104,6 @@ private:
   double timeoutSeconds;
   std::mutex peersMutex; // against the watchdog's thread
   Peers *peers = nullptr;
-  std::optional<Watchdog> watchdog; // a lone rank has no peer to give up on
   size_t freeAtStart = 0;
 
   int hostThreads;
@@ -119,6 +119,10 @@ private:
   std::vector<EventState> events;
   std::vector<kernels::cuda::DeviceMemory> deviceMemory;
   std::vector<Owned<void *, cudaFreeHost>> pinnedMemory;
+
+  Heartbeat heartbeat{[this](size_t bytes) { return allocatePinned(bytes); }};
+  /// A lone rank has no peer to give up on. It reads pinned memory, and so must end before that.
+  std::optional<Watchdog> watchdog;
 
   bool usesGraphs;
   Graphs graphs; // last, since they refer to all the rest

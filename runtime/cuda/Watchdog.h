@@ -15,10 +15,17 @@ namespace zerocc::runtime::cuda {
 
 class Watchdog {
 public:
-  /// Calls `onStall`, once and from a thread of its own, if one `Call` lasts `seconds`. Until then
-  /// that thread calls `whileBlocked`, at least once a second.
+  /// Whether the device has advanced in the given seconds, which are those since it was last asked.
+  using HasAdvanced = std::function<bool(double)>;
+
+  /// Calls `onStall`, once and from a thread of its own, if in one `Call` no rank advances for
+  /// `seconds`. Until then that thread calls `whileBlocked`, at least once a second.
   Watchdog(
-      double seconds, std::function<void()> onStall, std::function<void()> whileBlocked = [] {});
+      double seconds, std::function<void()> onStall, std::function<void()> whileBlocked = [] {},
+      HasAdvanced hasAdvanced = [](double) { return false; });
+
+  /// How often the device was seen to have advanced.
+  uint64_t advances() const { return advanceCount; }
 
   /// Marks its scope as a call that may block. One that starts or ends within it is progress.
   class Call {
@@ -37,10 +44,11 @@ private:
     depth += inwards;
   }
 
-  bool waitForStall(const std::stop_token &stop, double seconds) const;
+  bool waitForStall(const std::stop_token &stop, double seconds);
 
   std::function<void()> whileBlocked;
-  std::atomic<uint64_t> crossings = 0;
+  HasAdvanced hasAdvanced;
+  std::atomic<uint64_t> crossings = 0, advanceCount = 0;
   std::atomic<int> depth = 0;
   std::jthread thread;
 };

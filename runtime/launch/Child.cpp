@@ -2,6 +2,8 @@
 
 #include "runtime/launch/Child.h"
 
+#include "kernels/cpu/Progress.h"
+
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -21,6 +23,7 @@ Child::Child(const std::function<void()> &body, Vitals &vitals) : vitals(vitals)
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != vitals.parent)
     _exit(EXIT_FAILURE);
   ownVitals = &vitals;
+  kernels::cpu::progressFlag = &vitals.hasAdvanced;
   try {
     body();
   } catch (const std::exception &error) {

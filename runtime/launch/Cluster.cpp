@@ -105,11 +105,12 @@ void Cluster::findAddress() {
 void Cluster::await(int peer, const std::function<bool(Connection &)> &isDone) {
   Connection &connection = meeting.ranks[std::max(peer - 1, 0)];
   Waiting waiting;
-  for (Naps naps; !isDone(connection); naps.until({connection.interest()})) {
+  Stall stall;
+  for (Naps naps; !isDone(connection); stall.add(naps.until({connection.interest()}))) {
     if (connection.isClosed())
       throw PeerError(Activity::LostPeer,
                       fmt::format("{} has gone; see its own output", rankNames[peer]));
-    if (naps.total() > timeoutSeconds)
+    if (stall.seconds() > timeoutSeconds)
       throw silenceOf(rankNames[peer], timeoutSeconds);
   }
 }

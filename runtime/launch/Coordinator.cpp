@@ -23,6 +23,7 @@ std::string Coordinator::lossOf(std::string_view name) {
 }
 
 void Coordinator::hear(int rank, const Report &report) {
+  hasAdvanced |= report.fields.advances != ranks[rank].report.fields.advances;
   ranks[rank].report = report;
   if (!ranks[rank].is(Activity::Suspended))
     ranks[rank].silentSeconds = 0;
@@ -43,6 +44,7 @@ const Verdict &Coordinator::decide(double seconds) {
     return verdict;
   }
   arrangeStop();
+  announceProgress(seconds);
   // A job that is stopped before its first step has nothing to save.
   verdict.fields.hasEnded =
       verdict.fields.stopAt == 0 ||
@@ -102,6 +104,17 @@ std::string Coordinator::nameSilent(const std::function<bool(const Rank &)> &isS
   if (others > 0)
     name += fmt::format(" (like {} more)", others);
   return silenceOf(name, timeoutSeconds).what();
+}
+
+/// At most once a beat, since every new verdict goes to all ranks.
+void Coordinator::announceProgress(double seconds) {
+  sinceAnnouncement += seconds;
+  if (!hasAdvanced || sinceAnnouncement < beatSeconds(timeoutSeconds))
+    return;
+
+  ++verdict.fields.advances;
+  hasAdvanced = false;
+  sinceAnnouncement = 0;
 }
 
 /// All ranks stop where the furthest was held, so none is asked to undo a step.

@@ -16,6 +16,8 @@ struct RankState {
   int stopSignal = 0;
   /// How often the rank had called `mustStop` when it was held.
   int64_t heldAt = -1;
+  /// The beats in which it has advanced.
+  uint32_t advances = 0;
 
   bool operator==(const RankState &) const = default;
 };
@@ -26,6 +28,8 @@ struct JobState {
   int stopSignal = 0;
   int64_t stopAt = -1;
   bool hasEnded = false;
+  /// The beats in which any rank has advanced.
+  uint32_t advances = 0;
 
   bool operator==(const JobState &) const = default;
 };
@@ -64,9 +68,11 @@ private:
   std::string blame(const Rank &complainer) const;
   std::string nameSilent(const std::function<bool(const Rank &)> &isSilent) const;
   void arrangeStop();
+  void announceProgress(double seconds);
 
   std::vector<Rank> ranks;
-  double timeoutSeconds, graceSeconds, sinceComplaint = 0;
+  double timeoutSeconds, graceSeconds, sinceComplaint = 0, sinceAnnouncement = 0;
+  bool hasAdvanced = false;
   Verdict verdict;
 };
 

@@ -22,7 +22,7 @@ public:
   Supervisor(std::vector<std::string> names, int firstRank, int count, Star star, double timeout)
       : names(std::move(names)), firstRank(firstRank), timeout(timeout),
         beat(Coordinator::beatSeconds(timeout)), star(std::move(star)), vitals(count),
-        heldAt(count, -1) {
+        heldAt(count, -1), advances(count) {
     if (firstRank == 0)
       coordinator.emplace(this->names, timeout);
   }
@@ -42,6 +42,7 @@ public:
       Verdict before = verdict;
       sinceBeat += lap;
       signals.drain();
+      sampleProgress(lap);
       coordinator ? coordinate(lap) : follow(lap);
       obey();
       lap = verdict == before ? naps.until(interests()) : 0;
@@ -60,10 +61,21 @@ public:
   }
 
 private:
+  /// Only once a beat, since a report that changes is sent at once.
+  void sampleProgress(double lap) {
+    sinceSample += lap;
+    if (sinceSample < beat)
+      return;
+
+    sinceSample = 0;
+    for (size_t index = 0; index < advances.size(); ++index)
+      advances[index] += vitals[index].hasAdvanced.exchange(false) ? 1 : 0;
+  }
+
   Report observe(size_t index) {
     Child &child = children[index];
     const std::string &name = names[firstRank + index];
-    Report report{{child.activity(), signals.stopSignal(), heldAt[index]}};
+    Report report{{child.activity(), signals.stopSignal(), heldAt[index], advances[index]}};
     if (report.fields.activity > Activity::Finished)
       report.text = *child.vitals.lastWords ? fmt::format("{}: {}", name, child.vitals.lastWords)
                                             : child.death(name);
@@ -117,6 +129,9 @@ private:
   }
 
   void obey() {
+    for (size_t index = 0; index < advances.size(); ++index)
+      vitals[index].jobAdvances = verdict.fields.advances;
+
     for (size_t index = 0; verdict.fields.stopSignal != 0 && index < heldAt.size(); ++index) {
       vitals[index].stopSignal = verdict.fields.stopSignal;
       if (heldAt[index] < 0)
@@ -147,11 +162,12 @@ private:
 
   std::vector<std::string> names;
   int firstRank;
-  double timeout, beat, sinceBeat = 0, sinceVerdict = 0;
+  double timeout, beat, sinceBeat = 0, sinceVerdict = 0, sinceSample = 0;
   Signals signals;
   Star star;
   SharedArray<Vitals> vitals;
   std::vector<int64_t> heldAt;
+  std::vector<uint32_t> advances;
   std::deque<Child> children;
   std::optional<Coordinator> coordinator;
   Report reported;

@@ -16,7 +16,7 @@ namespace zerocc::runtime {
 namespace {
 
 /// Covers every message between the processes of a job.
-constexpr uint32_t kProtocolVersion = 2;
+constexpr uint32_t kProtocolVersion = 3;
 constexpr double kRetrySeconds = 0.02, kNoticeSeconds = 30, kCheckSeconds = 0.2;
 /// Lets rank 0 give up first, since only it knows who is missing.
 constexpr double kSlackSeconds = 2;

@@ -2,6 +2,7 @@
 
 #include "runtime/launch/SharedMemory.h"
 
+#include "kernels/cpu/Progress.h"
 #include "kernels/cpu/Spin.h"
 #include "runtime/Backend.h"
 #include "runtime/launch/Vitals.h"
@@ -54,6 +55,7 @@ Mapping::~Mapping() { munmap(pages.data(), pages.size()); }
 
 void Counter::raiseTo(uint32_t value) {
   count.store(value);
+  kernels::cpu::noteProgress();
   if (sleepers.load() > 0)
     syscall(SYS_futex, &count, FUTEX_WAKE, INT_MAX);
 }
@@ -63,16 +65,17 @@ void Counter::await(uint32_t value, int owner, double timeoutSeconds) {
     return;
   // Counting naps, not the clock, lets a job that was suspended as a whole carry on.
   constexpr double kLongestNap = 0.25;
-  double left = timeoutSeconds;
+  Stall stall;
   Waiting waiting;
   for (uint32_t seen = count.load(); !isAtLeast(seen, value); seen = count.load()) {
+    double left = timeoutSeconds - stall.seconds();
     if (left <= 0)
       throw silenceOf(fmt::format("rank {}", owner), timeoutSeconds);
     double nap = std::min(left, kLongestNap);
     timespec duration{0, static_cast<long>(nap * 1e9)};
     ++sleepers;
     if (syscall(SYS_futex, &count, FUTEX_WAIT, seen, &duration) != 0 && errno == ETIMEDOUT)
-      left -= nap;
+      stall.add(nap);
     --sleepers;
   }
 }

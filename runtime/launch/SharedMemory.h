@@ -60,7 +60,7 @@ public:
 
   bool hasReached(uint32_t value) const { return isAtLeast(count.load(), value); }
 
-  /// Fails, naming the rank `owner`, after `timeoutSeconds`.
+  /// Fails, naming the rank `owner`, once no rank has advanced for `timeoutSeconds`.
   void await(uint32_t value, int owner, double timeoutSeconds);
 
 private:

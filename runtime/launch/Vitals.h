@@ -49,6 +49,11 @@ struct Vitals {
   /// The signal that asked for the stop. It is set before `stopAt`.
   std::atomic<int> stopSignal = 0;
 
+  /// The rank raises it, through kernels/cpu/Progress.h, and its supervisor lowers it.
+  std::atomic<bool> hasAdvanced = false;
+  /// It grows as long as any rank of the job advances.
+  std::atomic<uint32_t> jobAdvances = 0;
+
   Activity ending = Activity::Failed;
   char lastWords[8192] = {};
 };
@@ -68,6 +73,25 @@ private:
     if (ownVitals)
       ownVitals->waits += waits;
   }
+};
+
+/// How long a wait has lasted since any rank advanced. The peer that it is for may itself wait for
+/// one that is busy, whereas a hang soon stops them all.
+class Stall {
+public:
+  void add(double lap) {
+    uint32_t advances = jobAdvances();
+    total = advances == seen ? total + lap : 0;
+    seen = advances;
+  }
+
+  double seconds() const { return total; }
+
+private:
+  static uint32_t jobAdvances() { return ownVitals ? ownVitals->jobAdvances.load() : 0; }
+
+  uint32_t seen = jobAdvances();
+  double total = 0;
 };
 
 /// Every rank calls this before each step. After a stop signal to any process of the job, it

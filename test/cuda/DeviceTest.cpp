@@ -197,6 +197,39 @@ TEST_F(CudaDevice, ACallThatBlocksForEverEndsTheProcess) {
   EXPECT_EXIT(block(), testing::ExitedWithCode(1), "error: GPU 1 has waited .* --timeout");
 }
 
+TEST_F(CudaDevice, ALongCallCountsAsProgressUntilItEndsOrIsOverdue) {
+  alignas(8) std::byte pinned[8];
+  cuda::Heartbeat heartbeat([&](size_t) { return pinned; });
+  auto run = [&](double flops, const Task &body) {
+    heartbeat.around(body, {.flops = flops, .half = true}, nullptr)();
+  };
+
+  run(3e12, [] {});
+  EXPECT_FALSE(heartbeat.hasAdvanced(1)) << "so little work gets no beat";
+  run(3e12, [] {});
+  EXPECT_TRUE(heartbeat.hasAdvanced(1)) << "but it adds up";
+  EXPECT_FALSE(heartbeat.hasAdvanced(1));
+
+  run(5e15, [&] {
+    EXPECT_TRUE(heartbeat.hasAdvanced(1));
+    EXPECT_TRUE(heartbeat.hasAdvanced(990));
+    EXPECT_FALSE(heartbeat.hasAdvanced(20));
+  });
+  run(5e15, [] {});
+  EXPECT_TRUE(heartbeat.hasAdvanced(1));
+  EXPECT_FALSE(heartbeat.hasAdvanced(1)) << "a collective after it gets no time from it";
+}
+
+TEST(Watchdog, WaitsForADeviceThatAdvances) {
+  int asks = 0;
+  std::promise<int> stalledAfter;
+  cuda::Watchdog watchdog(
+      0.004, [&] { stalledAfter.set_value(asks); }, [] {}, [&](double) { return ++asks <= 50; });
+  cuda::Watchdog::Call call(watchdog);
+  EXPECT_GE(stalledAfter.get_future().get(), 54);
+  EXPECT_EQ(watchdog.advances(), 50U);
+}
+
 TEST(Watchdog, IgnoresTimeOutsideACall) {
   std::promise<void> idleStalled, busyStalled;
   cuda::Watchdog idle(0.001, [&] { idleStalled.set_value(); });

@@ -1,5 +1,6 @@
 #include "test/runtime/Support.h"
 
+#include "kernels/cpu/ThreadPool.h"
 #include "runtime/launch/Cluster.h"
 #include "runtime/launch/Coordinator.h"
 #include "runtime/launch/LocalChannel.h"
@@ -75,6 +76,36 @@ TEST(Launch, NoRankOutlivesItsParent) {
   char byte = 0;
   EXPECT_EQ(::read(ends[0], &byte, 1), 0);
   close(ends[0]);
+}
+
+TEST(Launch, AWaitStartsAgainWhenAnotherRankAdvancesWithinOneLoop) {
+  SharedArray<std::atomic<int>> restarts(1);
+  auto run = [&](int rank) {
+    if (rank == 1) {
+      kernels::cpu::ThreadPool(1).parallelFor(INT64_MAX, [&](int64_t, int) {
+        usleep(1000);
+        if (restarts[0] == 3)
+          fail("it was heard");
+      });
+    }
+    for (Stall stall; restarts[0] < 3; usleep(1000)) {
+      stall.add(1);
+      restarts[0] += stall.seconds() == 0;
+    }
+  };
+  EXPECT_THAT([&] { runRanks(2, run, /*timeoutSeconds=*/0.5); }, failsWith("it was heard"));
+}
+
+TEST(Launch, ARankThatHangsAfterItHasAdvancedIsNamed) {
+  LocalChannel channel(2, 0.3);
+  auto run = [&](int rank) {
+    channel.join(rank);
+    kernels::cpu::ThreadPool(1).parallelFor(1, [](int64_t, int) {});
+    if (rank == 1)
+      pause();
+    channel.barrier();
+  };
+  EXPECT_THAT([&] { runRanks(2, run, 0.3); }, failsWith("rank 1 has been silent"));
 }
 
 TEST(Launch, RanksThatRunApartStopAtTheSameCall) {
@@ -256,6 +287,18 @@ TEST_F(Coordination, LongWorkIsNoSilenceButAHostThatSendsNothingIs) {
   EXPECT_EQ(runFor(500, {{0, working}, {1, working}, {2, working}}), "running");
   EXPECT_EQ(runFor(55, {{0, waiting}, {1, working}}), "running");
   EXPECT_THAT(runFor(10, {{0, waiting}, {1, working}}), StartsWith("rank 2 on b has been silent"));
+}
+
+TEST_F(Coordination, AnnouncesProgressOnceABeatAndOnlyIfThereIsSome) {
+  auto announcedAfter = [&](uint32_t advances, double seconds) {
+    coordinator.hear(2, {{.advances = advances}});
+    return coordinator.decide(seconds).fields.advances;
+  };
+  EXPECT_EQ(announcedAfter(0, 5), 0U);
+  EXPECT_EQ(announcedAfter(1, 0), 1U);
+  EXPECT_EQ(announcedAfter(2, 0.5), 1U);
+  EXPECT_EQ(announcedAfter(2, 0.5), 2U);
+  EXPECT_EQ(announcedAfter(2, 5), 2U);
 }
 
 TEST_F(Coordination, ACauseIsPreferredToItsEffect) {
