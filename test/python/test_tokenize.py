@@ -223,7 +223,7 @@ def test_rows_that_repeat_share_their_origin(model):
 
 @pytest.mark.parametrize(("keys", "message"), [
     ({"ms_hub_url": "org/name"}, "'ms_hub_url' of 'a' is not supported"),
-    ({"ranking": True}, "'ranking' of 'a' is not supported"),
+    ({"ranking": True}, "'ranking' of 'a' shows pairs"),
     ({"columns": {"images": "images"}}, "'images' of 'a' is not supported"),
     ({"columns": {"promt": "text"}}, "'promt' of 'a' is not one of its 'columns'"),
     ({"formatting": "chatml"}, "'formatting' of 'a'"),

@@ -17,6 +17,7 @@ from zerocc_tools.model import ModelFolder
 from zerocc_tools.optional import EXTRAS, require
 from zerocc_tools.options import Options
 from zerocc_tools.sources import open_datasets, open_path
+from zerocc_tools.stages import EXAMPLES_OF_STAGE, examples_of
 from zerocc_tools.tokenizing import Tokenizing
 
 BOOLEANS = (
@@ -130,7 +131,11 @@ def tokenize(words: Words = None) -> None:
         "-o", "--output", type=path, help="the token file (default: keep it in the cache, and print its path)"
     )
     add("--tokenized_path", type=path, help="the folder of that cache")
-    add("--stage", choices=("pt", "sft"), help="pt for text, sft for answers (default: as the rows suggest)")
+    add(
+        "--stage",
+        choices=EXAMPLES_OF_STAGE,
+        help="pt for text, sft for answers, dpo or rm for pairs, kto for tagged answers (default: pt or sft)",
+    )
     add("--template", help="a LLaMA-Factory name or a .jinja file (default: the model's own chat template)")
     add("--default_system", help="the system message of rows that have none")
     add("--enable_thinking", type=boolean, help="for the templates of reasoning models")
@@ -138,6 +143,12 @@ def tokenize(words: Words = None) -> None:
     add("--mask_history", type=boolean, default=False, help="learn only the last answer of a conversation")
     add("--cutoff_len", type=positive, help="shorten the prompts and answers of longer conversations")
     add("--max_samples", type=positive, help="take only the first rows of each data set")
+    add(
+        "--preprocessing_batch_size",
+        type=positive,
+        default=Options.preprocessing_batch_size,
+        help="the rows among which kto mismatches prompts and answers (default %(default)s)",
+    )
     add("--mix_strategy", choices=STRATEGIES, default="concat", help="how data sets are joined")
     add("--interleave_probs", default="", help="each one's share, such as 0.8,0.2 (default: they take turns)")
     add("--seed", type=int, default=42, help="for those shares (default 42)")
@@ -145,6 +156,10 @@ def tokenize(words: Words = None) -> None:
     add("--vocab_size", type=positive, default=Options.vocab_size, help="refuse 'input_ids' from this one up")
 
     def command(given: argparse.Namespace) -> str:
+        if given.train_on_prompt and examples_of(given.stage):
+            raise InputError(
+                f"'--train_on_prompt' is given, but --stage {given.stage} scores answers; leave it out"
+            )
         if given.train_on_prompt and given.mask_history:
             raise InputError("'--train_on_prompt' and '--mask_history' are both given; leave one out")
         if given.input:

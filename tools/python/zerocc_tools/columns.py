@@ -35,6 +35,17 @@ def as_switch(value: object, place: str, column: str) -> bool | None:
     return switch
 
 
+def as_tag(value: object, place: str, column: str) -> bool:
+    """Whether an answer is desirable."""
+    tag = SWITCH_WORDS.get(str(value).strip().lower())
+    if tag is None:
+        found = f"the row has no '{column}'" if value in (None, "") else f"'{column}' is {value!r:.40}"
+        raise InputError(
+            f"{place}: {found}; give true or 1 for a desirable answer, and false or 0 for another"
+        )
+    return tag
+
+
 def as_objects(value: object, place: str, column: str | None) -> list[Json]:
     """A list of objects, which may be written as JSON within a string. A null key counts as absent."""
     value = from_json(value, place, column)

@@ -43,17 +43,23 @@ class ConversationLayout:
         raise NotImplementedError
 
     def conversation(self, row: Row) -> Conversation:
-        refuse_unsupported(row)
-        messages = self.read_messages(row)
+        refuse_media(row)
+        if has_preference(row):
+            raise InputError(
+                f"{row.place}: the row has 'chosen', which only pairs have; give --stage dpo or rm for "
+                "those, or make it the last answer and remove the column"
+            )
+        return self.complete(row, self.read_messages(row))
+
+    def complete(self, row: Row, messages: list[Message]) -> Conversation:
+        """Adds what the row has beside its messages."""
         for column in self.system:
             if system := string(row, column):
                 messages = with_system(messages, system, row.place, column)
 
         conversation = make_conversation(row.place, messages, self.read_variables(row, messages))
-        for column in THOUGHT_KEYS:
-            # In some data sets, such a column only says whether the answer has a thought.
-            if str(row.columns.get(column)).lower() not in ("none", "", "on", "off", "true", "false"):
-                add_thought(conversation.messages[-1].fields, string(row, column), row.place)
+        for column in thought_columns(row):
+            add_thought(conversation.messages[-1].fields, string(row, column), row.place)
         return conversation
 
     def read_variables(self, row: Row, messages: list[Message]) -> Json:
@@ -90,13 +96,20 @@ class AlpacaLayout(ConversationLayout):
     def text(self, row: Row) -> str:
         return "\n".join(filter(None, [string(row, self.prompt, required=True), string(row, self.query)]))
 
-    def read_messages(self, row: Row) -> list[Message]:
-        prompt, response = row.columns.get(self.prompt), row.columns.get(self.response or "")
+    @property
+    def prompt_column(self) -> str:
+        return self.prompt
+
+    def read_prompt(self, row: Row) -> list[Message]:
+        prompt = row.columns.get(self.prompt)
         if self.holds_messages(prompt):
             asking = [Message(m.fields) for m in self.form.read_all(prompt, row.place, self.prompt)]
         else:
             asking = [Message.of("user", self.text(row))]
+        return self.read_history(row) + asking
 
+    def read_messages(self, row: Row) -> list[Message]:
+        asking, response = self.read_prompt(row), row.columns.get(self.response or "")
         if response is None:
             raise UnusableRowError(f"the row has no '{self.response}'")
         if self.holds_messages(response):
@@ -108,7 +121,7 @@ class AlpacaLayout(ConversationLayout):
                 f"{row.place}: '{self.prompt}' ends with the start of an answer; move that into "
                 f"'{self.response}'"
             )
-        return self.read_history(row) + asking + answering
+        return asking + answering
 
     def holds_messages(self, value: object) -> bool:
         if isinstance(value, str):
@@ -130,10 +143,17 @@ class AlpacaLayout(ConversationLayout):
 class ChatLayout(ConversationLayout):
     messages: str = "conversations"
 
-    def read_messages(self, row: Row) -> list[Message]:
+    @property
+    def prompt_column(self) -> str:
+        return self.messages
+
+    def read_prompt(self, row: Row) -> list[Message]:
         if row.columns.get(self.messages) is None:
             raise InputError(f"{row.place}: the row has no list '{self.messages}'; give every row one")
-        messages = self.form.read_all(row.columns[self.messages], row.place, self.messages)
+        return self.form.read_all(row.columns[self.messages], row.place, self.messages)
+
+    def read_messages(self, row: Row) -> list[Message]:
+        messages = self.read_prompt(row)
 
         # The answer to a closing prompt may have a column of its own.
         column = next(filter(row.columns.get, ANSWER_COLUMNS), None)
@@ -155,22 +175,27 @@ def with_system(messages: list[Message], system: str, place: str, column: str) -
     return [Message.of("system", messages[0].fields["content"] or system), *messages[1:]]
 
 
-def refuse_unsupported(row: Row) -> None:
+def thought_columns(row: Row) -> list[str]:
+    """In some data sets, such a column only says whether the answer has a thought."""
+    switches = ("none", "", "on", "off", "true", "false")
+    return [column for column in THOUGHT_KEYS if str(row.columns.get(column)).lower() not in switches]
+
+
+def refuse_media(row: Row) -> None:
     for column in filter(row.columns.get, MEDIA_COLUMNS):
         raise InputError(f"{row.place}: the row has '{column}', but only text is supported; remove them")
 
-    # Some sets of preferences repeat the better conversation, for fine-tuning.
+
+def has_preference(row: Row) -> bool:
+    """Some sets of preferences repeat the better conversation, for fine-tuning."""
     chosen = row.columns.get("chosen")
-    if chosen and chosen != row.columns.get("messages"):
-        raise InputError(
-            f"{row.place}: the row has 'chosen', but preferences are not supported; make it the last answer, "
-            "and remove the column"
-        )
+    return bool(chosen) and chosen != row.columns.get("messages")
 
 
-def detect_layout(row: Row, stage: str | None) -> Layout:
+def usual_layouts(row: Row) -> dict[str, Layout]:
+    """Each under the column that shows it."""
     query = "context" if "context" in row.columns and "input" not in row.columns else "input"
-    layouts: dict[str, Layout] = {
+    return {
         "input_ids": TokenLayout(),
         "messages": ChatLayout("messages"),
         "conversations": ChatLayout("conversations"),
@@ -178,6 +203,10 @@ def detect_layout(row: Row, stage: str | None) -> Layout:
         "completion": AlpacaLayout("prompt", query, "completion", "history"),
         "text": AlpacaLayout("text"),
     }
+
+
+def detect_layout(row: Row, stage: str | None) -> Layout:
+    layouts = usual_layouts(row)
     # Some sets of examples also have each one written out as text.
     for column in ["input_ids", "text", *layouts] if stage == "pt" else layouts:
         if column in row.columns:

@@ -65,12 +65,18 @@ def parse_mix(strategy: str, probabilities: str, seed: int, sets: int) -> Mix | 
     return Mix(strategy, shares, seed)
 
 
-def spool(documents: Iterable[Document], file: BinaryIO) -> int:
+def starts_row(document: Document, row: list[Document], row_size: int | None) -> bool:
+    if row_size:
+        return len(row) == row_size
+    # `num_samples` repeats a row under the same origin.
+    return document.origin != row[0].origin or document == row[0]
+
+
+def spool(documents: Iterable[Document], file: BinaryIO, row_size: int | None) -> int:
     """Writes the documents of each row together, and returns the number of rows."""
     rows, row = 0, list[Document]()
     for document in documents:
-        # `num_samples` repeats a row under the same origin.
-        if row and (document.origin != row[0].origin or document == row[0]):
+        if row and starts_row(document, row, row_size):
             pickle.dump(row, file)
             row = []
         rows += not row
@@ -87,13 +93,15 @@ def replay(file: BinaryIO, rows: int) -> Iterator[list[Document]]:
         yield from (pickle.load(file) for _ in range(rows))
 
 
-def interleave(sets: Sequence[tuple[str, Iterable[Document]]], mix: Mix, scratch: Path) -> Iterator[Document]:
-    """Each set, with its name, is tokenised once and waits on the disk."""
+def interleave(
+    sets: Sequence[tuple[str, Iterable[Document]]], mix: Mix, scratch: Path, row_size: int | None = None
+) -> Iterator[Document]:
+    """Each set, with its name, is tokenised once and waits on the disk. `row_size` counts documents."""
     with contextlib.ExitStack() as stack:
         sizes, readers = [], []
         for name, documents in sets:
             file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-            sizes.append(spool(documents, file))
+            sizes.append(spool(documents, file, row_size))
             readers.append(replay(file, sizes[-1]))
             if sizes[-1] == 0:
                 raise InputError(f"{name}: has no row to learn, so it cannot be interleaved; leave it out")

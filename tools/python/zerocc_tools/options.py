@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Options:
     """All that decides the tokens, apart from the files."""
 
+    stage: str | None = None
     template: str | None = None
     default_system: str | None = None
     enable_thinking: bool | None = None
@@ -14,6 +15,7 @@ class Options:
     mask_history: bool = False
     cutoff_len: int | None = None
     max_samples: int | None = None
+    preprocessing_batch_size: int = 1000
     vocab_size: int = 2**31 - 1
     add_tokens: str = ""
     add_special_tokens: str = ""

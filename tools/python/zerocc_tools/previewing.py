@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from zerocc_tools.model import ModelFolder
 
@@ -41,7 +42,7 @@ def mark(ids: list[int], learnt: list[bool], decode: Decode) -> str:
     return "".join(parts)
 
 
-def show_row(row: dict[str, list[int]], title: str, decode: Decode) -> str:
+def show_row(row: dict[str, list[int]], title: str, decode: Decode, use: str = "learnt") -> str:
     ids, labels = row["input_ids"], row["labels"]
     starts = [0, *itertools.accumulate(row.get("lengths", [len(ids)]))]
 
@@ -49,7 +50,23 @@ def show_row(row: dict[str, list[int]], title: str, decode: Decode) -> str:
     learnt = [label != IGNORED and place not in starts for place, label in enumerate(labels)]
     documents = [mark(ids[start:end], learnt[start:end], decode) for start, end in itertools.pairwise(starts)]
     text = "\n--- packed with\n".join(documents)
-    return f"=== {title}: {len(ids)} tokens, {sum(learnt)} learnt\n{text}\n"
+    return f"=== {title}: {len(ids)} tokens, {sum(learnt)} {use}\n{text}\n"
+
+
+def show_example(row: dict[str, Any], title: str, decode: Decode) -> str:
+    if "chosen_input_ids" in row:
+        sides = {"chosen_": "chosen", "rejected_": "rejected"}
+    elif "kto_tags" in row:
+        sides = {"": "desirable" if row["kto_tags"] else "undesirable", "kl_": "mismatched"}
+    else:
+        return show_row(row, title, decode)
+
+    return "".join(
+        show_row(
+            {key: row[prefix + key] for key in ("input_ids", "labels")}, f"{title}, {name}", decode, "scored"
+        )
+        for prefix, name in sides.items()
+    )
 
 
 def show(rows: Path, total: int, tokenizer: ModelFolder | None) -> str:
@@ -57,6 +74,8 @@ def show(rows: Path, total: int, tokenizer: ModelFolder | None) -> str:
     if tokenizer:
         decode = partial(tokenizer.tokenizer.decode, skip_special_tokens=False)
 
-    listed = enumerate(json.loads(rows.read_text()), 1)
-    shown = [show_row(row, f"row {number} of {total}", decode) for number, row in listed]
-    return "\n".join([f"The model learns to write what stands {OPEN}in these marks{CLOSE}.\n", *shown])
+    listed = json.loads(rows.read_text())
+    shown = [show_example(row, f"row {number} of {total}", decode) for number, row in enumerate(listed, 1)]
+    are_scored = any("chosen_input_ids" in row or "kto_tags" in row for row in listed)
+    lead = "The answer that is scored" if are_scored else "The model learns to write what"
+    return "\n".join([f"{lead} stands {OPEN}in these marks{CLOSE}.\n", *shown])

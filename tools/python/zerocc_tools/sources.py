@@ -19,8 +19,15 @@ from zerocc_tools.layouts import (
     ChatLayout,
     Layout,
     TokenLayout,
-    detect_layout,
 )
+from zerocc_tools.preference_layouts import (
+    FeedbackLayout,
+    PairLayout,
+    PreferenceLayout,
+    TokenExamplesLayout,
+    detect_for_stage,
+)
+from zerocc_tools.stages import FEEDBACK, PAIRS, examples_of, wrong_stage
 
 REMOTE_KEYS = ("ms_hub_url", "om_hub_url", "script_url", "cloud_file_name")
 PREFERENCE_COLUMNS = ("chosen", "rejected", "kto_tag")
@@ -40,7 +47,7 @@ MAX_SAMPLES = 10**9
 class Source:
     name: str
     files: list[Path]
-    layout: Layout
+    layout: Layout | PreferenceLayout
     random_samples: int | None = None
     named_columns: tuple[str, ...] = ()
     hub_data: HubData | None = None
@@ -51,7 +58,7 @@ class Source:
 
     @property
     def is_chat(self) -> bool:
-        return not self.is_text and not isinstance(self.layout, TokenLayout)
+        return not self.is_text and not isinstance(self.layout, TokenLayout | TokenExamplesLayout)
 
     def all_rows(self) -> Iterator[Row]:
         if self.hub_data:
@@ -88,7 +95,7 @@ class Source:
 def open_path(path: Path, stage: str | None) -> Source:
     source = Source(str(path), find_files(path), TokenLayout())
     for row in source.all_rows():
-        return replace(source, layout=detect_layout(row, stage)).for_stage(stage)
+        return replace(source, layout=detect_for_stage(row, stage)).for_stage(stage)
     raise InputError(f"{path}: holds no rows; add some, or name another file")
 
 
@@ -116,23 +123,55 @@ class Entry:
             raise self.refuse(key, "must be an object that holds strings; correct it")
         given = {meaning: name for meaning, name in table.items() if name}
         for meaning in given:
-            if meaning in MEDIA_COLUMNS + PREFERENCE_COLUMNS:
-                raise self.refuse(meaning, "is not supported; only text for pt and sft is")
+            if meaning in MEDIA_COLUMNS:
+                raise self.refuse(meaning, "is not supported; only text is")
             if meaning not in known:
                 raise self.refuse(meaning, f"is not one of its '{key}'; use {', '.join(known)}")
         return given
 
-    def layout(self) -> Layout:
+    def examples(self, columns: dict[str, str], stage: str | None) -> str | None:
+        """The kind that the entry declares, which must be the stage's."""
+        ranking = self.keys.get("ranking")
+        if ranking not in (None, True, False):
+            raise self.refuse("ranking", f"is {ranking!r}; give true or false")
+        if ranking and "kto_tag" in columns:
+            raise self.refuse("kto_tag", "cannot go with 'ranking'; keep one of them")
+        for side in ("chosen", "rejected"):
+            if side in columns and not ranking:
+                raise self.refuse(side, 'needs "ranking": true; add that, and give --stage dpo or rm')
+
+        declared, wanted = (
+            PAIRS if ranking else FEEDBACK if "kto_tag" in columns else None,
+            examples_of(stage),
+        )
+        if declared and declared != wanted:
+            key = "ranking" if ranking else "kto_tag"
+            raise wrong_stage(str(self.info), declared, stage, f"'{key}' of '{self.name}'")
+        if wanted and not declared:
+            key, form = ("ranking", "as true") if wanted == PAIRS else ("kto_tag", "to its 'columns'")
+            raise self.refuse(key, f"is needed for --stage {stage}; add it {form}, or give --stage sft or pt")
+        return declared
+
+    def layout(self, stage: str | None) -> Layout | PreferenceLayout:
+        columns = self.names(
+            "columns", tuple(dict.fromkeys(ALPACA_COLUMNS + CHAT_COLUMNS + PREFERENCE_COLUMNS))
+        )
+        examples = self.examples(columns, stage)
+        layout = self.conversation_layout(columns, examples is not None)
+        if examples == PAIRS:
+            return PairLayout(layout, columns.get("chosen", "chosen"), columns.get("rejected", "rejected"))
+        return FeedbackLayout(layout, (columns["kto_tag"],)) if examples else layout
+
+    def conversation_layout(self, columns: dict[str, str], has_answers: bool) -> AlpacaLayout | ChatLayout:
         formatting = self.keys.get("formatting", "alpaca")
         if formatting not in ("alpaca", "sharegpt", "openai"):
             raise self.refuse("formatting", f"is {formatting!r}; use alpaca, sharegpt or openai")
-        columns = self.names("columns", tuple(dict.fromkeys(ALPACA_COLUMNS + CHAT_COLUMNS)))
         system, tools = self.columns("system", SYSTEM_COLUMNS), self.columns("tools", TOOL_COLUMNS)
         if formatting == "alpaca":
             if "messages" in columns:
                 raise self.refuse("messages", 'needs "formatting": "sharegpt"; add that')
             prompt = columns.get("prompt", "instruction")
-            response = columns.get("response", None if "prompt" in columns else "output")
+            response = columns.get("response", None if "prompt" in columns and not has_answers else "output")
             query = self.columns("query", ("input",) if response and prompt == "instruction" else ())
             history = self.columns("history", ("history",))
             return AlpacaLayout(
@@ -161,19 +200,17 @@ class Entry:
             return (listed[meaning],) if listed[meaning] else ()
         return tuple(name for name in usual if name not in listed.values())
 
-    def source(self) -> Source:
+    def source(self, stage: str | None) -> Source:
         hub_name = self.text("hf_hub_url")
         for key in REMOTE_KEYS:
             if key in self.keys and not hub_name:
                 raise self.refuse(key, "is not supported; download the files, and name them in 'file_name'")
-        if self.keys.get("ranking"):
-            raise self.refuse("ranking", "is not supported; only text for pt and sft is")
         file, samples = self.keys.get("file_name"), self.keys.get("num_samples")
         if not isinstance(file, str) and not hub_name:
             raise self.refuse("file_name", "is missing; name a file or a folder")
         if samples is not None and not (type(samples) is int and 0 < samples <= MAX_SAMPLES):
             raise self.refuse("num_samples", f"is {samples!r}; give a whole number from 1 to {MAX_SAMPLES}")
-        layout = self.layout()
+        layout = self.layout(stage)
         named = tuple(filter(None, (self.keys.get("columns") or {}).values()))
         if not hub_name:
             return Source(self.name, find_files(self.info.parent / str(file)), layout, samples, named)
@@ -203,7 +240,7 @@ def open_datasets(names: str, folder: Path, stage: str | None) -> list[Source]:
         if name not in entries:
             nearest = "".join(f", or write '{n}'" for n in difflib.get_close_matches(name, entries, 1))
             raise InputError(f"{info}: has no data set '{name}'; add it{nearest}")
-        sources.append(Entry(info, name, entries[name]).source().for_stage(stage))
+        sources.append(Entry(info, name, entries[name]).source(stage).for_stage(stage))
     if not sources:
         raise InputError(f"'--dataset' is '{names}'; give the names of data sets in {info}")
     for source in sources:

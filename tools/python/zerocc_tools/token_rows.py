@@ -10,6 +10,7 @@ from zerocc_tools.errors import InputError
 from zerocc_tools.files import Row
 
 IGNORED_LABEL = -100
+SIDE_PREFIXES = ("chosen_", "rejected_", "kl_")
 LOSS_MASKS = ("assistant_masks", "completion_mask", "loss_mask")
 
 
@@ -27,10 +28,10 @@ def read_list(row: Row, column: str, length: int | None = None) -> list[object] 
     if not isinstance(values, list):
         raise InputError(f"{row.place}: the row has no list '{column}'; give it one of numbers")
     if length not in (None, len(values)):
-        hint = ", with -100 where nothing is to be learnt" if column == "labels" else ""
+        hint = ", with -100 where nothing is to be learnt" if column.endswith("labels") else ""
+        ids = next(filter(column.startswith, SIDE_PREFIXES), "") + "input_ids"
         raise InputError(
-            f"{row.place}: the row has {len(values)} '{column}' for {length} 'input_ids'; give one for "
-            f"each{hint}"
+            f"{row.place}: the row has {len(values)} '{column}' for {length} '{ids}'; give one for each{hint}"
         )
     return values
 
@@ -44,7 +45,7 @@ def read_tokens(row: Row, column: str, vocabulary: int, length: int | None = Non
     for value in values:
         if type(value) is not int:
             raise InputError(f"{row.place}: '{column}' holds {value!r:.40}; give only whole numbers")
-        if not 0 <= value < vocabulary and (column, value) != ("labels", IGNORED_LABEL):
+        if not 0 <= value < vocabulary and not (value == IGNORED_LABEL and column.endswith("labels")):
             raise InputError(
                 f"{row.place}: token {value} in '{column}' is outside the model's vocabulary of "
                 f"{vocabulary}; tokenise the data with this model's tokenizer"
@@ -61,12 +62,12 @@ def read_mask(row: Row, column: str, length: int) -> list[object]:
     return [1] * length if mask is None else mask
 
 
-def without_padding(row: Row, length: int) -> slice:
-    mask = read_mask(row, "attention_mask", length)
+def without_padding(row: Row, length: int, column: str = "attention_mask") -> slice:
+    mask = read_mask(row, column, length)
     start = mask.index(1) if 1 in mask else 0
     kept = slice(start, start + mask.count(1))
     if 0 in mask[kept]:
-        raise InputError(f"{row.place}: 'attention_mask' has zeros between its ones; remove those tokens")
+        raise InputError(f"{row.place}: '{column}' has zeros between its ones; remove those tokens")
     return kept
 
 
@@ -107,3 +108,20 @@ def read_token_row(row: Row, vocabulary: int) -> Tokens:
     kept = without_padding(row, len(ids))
     refuse_unsupported(row, len(ids), kept)
     return Tokens(ids[kept], labels[kept])
+
+
+def read_side(row: Row, prefix: str, vocabulary: int, needs_labels: bool) -> Tokens:
+    """One side of a pair, or one of the two rows of a KTO example."""
+    ids = read_tokens(row, f"{prefix}input_ids", vocabulary) or array("i")
+    kept = without_padding(row, len(ids), f"{prefix}attention_mask") if ids else slice(0)
+    if not ids[kept]:
+        raise InputError(f"{row.place}: the row has no tokens in '{prefix}input_ids'; give every row some")
+
+    labels = read_tokens(row, f"{prefix}labels", vocabulary, len(ids))
+    # Beside `prompt_input_ids`, TRL's columns of these names hold only the answers.
+    if labels is None and (needs_labels or "prompt_input_ids" in row.columns):
+        raise InputError(
+            f"{row.place}: the row has no list '{prefix}labels'; put the prompt and the answer in "
+            f"'{prefix}input_ids', and label the prompt with -100"
+        )
+    return Tokens(ids[kept], (labels or ids)[kept])

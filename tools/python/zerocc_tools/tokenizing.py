@@ -15,6 +15,7 @@ from zerocc_tools.mixing import Mix, interleave
 from zerocc_tools.model import ModelFolder
 from zerocc_tools.options import Options
 from zerocc_tools.sources import Source
+from zerocc_tools.stages import DOCUMENTS_OF_EXAMPLE, examples_of
 from zerocc_tools.token_file import Document, may_replace, write_token_file
 
 KEPT_SUFFIXES = (*READERS, ".safetensors", ".bin", ".pt2")
@@ -24,8 +25,9 @@ class Tokenizing:
     def __init__(self, sources: list[Source], model: Path | None, options: Options, mix: Mix | None) -> None:
         self.mix = mix
         self.sources, self.is_chat = sources, any(source.is_chat for source in sources)
+        self.examples = examples_of(options.stage)
         # One token file then serves every row length.
-        self.options = options if self.is_chat else replace(options, cutoff_len=None)
+        self.options = options if self.is_chat or self.examples else replace(options, cutoff_len=None)
         self.encoder = Encoder(ModelFolder(model, options.added_tokens) if model else None, self.options)
         self.inputs = [file for source in sources for file in source.files]
         if model:
@@ -43,7 +45,9 @@ class Tokenizing:
         sets = [(source.name, self.encoder.encode(source)) for source in self.sources]
         documents: Iterable[Document] = itertools.chain.from_iterable(encoded for _, encoded in sets)
         if self.mix:
-            documents = interleave(sets, self.mix, output.parent)
+            documents = interleave(
+                sets, self.mix, output.parent, DOCUMENTS_OF_EXAMPLE.get(self.examples or "")
+            )
         write_token_file(output, documents, self.sources[0].is_text, self.encoder.description, mode)
         return self.encoder.warnings
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 from array import array
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from zerocc_tools.chat.conversation import Conversation, Message, UnusableRowError
@@ -18,6 +19,7 @@ from zerocc_tools.model import ModelFolder
 from zerocc_tools.options import Options
 from zerocc_tools.pieces import batches, encode_all
 from zerocc_tools.token_file import Document
+from zerocc_tools.token_rows import Tokens
 
 
 class Pending(NamedTuple):
@@ -60,9 +62,34 @@ class ChatEncoder:
         return list(dict.fromkeys(ordinary + sorted(self.stops)))
 
     def encode(self, rows: Iterable[tuple[int, Row]], layout: ConversationLayout) -> Iterator[Document]:
+        def write(origin: int, row: Row) -> Iterator[Pending]:
+            return self.write_conversation(layout.conversation(row), origin)
+
+        return self.build(self.write_out(rows, write))
+
+    def encode_sides(
+        self, rows: Iterable[tuple[int, Row]], read: Callable[[Row], list[Conversation]]
+    ) -> Iterator[tuple[int, Row, list[Tokens]]]:
+        """Each row with a document for each of its conversations. A row is left out whole or not at all."""
+        assert self.options.mask_history and not self.options.cutoff_len
+        waiting = deque[tuple[int, Row, int]]()
+
+        def write(origin: int, row: Row) -> list[Pending]:
+            sides = read(row)
+            if not all(side.messages[-1].learnt for side in sides):
+                raise UnusableRowError("the last answer is marked as not for training")
+            turns = [turn for side in sides for turn in self.write_conversation(side, origin)]
+            waiting.append((origin, row, len(sides)))
+            return turns
+
+        built = (Tokens(ids, labels) for ids, labels, _ in self.build(self.write_out(rows, write)))
+        for first in built:
+            origin, row, count = waiting.popleft()
+            yield origin, row, [first, *itertools.islice(built, count - 1)]
+
+    def build(self, turns: Iterable[Pending]) -> Iterator[Document]:
         cut, count = Tally(), 0
-        turns = self.tokenize(self.write_out(rows, layout))
-        for builder, of_conversation in itertools.groupby(turns, lambda turn: turn[0].builder):
+        for builder, of_conversation in itertools.groupby(self.tokenize(turns), lambda turn: turn[0].builder):
             for pending, prompt, both in of_conversation:
                 if not builder.is_full and (row := builder.add(pending.exchange, prompt, both)):
                     yield Document(row.ids, row.labels, builder.origin)
@@ -86,12 +113,14 @@ class ChatEncoder:
             for pending, prompt, both in zip(batch, encoded[::2], encoded[1::2], strict=True):
                 yield (pending, prompt[1:], both[1:]) if pending.context else (pending, prompt, both)
 
-    def write_out(self, rows: Iterable[tuple[int, Row]], layout: ConversationLayout) -> Iterator[Pending]:
+    def write_out(
+        self, rows: Iterable[tuple[int, Row]], write: Callable[[int, Row], Iterable[Pending]]
+    ) -> Iterator[Pending]:
         unusable, count = Tally(), 0
         for origin, row in rows:
             count += 1
             try:
-                yield from self.write_conversation(layout.conversation(row), origin)
+                yield from write(origin, row)
             except UnusableRowError as cause:
                 unusable.add(f"{row.place}: {cause}")
 
