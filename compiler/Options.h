@@ -4,6 +4,7 @@
 #define ZEROCC_COMPILER_OPTIONS_H
 
 #include "passes/Options.h"
+#include "runtime/formats/Objective.h"
 #include "runtime/formats/Rates.h"
 
 namespace zerocc {
@@ -19,12 +20,19 @@ struct Options : StepOptions {
   /// Rows are packed, and attention keeps their documents apart.
   bool neatPacking = false;
 
+  /// With pairs, `microBatch` counts those.
+  plan::Objective objective = plan::Objective::Unnamed;
+  std::string pairLoss = "sigmoid";
+  bool hasReference = false;
+
   double normType = 2;
   plan::Scheduler scheduler = plan::Scheduler::Trainer;
   std::vector<plan::SettingT> settings;
 
   /// Empty unless the config asks for TensorBoard events.
   std::string tensorBoardFolder;
+
+  int64_t rowsInMicroBatch() const { return microBatch * plan::rowsPerExample(objective); }
 };
 
 } // namespace zerocc

@@ -32,6 +32,11 @@ ZEROCC_PORTABLE void recordLoss(const RecordLossArguments &args, int thread = 0,
   int64_t *losses = args.statistics + args.worldSize * kNormWords;
   if (thread == 0)
     losses[microBatch] = bitCast<int64_t>(LossRecord{*args.sum, *args.count});
+
+  int64_t *scores =
+      args.statistics + statisticsWords(args.worldSize, args.accumulation, args.loads);
+  for (int64_t row = thread; row < args.scoredRows; row += threads)
+    scores[microBatch * args.scoredRows + row] = bitCast<int64_t>(args.scores[row]);
   if (args.loads == 0)
     return;
 

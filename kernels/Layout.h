@@ -136,9 +136,11 @@ constexpr int64_t kNormWords = 8;
 ///
 /// With experts, each micro-batch's balance loss follows, and then the `loads`: the tokens that
 /// went to each expert of each layer, to which all ranks add.
+///
+/// With preferences, the two scores of each of a micro-batch's `scoredRows` come last, in a word.
 ZEROCC_PORTABLE constexpr int64_t statisticsWords(int64_t worldSize, int64_t accumulation,
-                                                  int64_t loads = 0) {
-  return worldSize * (kNormWords + accumulation) +
+                                                  int64_t loads = 0, int64_t scoredRows = 0) {
+  return worldSize * (kNormWords + accumulation * (1 + scoredRows)) +
          (loads > 0 ? worldSize * accumulation + loads : 0);
 }
 

@@ -93,6 +93,11 @@ struct BeginStepArguments {
   int64_t words;
 };
 
+/// What a model that learns preferences makes of one row.
+struct RowScores {
+  float logProbability, reward;
+};
+
 /// Stores the loss of global micro-batch `microBatch * worldSize + rank`.
 struct RecordLossArguments {
   const float *sum, *count;
@@ -101,6 +106,9 @@ struct RecordLossArguments {
   /// With experts: so many loads, and then the balance loss.
   const float *routing = nullptr;
   int64_t loads = 0, accumulation = 0;
+  /// With preferences.
+  const RowScores *scores = nullptr;
+  int64_t scoredRows = 0;
 };
 
 /// Merges whole blocks of a gradient into this rank's partial norm. The result has the same bits

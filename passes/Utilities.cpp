@@ -16,22 +16,36 @@ int64_t zerocc::accumulationOf(func::FuncOp entry) {
   return kAccumulationAttr.get(entry).value_or(1);
 }
 
-int64_t zerocc::loadsIn(Value routing) {
-  return routing ? typeOf(routing).getNumElements() - 1 : 0;
+/// The result after the sum and the count that has this many axes, or null.
+static Value metricOf(func::FuncOp model, int64_t rank) {
+  for (OpOperand &result : model.front().getTerminator()->getOpOperands()) {
+    auto type = dyn_cast<RankedTensorType>(result.get().getType());
+    if (result.getOperandNumber() >= 2 && type && type.hasStaticShape() && type.getRank() == rank &&
+        type.getElementType().isF32() &&
+        (rank == 1 ? type.getNumElements() > 1 : type.getDimSize(1) == 2))
+      return result.get();
+  }
+  return {};
+}
+
+Value zerocc::routingOf(func::FuncOp model) { return metricOf(model, 1); }
+Value zerocc::scoresOf(func::FuncOp model) { return metricOf(model, 2); }
+
+int64_t zerocc::statisticsWordsFor(int64_t worldSize, int64_t accumulation, Value routing,
+                                   Value scores) {
+  return kernels::statisticsWords(worldSize, accumulation,
+                                  routing ? typeOf(routing).getNumElements() - 1 : 0,
+                                  scores ? shapeOf(scores)[0] : 0);
 }
 
 int64_t zerocc::statisticsWordsOf(func::FuncOp entry, int64_t worldSize) {
-  Value routing;
+  Value routing, scores;
   entry.walk([&](LossOp loss) {
     routing = loss.getRouting();
+    scores = loss.getScores();
     return WalkResult::interrupt();
   });
-  return kernels::statisticsWords(worldSize, accumulationOf(entry), loadsIn(routing));
-}
-
-Value zerocc::routingOf(func::FuncOp model) {
-  Operation *results = model.front().getTerminator();
-  return results->getNumOperands() > 2 ? results->getOperand(2) : Value();
+  return statisticsWordsFor(worldSize, accumulationOf(entry), routing, scores);
 }
 
 func::FuncOp zerocc::requireFunction(ModuleOp module, StringRef name, StringRef hint) {

@@ -13,11 +13,13 @@ constexpr llvm::StringLiteral kTrainFunction = "train", kInferFunction = "infer"
 /// The micro-batches that a rank runs in an entry point.
 int64_t accumulationOf(mlir::func::FuncOp entry);
 
-/// The third result of a mixture of experts, or null; and the experts of all layers that it counts.
+/// The results that a model has for the metrics, or null. GraphBase.td describes them.
 mlir::Value routingOf(mlir::func::FuncOp model);
-int64_t loadsIn(mlir::Value routing);
+mlir::Value scoresOf(mlir::func::FuncOp model);
 
-/// The size of an entry point's statistics.
+/// The size of the statistics of a step with those results, and of an entry point's.
+int64_t statisticsWordsFor(int64_t worldSize, int64_t accumulation, mlir::Value routing,
+                           mlir::Value scores);
 int64_t statisticsWordsOf(mlir::func::FuncOp entry, int64_t worldSize);
 
 /// The function, or null after an error that names the pass which makes it.

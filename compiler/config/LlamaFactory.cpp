@@ -81,7 +81,7 @@ public:
     else if (has("dataset") || has("eval_dataset") || has("stage"))
       followLlamaFactory();
     requireLossAsMetric();
-    requireOneOf("stage", {"pt", "sft"});
+    followStage();
     requireOneOf("finetuning_type", {"full", "freeze", "lora"});
     rename();
     translateStrategy("logging_strategy", "logging_steps", "1");
@@ -258,6 +258,20 @@ private:
     if (!isOn("overwrite_output_dir"))
       setDefault("resume_from_checkpoint", "latest");
     dropIdleLoraKeys();
+  }
+
+  /// A job may keep the keys of stages other than its own.
+  void followStage() {
+    std::string stage = valueOf("stage", "");
+    if (stage == "ppo" || stage == "grpo")
+      refuse(arguments.at("stage"), "that is not built, since zerocc generates no text");
+    else
+      requireOneOf("stage", {"pt", "sft", "dpo", "kto", "rm"});
+
+    if (stage != "dpo" && stage != "kto")
+      for (const char *name :
+           {"ld_alpha", "pref_bco_weight", "ref_model_adapters", "ref_model_quantization_bit"})
+        arguments.erase(name);
   }
 
   void dropIdleLoraKeys() {

@@ -124,10 +124,10 @@ void resolveBatch(Options &options, const CompileFlags &flags, const DeepSpeedCo
           .from("'--cutoff_len'", flags.rowLength, 1, kMostTokensInMicroBatch)
           .from(model.origin + ": the row length", model.length, 1, kMostTokensInMicroBatch)
           .value.value_or(std::min(kDefaultRowLength, model.positions));
-  if (options.microBatch * options.rowLength > kMostTokensInMicroBatch)
+  if (options.rowsInMicroBatch() * options.rowLength > kMostTokensInMicroBatch)
     fail("a micro-batch of {} rows of {} is past the limit of {} tokens; lower '--cutoff_len' or "
          "'--per_device_train_batch_size'",
-         options.microBatch, options.rowLength, kMostTokensInMicroBatch);
+         options.rowsInMicroBatch(), options.rowLength, kMostTokensInMicroBatch);
 }
 
 plan::DType floatType(const Field &field, plan::DType absent) {
@@ -242,6 +242,10 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
     fail("'--norm_type' is {}; make it 1 or more, or inf", flags.options.normType);
   if (flags.attentionKernel != "auto" && flags.attentionKernel != "tiled")
     fail("'--attention_kernel' is '{}'; make it auto or tiled", flags.attentionKernel);
+
+  if (flags.options.neatPacking && plan::learnsPreferences(flags.options.objective))
+    fail("'--neat_packing' is on, but '--stage' {} scores each row as a whole; leave packing out",
+         plan::stageName(flags.options.objective));
 
   Claim<double>().from("'--neftune_noise_alpha'", flags.embeddingNoise, 0, 1e6);
   Claim<double>().from("'--moe_aux_loss_coef'", flags.balanceCoefficient, 0, 1e6);

@@ -153,6 +153,7 @@ plan::RecordLossT CommandEmitter::convert(RecordLossOp op) {
   record.count = span(op.getCount());
   record.statistics = span(op.getStatistics());
   record.routing = span(op.getRouting());
+  record.scores = span(op.getScores());
   record.micro_batch = op.getMicroBatch();
   return record;
 }

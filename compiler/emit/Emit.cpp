@@ -74,6 +74,8 @@ static void emitInput(GlobalOp global, plan::InputT &input) {
                    .Case("shares", Shares)
                    .Case("lengths", Lengths)
                    .Case("mean_count", MeanCount)
+                   .Case("answers", Answers)
+                   .Case("numbers", Numbers)
                    .StartsWith(graph::kColumnInput, Column);
   if (name.consume_front(graph::kColumnInput))
     name.getAsInteger(10, input.column);
@@ -111,6 +113,8 @@ static void emitGlobal(GlobalOp global, const CommandEmitter &commands, plan::Pl
     plan.state = spanOf(global);
   } else if (global.getName() == kDecision) {
     plan.decision = spanOf(global);
+  } else if (global.getName() == kScores) {
+    plan.scores = spanOf(global);
   }
 }
 
@@ -179,6 +183,9 @@ static std::unique_ptr<plan::TrainingT> describeTraining(ModuleOp module, const 
   training->norm_type = options.normType;
   training->reproducible = options.reproducible;
   training->fp8 = options.fp8;
+  training->objective = options.objective;
+  training->pair_loss = options.pairLoss;
+  training->has_reference = options.hasReference;
   training->scheduler = options.scheduler;
   for (const plan::SettingT &setting : options.settings)
     append(training->settings) = setting;

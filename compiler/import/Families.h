@@ -12,6 +12,8 @@ class ModelBuilder;
 /// One `model_type` of transformers.
 struct Family {
   std::string_view type;
+  /// How the name of its class for sequence classification starts; empty if there is none.
+  std::string_view className;
   /// The JSON of what transformers assumes for keys that a config leaves out.
   std::string_view defaults;
   void (*build)(ModelBuilder &);

@@ -80,6 +80,10 @@ void freezeAllBut(const FreezeFlags &flags, ModuleOp model) {
     return isInRange && modules.contains(module);
   };
 
+  // A reward model's head may be new, so it is always trained.
+  if (isRewardModel(model))
+    extra.insert(moduleOf(plan::kRewardHead));
+
   bool trainsAny = false;
   for (auto parameter : model.getOps<graph::ParameterOp>()) {
     if (llvm::none_of(namesOf(parameter), isChosen))

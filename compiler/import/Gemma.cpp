@@ -84,7 +84,7 @@ void buildGemma3(ModelBuilder &b) {
 
 } // namespace
 
-const Family kGemma2{"gemma2", R"({
+const Family kGemma2{"gemma2", "Gemma2", R"({
   "vocab_size": 256000, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
   "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "attention_bias": false,
   "max_position_embeddings": 8192, "hidden_activation": "gelu_pytorch_tanh", "rms_norm_eps": 1e-6,
@@ -92,7 +92,7 @@ const Family kGemma2{"gemma2", R"({
   "sliding_window": 4096, "attn_logit_softcapping": 50, "final_logit_softcapping": 30})",
                      buildGemma2};
 
-const Family kGemma3{"gemma3_text", R"({
+const Family kGemma3{"gemma3_text", "Gemma3Text", R"({
   "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
   "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "attention_bias": false,
   "max_position_embeddings": 131072, "hidden_activation": "gelu_pytorch_tanh", "rms_norm_eps": 1e-6,

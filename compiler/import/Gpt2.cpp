@@ -73,7 +73,7 @@ Value decoder(ModelBuilder &b) {
 
 } // namespace
 
-const Family kGpt2{"gpt2", R"({
+const Family kGpt2{"gpt2", "GPT2", R"({
   "vocab_size": 50257, "n_embd": 768, "n_layer": 12, "n_head": 12, "n_positions": 1024,
   "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "tie_word_embeddings": true,
   "resid_pdrop": 0.1, "embd_pdrop": 0.1, "attn_pdrop": 0.1, "scale_attn_weights": true,

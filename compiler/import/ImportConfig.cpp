@@ -13,6 +13,8 @@ constexpr const Family *kFamilies[] = {&kGemma2,  &kGemma3,   &kGpt2,  &kLlama, 
                                        &kMixtral, &kOlmo2,    &kOlmoe, &kPhi,     &kPhi3,
                                        &kQwen2,   &kQwen2Moe, &kQwen3, &kQwen3Moe};
 
+constexpr std::string_view kClassifierSuffix = "ForSequenceClassification";
+
 const Family &familyOf(const Field &config) {
   std::vector<std::string_view> types;
   for (const Family *family : kFamilies)
@@ -32,7 +34,7 @@ json::object withDefaults(json::object config, const Family &family) {
 }
 
 /// The keys with which transformers would build another model, whatever the family.
-void refuseUnsupported(const Field &config) {
+void refuseUnsupported(const Field &config, bool givesRewards) {
   constexpr std::pair<const char *, const char *> kUnsupported[] = {
       {"add_cross_attention", "cross-attention"},
       {"is_encoder_decoder", "an encoder"},
@@ -47,8 +49,28 @@ void refuseUnsupported(const Field &config) {
     causal.reject("only causal attention is supported");
   for (const Field &architecture : config["architectures"].elements())
     if (std::string name = architecture.string();
-        StringRef(name).contains("For") && !name.ends_with("ForCausalLM"))
-      architecture.reject("only causal language models are supported");
+        StringRef(name).contains("For") && !name.ends_with("ForCausalLM") &&
+        !(givesRewards && name.ends_with(kClassifierSuffix)))
+      architecture.reject("only causal language models are supported, and under '--stage' rm "
+                          "reward models");
+}
+
+/// Makes `config` what AutoModelForSequenceClassification opens as the reward model.
+void describeRewardModel(json::object &config, const Field &filled, const Family &family) {
+  if (family.className.empty())
+    filled["model_type"].reject("transformers has no reward model of this type, so '--stage' rm "
+                                "would save a model that nothing opens");
+
+  config["architectures"] = json::array{fmt::format("{}{}", family.className, kClassifierSuffix)};
+  config["id2label"] = json::object{{"0", "LABEL_0"}};
+  config["label2id"] = json::object{{"LABEL_0", 0}};
+  for (const char *key : {"num_labels", "auto_map"})
+    config.erase(key);
+
+  // transformers scores the last token that is not padding, and must not pass over the end token.
+  const json::value &pad = filled["pad_token_id"].value(), &end = filled["eos_token_id"].value();
+  if (pad == end || (end.is_array() && llvm::is_contained(end.get_array(), pad)))
+    config["pad_token_id"] = nullptr;
 }
 
 /// A model may bring code of its own and still claim a known type, whose arithmetic it then
@@ -81,9 +103,15 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   }
 
   const Family &family = familyOf({document, file});
-  Field config(withDefaults(std::move(document.get_object()), family), file);
-  refuseUnsupported(config);
+  Field config(withDefaults(document.get_object(), family), file);
+  bool givesRewards = options.objective == plan::Objective::Rm;
+  refuseUnsupported(config, givesRewards);
   refuseOwnCode(config, family);
+  if (givesRewards) {
+    describeRewardModel(document.get_object(), config, family);
+    text = json::serialize(document);
+  }
+
   std::optional<Prequantized> quantized = readQuantizationConfig(config["quantization_config"]);
   Field limit = config["max_position_embeddings"].orElse(config["n_positions"]);
   int64_t positions = limit.integer(1, INT32_MAX);
@@ -91,7 +119,8 @@ Model importConfig(std::string text, const std::string &file, MLIRContext &conte
   context.loadDialect<graph::GraphDialect>();
   auto build = [=, &family, &context](int64_t rows, int64_t length) {
     OwningOpRef<ModuleOp> module = ModuleOp::create(NameLoc::get(StringAttr::get(&context, file)));
-    ModelBuilder builder(*module, config, rows, length, options);
+    ModelBuilder builder(*module, config, rows * plan::rowsPerExample(options.objective), length,
+                         options);
     family.build(builder);
     return module;
   };

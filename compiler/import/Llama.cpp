@@ -32,26 +32,26 @@ void buildQwen3(ModelBuilder &b) { build(b, {withHeadNorms(b), qwenWindows(b.con
 
 } // namespace
 
-const Family kLlama{"llama", R"({
+const Family kLlama{"llama", "Llama", R"({
   "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
   "num_attention_heads": 32, "max_position_embeddings": 2048, "hidden_act": "silu",
   "rms_norm_eps": 1e-6, "attention_bias": false, "mlp_bias": false})",
                     buildLlama};
 
-const Family kMistral{"mistral", R"({
+const Family kMistral{"mistral", "Mistral", R"({
   "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
   "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 131072,
   "hidden_act": "silu", "rms_norm_eps": 1e-6, "sliding_window": 4096})",
                       buildMistral};
 
-const Family kQwen2{"qwen2", R"({
+const Family kQwen2{"qwen2", "Qwen2", R"({
   "vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 22016, "num_hidden_layers": 32,
   "num_attention_heads": 32, "num_key_value_heads": 32, "max_position_embeddings": 32768,
   "hidden_act": "silu", "rms_norm_eps": 1e-6, "use_sliding_window": false, "sliding_window": 4096,
   "max_window_layers": 28})",
                     buildQwen2};
 
-const Family kQwen3{"qwen3", R"({
+const Family kQwen3{"qwen3", "Qwen3", R"({
   "vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 22016, "num_hidden_layers": 32,
   "num_attention_heads": 32, "num_key_value_heads": 32, "max_position_embeddings": 32768,
   "hidden_act": "silu", "rms_norm_eps": 1e-6, "use_sliding_window": false, "sliding_window": 4096,

@@ -6,6 +6,7 @@
 #include "compiler/config/Field.h"
 #include "compiler/import/AdaptedStacks.h"
 #include "compiler/import/SavedModules.h"
+#include "passes/Utilities.h"
 #include "passes/graph/AdapterNames.h"
 #include "passes/graph/Head.h"
 
@@ -38,6 +39,11 @@ std::vector<std::string> storedNamesOf(graph::ParameterOp parameter) {
   if (ArrayAttr pieces = parameter.getPiecesAttr(); pieces && parameter.getChosen() == 0)
     names.push_back(cast<StringAttr>(pieces[0]).str());
   return names;
+}
+
+bool isRewardModel(ModuleOp model) {
+  auto function = model.lookupSymbol<func::FuncOp>(graph::kModelFunction);
+  return model.lookupSymbol(plan::kRewardHead) && scoresOf(function);
 }
 
 namespace {
@@ -233,6 +239,9 @@ SavedModules resolveSaved(const LoraFlags &flags, const Field &ofAdapter, Module
   for (const Field &ending : ofAdapter.elements())
     saved.add(ending.string(), ofAdapter.place(), /*isContinued=*/true);
 
+  if (isRewardModel(model))
+    saved.add(moduleOf(plan::kRewardHead), "'--stage'");
+
   if (flags.additionalTargets)
     for (StringRef word : llvm::split(*flags.additionalTargets, ','))
       if (!saved.add(word.trim().str(), "'--additional_target'"))
@@ -278,9 +287,8 @@ void addSaved(const SavedModules &saved, const Field &tokensOfAdapter, Lora &lor
 
 void addMagnitudes(Lora &lora, json::object &config) {
   config["use_dora"] = true;
-  if (!lora.adapterPath.empty())
-    return;
 
+  // An adapter that is continued has its own, but the reference is the model without it.
   for (const LinearLayer &layer : lora.layers) {
     plan::StartT &start = lora.starts.emplace_back();
     start.parameter = adapterName(layer.weight, kMagnitudeSuffix);
@@ -294,16 +302,17 @@ void addMagnitudes(Lora &lora, json::object &config) {
 std::optional<TokenMatrices> findTokenMatrices(ModuleOp model) {
   DenseSet<Operation *> heads = findHeads(model);
   auto product = heads.size() == 1 ? cast<graph::MatmulOp>(*heads.begin()) : nullptr;
-  auto head = product ? product.getRhs().getDefiningOp<graph::ReadOp>() : nullptr;
-  if (!head || !product.getTransposeRhs())
+  auto head = product && product.getTransposeRhs() ? product.getRhs().getDefiningOp<graph::ReadOp>()
+                                                   : nullptr;
+  if (!head && !isRewardModel(model))
     return std::nullopt;
 
   // A table of positions may have as many rows, but is read later.
   std::optional<TokenMatrices> found;
   model.walk([&](graph::GatherOp gather) {
     auto table = gather.getTable().getDefiningOp<graph::ReadOp>();
-    if (!found && table && graph::shapeOf(table)[0] == graph::shapeOf(head)[0])
-      found = {table.getParameter().str(), head.getParameter().str()};
+    if (!found && table && (!head || graph::shapeOf(table)[0] == graph::shapeOf(head)[0]))
+      found = {table.getParameter().str(), (head ? head : table).getParameter().str()};
   });
   return found;
 }
@@ -414,7 +423,9 @@ std::optional<Lora> resolveLora(const LoraFlags &flags, ModuleOp model,
                                ? json::value(static_cast<int64_t>(numerator))
                                : json::value(numerator);
   // What an exported model does is not known, and PEFT opens any model without a task.
-  json::value taskType = graph::kVocabularyAttr.isOn(model) ? "CAUSAL_LM" : json::value();
+  json::value taskType;
+  if (graph::kVocabularyAttr.isOn(model))
+    taskType = isRewardModel(model) ? "SEQ_CLS" : "CAUSAL_LM";
   json::object config{{"peft_type", "LORA"},
                       {"task_type", taskType},
                       {"base_model_name_or_path", baseModel},

@@ -18,10 +18,13 @@ struct LinearLayer {
   bool fanInFanOut = false;
 };
 
-/// The weights that have a row for each token. With tied weights, the two are the same.
+/// The weights that have a row for each token. With tied weights, or in a reward model, the two
+/// are the same.
 struct TokenMatrices {
   std::string embedding, head;
 };
+
+bool isRewardModel(mlir::ModuleOp model);
 
 /// None unless the model is a language model.
 std::optional<TokenMatrices> findTokenMatrices(mlir::ModuleOp model);

@@ -72,21 +72,21 @@ void buildQwen3(ModelBuilder &b) {
 
 } // namespace
 
-const Family kMixtral{"mixtral", R"({
+const Family kMixtral{"mixtral", "Mixtral", R"({
   "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
   "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 131072,
   "hidden_act": "silu", "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_experts": 8,
   "num_experts_per_tok": 2, "router_jitter_noise": 0, "router_aux_loss_coef": 0.001})",
                       buildMixtral};
 
-const Family kOlmoe{"olmoe", R"({
+const Family kOlmoe{"olmoe", "", R"({
   "vocab_size": 50304, "hidden_size": 2048, "intermediate_size": 2048, "num_hidden_layers": 16,
   "num_attention_heads": 16, "max_position_embeddings": 4096, "hidden_act": "silu",
   "rms_norm_eps": 1e-5, "attention_bias": false, "pad_token_id": 1, "num_experts": 64,
   "num_experts_per_tok": 8, "norm_topk_prob": false, "router_aux_loss_coef": 0.01})",
                     buildOlmoe};
 
-const Family kQwen2Moe{"qwen2_moe", R"({
+const Family kQwen2Moe{"qwen2_moe", "Qwen2Moe", R"({
   "vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 5632, "num_hidden_layers": 24,
   "num_attention_heads": 16, "num_key_value_heads": 16, "max_position_embeddings": 32768,
   "hidden_act": "silu", "rms_norm_eps": 1e-6, "use_sliding_window": false, "sliding_window": 4096,
@@ -95,7 +95,7 @@ const Family kQwen2Moe{"qwen2_moe", R"({
   "norm_topk_prob": false, "router_aux_loss_coef": 0.001})",
                        buildQwen2};
 
-const Family kQwen3Moe{"qwen3_moe", R"({
+const Family kQwen3Moe{"qwen3_moe", "Qwen3Moe", R"({
   "vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 6144, "num_hidden_layers": 24,
   "num_attention_heads": 32, "num_key_value_heads": 4, "max_position_embeddings": 32768,
   "hidden_act": "silu", "rms_norm_eps": 1e-6, "use_sliding_window": false, "sliding_window": 4096,

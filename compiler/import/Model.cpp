@@ -18,6 +18,9 @@ Model openModel(const fs::path &path, mlir::MLIRContext &context, BuildOptions o
   if (options.embeddingNoise > 0 && (isMlir || runtime::isArchive(path)))
     fail("{}: '--neftune_noise_alpha' needs a model of a built-in family; leave it out",
          path.string());
+  if (plan::learnsPreferences(options.objective) && (isMlir || runtime::isArchive(path)))
+    fail("{}: has a loss of its own, and '--stage' {} needs a model of a built-in family",
+         path.string(), plan::stageName(options.objective));
 
   if (runtime::isArchive(path))
     return importArchive(path, context, options);

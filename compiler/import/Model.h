@@ -40,6 +40,9 @@ struct BuildOptions {
   int64_t vocabulary = 0;
   /// The weight of a mixture's balance loss. Absent, the config says.
   std::optional<double> balanceCoefficient = {};
+  /// With pairs, `Model::build` counts those, and makes two rows for each.
+  plan::Objective objective = plan::Objective::Unnamed;
+  std::string pairLoss = "sigmoid";
 };
 
 /// Opens a Hugging Face folder, a bare config.json, a torch.export archive or a .mlir file.

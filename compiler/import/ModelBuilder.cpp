@@ -10,9 +10,7 @@ using namespace mlir;
 
 namespace zerocc {
 
-static constexpr StringLiteral kHead = "lm_head";
-
-static float rateOf(const Field &rate) { return rate ? rate.number(0, 0.9999) : 0; }
+static constexpr StringLiteral kHead = "lm_head", kRewardHead = "score";
 
 ModelBuilder::Scope::Scope(ModelBuilder &builder, const Twine &name)
     : builder(builder), outerLength(builder.path.size()), outerLocation(builder.getLoc()) {
@@ -43,11 +41,16 @@ ModelBuilder::ModelBuilder(ModuleOp module, Field config, int64_t rows, int64_t 
     graph::setInputName(function.getArgument(index), kInputs[index]);
 }
 
+Value ModelBuilder::lengths() {
+  if (!rowLengths)
+    rowLengths =
+        graph::addInput(function, "lengths", RankedTensorType::get({rows, 1}, getI32Type()));
+  return rowLengths;
+}
+
 Value ModelBuilder::isReal() {
   if (!realTokens)
-    realTokens =
-        less(iota({rows, length}, 1),
-             graph::addInput(function, "lengths", RankedTensorType::get({rows, 1}, getI32Type())));
+    realTokens = less(iota({rows, length}, 1), lengths());
   return realTokens;
 }
 
@@ -57,8 +60,9 @@ graph::ParameterOp ModelBuilder::declare(StringRef name, Shape shape,
   setInsertionPoint(function);
   std::string fullName = (path + "." + name).str();
   // A checkpoint of the model without its head lacks the first part of each name.
-  ArrayAttr aliases =
-      path == kHead ? ArrayAttr() : getStrArrayAttr({StringRef(fullName).split('.').second});
+  ArrayAttr aliases = path == kHead || path == kRewardHead
+                          ? ArrayAttr()
+                          : getStrArrayAttr({StringRef(fullName).split('.').second});
   return graph::declareParameter(*this, getLoc(), fullName,
                                  RankedTensorType::get(shape, getF32Type()), initializer, scale,
                                  aliases);
@@ -99,9 +103,9 @@ Value ModelBuilder::addNoise(Value embedded) {
   int64_t width = graph::shapeOf(embedded).back();
   // The target in place p is the token in place p + 1.
   Value ends = convert(add(iota({rows, length}, 1), 2.0), getF32Type());
-  Value lengths =
+  Value labelled =
       reduce(graph::Reduction::Max, select(less(input(Targets), 0.0), 1.0, ends), /*axis=*/1);
-  Value bounds = mul(apply<math::RsqrtOp>(lengths), options.embeddingNoise / std::sqrt(width));
+  Value bounds = mul(apply<math::RsqrtOp>(labelled), options.embeddingNoise / std::sqrt(width));
 
   Value ofTokens = reshape(broadcast(bounds, {rows, length}), {rows * length, 1});
   return noise(embedded, ofTokens);
@@ -178,6 +182,10 @@ Value ModelBuilder::activation(Value x, const Field &kind) {
   return mul(x, apply<graph::SigmoidOp>(mul(x, factor)));
 }
 
+float ModelBuilder::rateOf(const Field &rate) const {
+  return rate && !isDeterministic() ? rate.number(0, 0.9999) : 0;
+}
+
 Value ModelBuilder::dropout(Value x, const Field &rate) {
   return TensorBuilder::dropout(x, input(RowKeys), rateOf(rate));
 }
@@ -199,23 +207,67 @@ Value ModelBuilder::causalAttention(Value query, Value key, Value value, double 
   return reshape(output, {rows * length, shape[2] * shape[3]});
 }
 
-graph::CrossEntropyOp ModelBuilder::loss(Value hidden, bool bias, double softcap) {
-  Scope scope(*this, kHead);
+Value ModelBuilder::logits(Value hidden, bool bias, double softcap) {
   graph::ParameterOp weight = tokenEmbedding;
   if (config["tie_word_embeddings"].boolean())
     weight.setAliasesAttr(
         getArrayAttr({getStringAttr(kHead + ".weight"), weight.getAliasesAttr()[0]}));
   else
     weight = declareRandom("weight", {vocabulary, graph::shapeOf(hidden).back()});
-  Value logits = project(hidden, weight, /*transposed=*/true, bias);
-  if (softcap > 0)
-    logits = mul(apply<math::TanhOp>(div(logits, softcap)), softcap);
-  return graph::CrossEntropyOp::create(*this, logits, reshape(input(Targets), rows * length));
+
+  Value plain = project(hidden, weight, /*transposed=*/true, bias);
+  return softcap > 0 ? mul(apply<math::TanhOp>(div(plain, softcap)), softcap) : plain;
 }
 
-void ModelBuilder::finish(ValueRange results) {
+/// Every token gets a reward, so that tiles and split rows need not move the hidden states.
+Value ModelBuilder::rewards(Value hidden) {
+  Value weight =
+      read(declare("weight", {1, graph::shapeOf(hidden).back()}, graph::Initializer::Constant, 0));
+  Value ofTokens = reshape(sum(mul(hidden, weight), 1), {rows, length});
+
+  Value isLast = equal(iota({rows, length}, 1), sub(lengths(), 1.0));
+  return sum(select(isLast, ofTokens, 0.0), 1);
+}
+
+Loss ModelBuilder::lossOfAnswers(Value sums) {
+  auto addFloats = [&](StringRef name, Shape shape) {
+    return graph::addInput(function, name, RankedTensorType::get(shape, getF32Type()));
+  };
+  Value answers = addFloats("answers", {rows, 2});
+  Value numbers = addFloats("numbers", plan::kPreferenceNumbers);
+  auto number = [&](int64_t index) { return slice(numbers, 0, index, 1); };
+
+  Value targets = sumOfRows(select(less(input(Targets), 0.0), 0.0, 1.0));
+  return preferenceLoss(
+      *this, options.objective, options.pairLoss,
+      {.sum = sums,
+       .reference = slice(answers, 1, 0, 1),
+       .count = select(less(targets, 1.0), 1.0, targets),
+       .sign = slice(answers, 1, 1, 1)},
+      {number(0), number(1), number(2), number(3), number(4), number(5), number(6), number(7)});
+}
+
+Loss ModelBuilder::loss(Value hidden, bool bias, double softcap) {
+  if (options.objective == plan::Objective::Rm) {
+    Scope scope(*this, kRewardHead);
+    return lossOfAnswers(rewards(hidden));
+  }
+
+  Scope scope(*this, kHead);
+  bool perToken = plan::learnsPreferences(options.objective);
+  Value predicted = logits(hidden, bias, softcap);
+  auto entropy = graph::CrossEntropyOp::create(*this, predicted,
+                                               reshape(input(Targets), rows * length), perToken);
+  return perToken ? lossOfAnswers(neg(sumOfRows(entropy.getSum())))
+                  : Loss{entropy.getSum(), entropy.getCount()};
+}
+
+void ModelBuilder::finish(const Loss &loss, Value routing) {
+  SmallVector<Value> results{loss.sum, loss.count, routing, loss.scores};
+  llvm::erase(results, Value());
+
   func::ReturnOp::create(*this, results);
-  function.setType(getFunctionType(function.getArgumentTypes(), results));
+  function.setType(getFunctionType(function.getArgumentTypes(), ValueRange(results)));
 }
 
 } // namespace zerocc

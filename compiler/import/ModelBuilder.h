@@ -5,7 +5,7 @@
 
 #include "compiler/config/Field.h"
 #include "compiler/import/Model.h"
-#include "dialects/graph/TensorBuilder.h"
+#include "compiler/import/Objectives.h"
 
 namespace zerocc {
 
@@ -79,11 +79,13 @@ public:
   Value causalAttention(Value query, Value key, Value value, double scale, int64_t window,
                         const Field &dropoutRate, double softcap = 0);
 
-  /// `lm_head`, and the loss's sum and count.
-  graph::CrossEntropyOp loss(Value hidden, bool bias = false, double softcap = 0);
-  /// Ends the model.
-  void finish(mlir::ValueRange results);
-  void finish(graph::CrossEntropyOp loss) { finish(loss.getResults()); }
+  /// The head, and the loss that the options ask for. `bias` and `softcap` are `lm_head`'s.
+  Loss loss(Value hidden, bool bias = false, double softcap = 0);
+  /// Ends the model. Only a mixture has `routing`.
+  void finish(const Loss &loss, Value routing = {});
+
+  /// Preferences are learnt without dropout or jitter, so that the model starts as its reference.
+  bool isDeterministic() const { return plan::learnsPreferences(options.objective); }
 
 private:
   enum Input { InputIds, Targets, Positions, RowKeys, Segments };
@@ -96,10 +98,19 @@ private:
   Value project(Value x, graph::ParameterOp weight, bool transposed, bool bias);
   Value normalize(Value x, const Field &epsilon);
   Value addNoise(Value embedded);
+  float rateOf(const Field &rate) const;
+  /// rows x 1: the tokens that are not padding.
+  Value lengths();
+
+  Value logits(Value hidden, bool bias, double softcap);
+  /// rows x 1: the sum of a column with an element for each token.
+  Value sumOfRows(Value column) { return sum(reshape(column, {rows, length}), 1); }
+  Value rewards(Value hidden);
+  Loss lossOfAnswers(Value sums);
 
   mlir::func::FuncOp function;
   graph::ParameterOp tokenEmbedding;
-  Value realTokens;
+  Value rowLengths, realTokens;
   std::string path;
   int64_t vocabulary;
 };

@@ -22,7 +22,7 @@ static mlir::Value decoder(ModelBuilder &b) {
   return b.rmsNorm("norm", x, epsilon);
 }
 
-const Family kOlmo2{"olmo2", R"({
+const Family kOlmo2{"olmo2", "Olmo2", R"({
   "vocab_size": 50304, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
   "num_attention_heads": 32, "max_position_embeddings": 2048, "hidden_act": "silu",
   "rms_norm_eps": 1e-5, "attention_bias": false, "pad_token_id": 1})",

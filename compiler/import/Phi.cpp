@@ -41,7 +41,7 @@ Value decoder(ModelBuilder &b) {
 
 } // namespace
 
-const Family kPhi{"phi", R"({
+const Family kPhi{"phi", "Phi", R"({
   "vocab_size": 51200, "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 24,
   "num_attention_heads": 32, "max_position_embeddings": 2048, "hidden_act": "gelu_new",
   "layer_norm_eps": 1e-5, "partial_rotary_factor": 0.5, "qk_layernorm": false})",

@@ -23,7 +23,7 @@ static void build(ModelBuilder &b) {
   b.finish(b.loss(preNormDecoder(b, style)));
 }
 
-const Family kPhi3{"phi3", R"({
+const Family kPhi3{"phi3", "Phi3", R"({
   "vocab_size": 32064, "hidden_size": 3072, "intermediate_size": 8192, "num_hidden_layers": 32,
   "num_attention_heads": 32, "max_position_embeddings": 4096, "hidden_act": "silu",
   "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5, "pad_token_id": 32000})",

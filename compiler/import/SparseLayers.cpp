@@ -68,7 +68,7 @@ Value SparseLayers::readStack(StringRef name, ModelBuilder::Shape shape,
 Value SparseLayers::operator()(Value x) {
   std::string storedPath = b.currentPath() + "." + style.stored.str();
   ModelBuilder::Scope scope(b, "mlp");
-  if (RankedTensorType type = graph::typeOf(x); style.jitter > 0)
+  if (RankedTensorType type = graph::typeOf(x); style.jitter > 0 && !b.isDeterministic())
     x = b.mul(x, b.noise(b.splat(type, 1), b.splat(type, style.jitter)));
 
   graph::TopKOp top = route(x, storedPath);
@@ -118,11 +118,10 @@ void SparseLayers::finish(Value hidden) {
   figures.push_back(balance);
   Value routing = b.concat(figures, 1);
 
-  graph::CrossEntropyOp loss = b.loss(hidden);
-  Value sum = loss.getSum();
+  Loss loss = b.loss(hidden);
   if (coefficient > 0)
-    sum = b.add(sum, b.mul(b.reshape(balance, {1}), b.mul(b.meanCount(), coefficient)));
-  b.finish({sum, loss.getCount(), b.reshape(routing, graph::shapeOf(routing)[1])});
+    loss.sum = b.add(loss.sum, b.mul(b.reshape(balance, {1}), b.mul(b.meanCount(), coefficient)));
+  b.finish(loss, b.reshape(routing, graph::shapeOf(routing)[1]));
 }
 
 } // namespace zerocc

@@ -27,6 +27,7 @@ static LogicalResult verifyAttribute(Operation *op, Holder holder, NamedAttribut
       .allow(kWhyTiledAttr, onModule, "a string on a module")
       .allow(kNeedsLabelsAttr, holder == Holder::Other && isPositive && op->getNumRegions() == 0,
              "a positive i64 on an op in a function")
+      .allow(kAgainAttr, isa<MatmulOp>(op), "a mark on a matmul")
       .allow(kVariantAttr, onFunction, "a string on a function")
       .allow(kChunkRowsAttr, onFunction && isPositive, "a positive i64 on a function")
       .allow(kTilesAttr, onFunction && isPositive, "a positive i64 on a function")

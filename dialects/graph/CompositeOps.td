@@ -102,27 +102,30 @@ def Graph_MixtureOp : Graph_Op<"mixture", [Pure, AttrSizedOperandSegments,
   let hasVerifier = 1;
 }
 
-def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Derivative]> {
+def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Derivative, InferTypeOpAdaptor]> {
   let summary = "The summed cross-entropy of the rows that have a target, and their count";
   let description = [{
-    A negative target is ignored.
+    A negative target is ignored. With `per_row`, `sum` is a column of each row's own, or 0.
 
     Constraints:
     - C1: `logits` is a matrix with a row for each target.
   }];
-  let arguments = (ins Graph_F32s:$logits, Graph_Indices:$targets);
-  let results = (outs Graph_Scalar:$sum, Graph_Scalar:$count);
-  let assemblyFormat = "operands attr-dict `:` type(operands)";
+  let arguments = (ins Graph_F32s:$logits, Graph_Indices:$targets, UnitAttr:$per_row);
+  let results = (outs Graph_F32s:$sum, Graph_Scalar:$count);
+  let assemblyFormat = "(`per_row` $per_row^)? operands attr-dict `:` type(operands)";
   let hasVerifier = 1;
 }
 
 def Graph_LinearCrossEntropyOp : Graph_Op<"linear_cross_entropy",
-    [Pure, Derivative, AttrSizedOperandSegments]> {
+    [Pure, Derivative, AttrSizedOperandSegments, InferTypeOpAdaptor]> {
   let summary = "The summed cross-entropy of hidden * weight' + bias, a few rows at a time";
   let description = [{
     Only `chunk_rows` rows of logits exist at once. The derivative takes each chunk's gradients
     while its logits are there, so they are computed once and never saved. With a `softcap` of c,
     a logit z becomes c * tanh(z / c). An adapter adds `down` * `up`' to the logits, before the cap.
+
+    With `per_row`, `sum` is a column of each row's own. A row's gradient may then depend on all
+    rows' results, so the derivative computes the logits a second time.
 
     `labelled_first` says that `targets` are the micro-batch's own, as `graph.compact` orders them.
     Later chunks may then hold no target, and their ops get `graph.needs_labels`.
@@ -136,10 +139,11 @@ def Graph_LinearCrossEntropyOp : Graph_Op<"linear_cross_entropy",
   let arguments = (ins Graph_F32s:$hidden, Graph_F32s:$weight, Graph_Indices:$targets,
                        Optional<Graph_F32s>:$bias, Optional<Graph_F32s>:$down,
                        Optional<Graph_F32s>:$up, ConfinedAttr<I64Attr, [IntPositive]>:$chunk_rows,
-                       DefaultValuedAttr<F32Attr, "0.0">:$softcap, UnitAttr:$labelled_first);
-  let results = (outs Graph_Scalar:$sum);
+                       DefaultValuedAttr<F32Attr, "0.0">:$softcap, UnitAttr:$labelled_first,
+                       UnitAttr:$per_row);
+  let results = (outs Graph_F32s:$sum);
   let assemblyFormat = [{
-    $hidden `,` $weight `,` $targets (`bias` $bias^ `:` type($bias))?
+    (`per_row` $per_row^)? $hidden `,` $weight `,` $targets (`bias` $bias^ `:` type($bias))?
     (`down` $down^ `:` type($down))? (`up` $up^ `:` type($up))? `chunk` $chunk_rows attr-dict
     `:` type($hidden) `,` type($weight) `,` type($targets)
   }];

@@ -127,8 +127,12 @@ void LinearCrossEntropyOp::differentiate(Backward &b) {
 
   SmallVector<Value> hiddenParts, downParts;
   Value sum = expandInChunks(b, *this, [&](const LossChunk &chunk, RowLosses &losses) {
+    Value seed = b.cotangent(getSum());
+    if (getPerRow())
+      seed = b.slice(seed, 0, chunk.start, chunk.length);
+
     // If the chunk is skipped, these parts hold anything, but only for rows that nothing looks up.
-    Value g = losses.gradient(b.cotangent(getSum()));
+    Value g = losses.gradient(seed);
     if (b.needs(getHidden()))
       hiddenParts.push_back(losses.mayBeSkipped(b.matmul(g, getWeight(), {})));
 
@@ -154,5 +158,6 @@ void LinearCrossEntropyOp::differentiate(Backward &b) {
   if (getDown())
     b.contribute(getDown(), [&] { return b.concat(downParts, 0); });
   b.contribute(getHidden(), [&] { return b.concat(hiddenParts, 0); });
-  b.recomputed(getSum(), sum);
+  if (!getPerRow())
+    b.recomputed(getSum(), sum);
 }

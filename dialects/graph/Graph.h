@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 
 namespace zerocc::graph {
 
@@ -53,7 +54,7 @@ namespace zerocc::graph {
 constexpr IntegerKey kVocabularyAttr{{"graph.vocabulary"}}, kChunkRowsAttr{{"graph.chunk_rows"}},
     kAccumulationAttr{{"graph.accumulation"}}, kNeedsLabelsAttr{{"graph.needs_labels"}};
 constexpr IntegerKey kTilesAttr{{"graph.tiles"}};
-constexpr UnitKey kSaltedAttr{{"graph.salted"}};
+constexpr UnitKey kSaltedAttr{{"graph.salted"}}, kAgainAttr{{"graph.again"}};
 constexpr AttributeKey<mlir::StringAttr> kVariantAttr{"graph.variant"};
 constexpr AttributeKey<mlir::StringAttr> kWhyTiledAttr{"graph.why_tiled"};
 constexpr AttributeKey<mlir::ArrayAttr> kChecksAttr{"graph.checks"};

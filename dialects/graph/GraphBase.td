@@ -28,10 +28,13 @@ def Graph_Dialect : Dialect {
     | `row_keys` | rows x 2 | the key of each row's random numbers |
     | `lengths` | rows x 1 | the tokens of each row that are not padding |
     | `mean_count` | 1, in `f32` | the step's targets over its micro-batches that are not empty |
+    | `answers` | rows x 2, in `f32` | the reference's log-probability, and 1 for a chosen answer, -1 for a rejected one or 0 for filler |
+    | `numbers` | 8, in `f32` | the numbers of a preference loss, as `runtime/formats/Objective.h` orders them |
     | `shard` | 1 | this rank's place among those that share its rows; `graph-split-rows` adds it |
 
     A mixture of experts returns a third `f32` vector, for the metrics: the tokens that went to each
-    expert of each layer, and then its balance loss.
+    expert of each layer, and then its balance loss. A model that learns preferences returns last its
+    `scores`, rows x 2 in `f32`: each row's log-probability and its reward.
 
     A model imported from `torch.export` takes `row_keys`, its own inputs as `column0`, `column1`
     and so on, in `f32` or `i32`, and `shares`: the part of the micro-batch that is not filler.
@@ -49,6 +52,7 @@ def Graph_Dialect : Dialect {
     | `graph.salted` | a function | that its random ops have their salts |
     | `graph.accumulation` | an entry point | the micro-batches that a rank runs, a positive `i64` |
     | `graph.needs_labels` | an op in a function | that it may be left out if the micro-batch has at most this many labels |
+    | `graph.again` | a matmul | that it repeats another on purpose, and must not be merged with it |
     | `graph.why_tiled` | the module | why some attention does not run on cuDNN, in words |
   }];
   let hasOperationAttrVerify = 1;

@@ -33,10 +33,10 @@ Value RowLosses::zeroIfSkipped(Value value) {
   return neededLabels > 0 ? b.select(b.less(targets, 0.0), 0.0, value) : value;
 }
 
-Value RowLosses::sum() {
+Value RowLosses::column() {
   Value picked = mayBeSkipped(b.sum(b.select(isTarget, shifted, 0.0), 1));
   Value losses = b.sub(b.apply<math::LogOp>(total), picked);
-  return b.sumTo(b.select(b.less(targets, 0.0), 0.0, losses), {1});
+  return b.select(b.less(targets, 0.0), 0.0, losses);
 }
 
 Value RowLosses::gradient(Value seed) {
@@ -62,12 +62,15 @@ Value zerocc::graph::expandInChunks(TensorBuilder &b, LinearCrossEntropyOp op,
                                     function_ref<void(const LossChunk &, RowLosses &)> visit) {
   int64_t rows = shapeOf(op.getHidden())[0], chunkRows = op.getChunkRows();
   Value targets = asColumn(b, op.getTargets()), sum;
+  SmallVector<Value> columns;
 
   for (int64_t start = 0; start < rows; start += chunkRows) {
     int64_t length = std::min(chunkRows, rows - start), labels = labelsNeededAt(start, op);
-    LossChunk chunk{.hidden = b.slice(op.getHidden(), 0, start, length)};
+    LossChunk chunk{start, length, b.slice(op.getHidden(), 0, start, length), Value()};
 
     Value logits = needing(labels, b.matmul(chunk.hidden, op.getWeight(), {.transposeRhs = true}));
+    if (visit && op.getPerRow())
+      kAgainAttr.set(logits.getDefiningOp());
     if (op.getDown()) {
       chunk.down = b.slice(op.getDown(), 0, start, length);
       logits = needing(labels,
@@ -78,10 +81,34 @@ Value zerocc::graph::expandInChunks(TensorBuilder &b, LinearCrossEntropyOp op,
 
     RowLosses losses(b, logits, b.slice(targets, 0, start, length),
                      op.getSoftcap().convertToDouble(), labels);
-    Value part = losses.sum();
-    sum = sum ? b.add(sum, part) : part;
+    if (op.getPerRow())
+      columns.push_back(losses.column());
+    else
+      sum = sum ? b.add(sum, losses.sum()) : losses.sum();
     if (visit)
       visit(chunk, losses);
   }
-  return sum;
+  return op.getPerRow() ? b.concat(columns, 0) : sum;
+}
+
+static Type typeOfLoss(Value rows, bool perRow) {
+  Type number = Float32Type::get(rows.getContext());
+  auto type = dyn_cast<RankedTensorType>(rows.getType());
+  if (perRow && type && type.getRank() > 0)
+    return RankedTensorType::get({type.getDimSize(0), 1}, number);
+  return RankedTensorType::get({1}, number);
+}
+
+LogicalResult CrossEntropyOp::inferReturnTypes(MLIRContext *, std::optional<Location>,
+                                               Adaptor adaptor, SmallVectorImpl<Type> &types) {
+  Value logits = adaptor.getLogits();
+  types.append({typeOfLoss(logits, adaptor.getPerRow()), typeOfLoss(logits, /*perRow=*/false)});
+  return success();
+}
+
+LogicalResult LinearCrossEntropyOp::inferReturnTypes(MLIRContext *, std::optional<Location>,
+                                                     Adaptor adaptor,
+                                                     SmallVectorImpl<Type> &types) {
+  types.push_back(typeOfLoss(adaptor.getOperands().front(), adaptor.getPerRow()));
+  return success();
 }

@@ -15,10 +15,11 @@ public:
   RowLosses(TensorBuilder &b, mlir::Value logits, mlir::Value targets, double softcap = 0,
             int64_t neededLabels = 0);
 
-  /// It is right even if the rows were skipped.
-  mlir::Value sum();
-  /// The gradient with respect to the logits, given that with respect to the sum. If the rows were
-  /// skipped, it holds anything.
+  /// Both are right even if the rows were skipped.
+  mlir::Value column();
+  mlir::Value sum() { return b.sumTo(column(), {1}); }
+  /// The gradient with respect to the logits, given that with respect to the sum or the column. If
+  /// the rows were skipped, it holds anything.
   mlir::Value gradient(mlir::Value seed);
 
   /// Lets the op that computes `value` be skipped along with these rows.
@@ -37,10 +38,12 @@ mlir::Value countTargets(TensorBuilder &b, mlir::Value targets);
 
 /// Some rows of the operands of a `graph.linear_cross_entropy`. `down` may be null.
 struct LossChunk {
+  int64_t start, length;
   mlir::Value hidden, down;
 };
 
-/// Builds the sum of `op` a chunk of rows at a time, and calls `visit` while each chunk is there.
+/// Builds the result of `op` a chunk of rows at a time, and calls `visit` while each chunk is
+/// there.
 mlir::Value expandInChunks(TensorBuilder &b, LinearCrossEntropyOp op,
                            llvm::function_ref<void(const LossChunk &, RowLosses &)> visit = {});
 

@@ -178,11 +178,12 @@ def Graph_SeedOp : Graph_Op<"seed"> {
   let assemblyFormat = "attr-dict";
 }
 
-def Graph_LossOp : Graph_Op<"loss"> {
-  let summary = "Hands over one micro-batch's loss sum and count, and what its routers did";
+def Graph_LossOp : Graph_Op<"loss", [AttrSizedOperandSegments]> {
+  let summary = "Hands over one micro-batch's loss sum and count, its routing and its rows' scores";
   let arguments = (ins Graph_Scalar:$sum, Graph_Scalar:$count, Index:$micro_batch,
-                       Optional<Graph_F32s>:$routing);
+                       Optional<Graph_F32s>:$routing, Optional<Graph_F32s>:$scores);
   let assemblyFormat = [{
-    $sum `,` $count `[` $micro_batch `]` (`routing` $routing^ `:` type($routing))? attr-dict
+    $sum `,` $count `[` $micro_batch `]` (`routing` $routing^ `:` type($routing))?
+    (`scores` $scores^ `:` type($scores))? attr-dict
   }];
 }

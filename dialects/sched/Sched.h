@@ -28,8 +28,8 @@ constexpr AttributeKey<PredictionAttr> kPredictionAttr{"sched.prediction"};
 
 /// The globals that the host writes and reads, besides states, inputs and constants.
 constexpr llvm::StringLiteral kHyperparameters = "step.hyperparameters", kStepState = "step.state",
-                              kDecision = "step.decision", kInputPrefix = "input.",
-                              kExpectedCount = "input.expected_count";
+                              kDecision = "step.decision", kScores = "step.scores",
+                              kInputPrefix = "input.", kExpectedCount = "input.expected_count";
 
 constexpr size_t kContentsCount = getMaxEnumValForContents() + 1;
 

@@ -214,10 +214,13 @@ def Sched_BeginStepOp : Sched_Command<"begin_step"> {
   let arguments = (ins In:$state, In:$expected_count, Out:$seed, Out:$statistics);
 }
 
-def Sched_RecordLossOp : Sched_Command<"record_loss"> {
+def Sched_RecordLossOp : Sched_Command<"record_loss", [AttrSizedOperandSegments]> {
   let summary = "Adds a micro-batch's loss to the statistics; in a loop, each trip records the next";
-  let arguments = (ins In:$sum, In:$count, InOut:$statistics, MaybeIn:$routing,
+  let arguments = (ins In:$sum, In:$count, InOut:$statistics, MaybeIn:$routing, MaybeIn:$scores,
                        I64Attr:$micro_batch);
+  let assemblyFormat = [{
+    $sum `,` $count `,` $statistics (`,` $routing^)? (`scores` $scores^)? attr-dict `:` type(operands)
+  }];
 }
 
 def Sched_PartialNormOp : Sched_Command<"partial_norm"> {

@@ -173,7 +173,7 @@ Launches launchesFor(const UpdateArguments &args) {
 
 Launches launchesFor(const BeginStepArguments &args) { return {launchOf(BeginStep{args}, 1, 1)}; }
 Launches launchesFor(const RecordLossArguments &args) {
-  return {launchOf(RecordLoss{args}, 1, args.loads > 0 ? kBlockThreads : 1)};
+  return {launchOf(RecordLoss{args}, 1, args.loads + args.scoredRows > 0 ? kBlockThreads : 1)};
 }
 Launches launchesFor(const DecideStepArguments &args) { return {launchOf(DecideStep{args}, 1, 1)}; }
 

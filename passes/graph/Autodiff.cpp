@@ -58,6 +58,7 @@ public:
     for (auto [result, again] : alternatives)
       preferRecomputed(result, again);
     handOverGradients();
+    startAtHead();
     return success();
   }
 
@@ -135,6 +136,13 @@ private:
     result.replaceAllUsesWith(again);
   }
 
+  /// The planner repeats only forward ops, and a head that runs twice should not run a third time.
+  void startAtHead() {
+    for (LinearCrossEntropyOp head : body.getOps<LinearCrossEntropyOp>())
+      if (head.getPerRow() && head->isBeforeInBlock(start))
+        start->moveBefore(head);
+  }
+
   void handOverGradients() {
     for (const Weight &weight : weights) {
       bool hasGradient = false;
@@ -172,9 +180,8 @@ struct Autodiff : zerocc::impl::GraphAutodiffBase<Autodiff> {
       return signalPassFailure();
     OpBuilder builder(&getContext());
     Type scalar = RankedTensorType::get({1}, builder.getF32Type());
-    Value routing = routingOf(train);
-    bool hasRouting = loadsIn(routing) > 0 && elementTypeOf(routing).isF32();
-    if (!train.getResultTypes().drop_back(hasRouting ? 1 : 0).equals({scalar, scalar})) {
+    size_t metrics = (routingOf(train) ? 1 : 0) + (scoresOf(train) ? 1 : 0);
+    if (!train.getResultTypes().drop_back(metrics).equals({scalar, scalar})) {
       emitError(train.getLoc(), "@model must return a loss sum and a count, each tensor<1xf32>");
       return signalPassFailure();
     }

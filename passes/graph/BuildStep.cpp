@@ -28,7 +28,8 @@ static void inlineMicroBatch(ImplicitLocOpBuilder &b, func::FuncOp function, Val
     b.clone(op, mapping);
   Operation *results = function.front().getTerminator();
   LossOp::create(b, mapping.lookup(results->getOperand(0)), mapping.lookup(results->getOperand(1)),
-                 index, mapping.lookupOrNull(routingOf(function)));
+                 index, mapping.lookupOrNull(routingOf(function)),
+                 mapping.lookupOrNull(scoresOf(function)));
 }
 
 static void inlineMicroBatches(ImplicitLocOpBuilder &b, func::FuncOp function, int64_t begin,

@@ -14,9 +14,9 @@ using namespace zerocc::graph;
 static bool isReserved(StringRef name) {
   static const llvm::Regex reserved(
       R"(^(train|infer|init|step|eval|export|bucket[0-9]+(\..*)?|constant\.[0-9]+|)"
-      R"((model|train)\.rows[0-9]+|step\.(hyperparameters|state|decision)|)"
+      R"((model|train)\.rows[0-9]+|step\.(hyperparameters|state|decision|scores)|)"
       R"(input\.(input_ids|targets|positions|segments|row_keys|expected_count|)"
-      R"(column[0-9]+|shard|shares|lengths|mean_count))$)");
+      R"(column[0-9]+|shard|shares|lengths|mean_count|answers|numbers))$)");
   return reserved.match(name);
 }
 

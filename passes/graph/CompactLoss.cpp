@@ -29,6 +29,13 @@ static void compact(LinearCrossEntropyOp loss) {
 
   loss.getTargetsMutable().assign(order.getKept());
   loss.setLabelledFirst(true);
+  if (!loss.getPerRow())
+    return;
+
+  b.setInsertionPointAfter(loss);
+  auto restored = WindowsOp::create(b, loss.getType(), loss, order.getPlaces(),
+                                    b.reshape(order.getSources(), shapeOf(readers)));
+  loss.getSum().replaceAllUsesExcept(restored, restored);
 }
 
 namespace {

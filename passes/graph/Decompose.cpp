@@ -71,7 +71,8 @@ static Values decompose(TensorBuilder &b, NoiseOp op) {
 }
 
 static Values decompose(TensorBuilder &b, CrossEntropyOp op) {
-  return {RowLosses(b, op.getLogits(), op.getTargets()).sum(), countTargets(b, op.getTargets())};
+  RowLosses losses(b, op.getLogits(), op.getTargets());
+  return {op.getPerRow() ? losses.column() : losses.sum(), countTargets(b, op.getTargets())};
 }
 
 static Values decompose(TensorBuilder &b, LinearCrossEntropyOp op) {

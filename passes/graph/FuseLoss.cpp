@@ -44,7 +44,8 @@ static void fuse(CrossEntropyOp loss, Head head, int64_t chunkRows) {
   loss.getCount().replaceAllUsesWith(countTargets(b, loss.getTargets()));
   loss.getSum().replaceAllUsesWith(LinearCrossEntropyOp::create(
       b, loss.getSum().getType(), hidden, weight, loss.getTargets(), head.bias, down, head.up,
-      chunkRows, APFloat(static_cast<float>(head.softcap))));
+      chunkRows, APFloat(static_cast<float>(head.softcap)), /*labelled_first=*/false,
+      loss.getPerRow()));
 }
 
 static bool isEmbeddingOrHead(Value weights) {

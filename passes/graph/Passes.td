@@ -408,7 +408,8 @@ def GraphVaryLoss : GraphPass<"graph-vary-loss"> {
   let description = [{
     Adds copies of `@model` that differ in the chunks of its `graph.linear_cross_entropy`, each
     described by a `graph.variant` attribute. Later passes treat them all alike until `zero-select`
-    keeps one. The choice changes rounding, so `--reproducible` leaves this pass out.
+    keeps one. The choice changes rounding, so `--reproducible` leaves this pass out. A loss
+    `per_row` is not varied either, since a reference must be rounded as the step is.
 
     ```mlir
     // Before
@@ -432,6 +433,8 @@ def GraphAutodiff : GraphPass<"graph-autodiff"> {
     gradient to `graph.gradient` as soon as it is whole. The parts of a tied parameter's gradient
     are added in place. A parameter that the loss does not depend on is frozen, as PyTorch leaves it
     alone. Each random op gets its own salt. `@infer` is the model without dropout.
+
+    A `graph.linear_cross_entropy per_row` counts as part of the backward pass, so that it is not recomputed.
 
     It first refuses what no later pass could compile: calls, loops, other types than those of
     `graph`, and parameters with names that the compiler uses.

@@ -40,12 +40,25 @@ public:
 private:
   bool isSplit(Value value) const { return split.contains(value) && rowWise.depends.onBoth(value); }
 
+  bool hasSplitRows(Operation *op) const {
+    return isSplit(op->getOperand(0)) && rowWise.rowAxesOf(op->getOperand(0)) == 1;
+  }
+
   bool runsOnShard(Operation *op) {
     auto attention = dyn_cast<AttentionOp>(op);
     if (attention && isOverWholeRows(attention)) {
       if (attention.getSegments())
         gatherOperand(attention.getSegmentsMutable()[0]);
       shard.attend(attention);
+      return true;
+    }
+
+    if (auto loss = dyn_cast<LinearCrossEntropyOp>(op); loss && loss.getPerRow()) {
+      if (!hasSplitRows(op))
+        return false;
+      Value own = lossOfShard(op).front();
+      own.setType(withLength(own, 0, shard.height));
+      shard.set(loss, own);
       return true;
     }
 
@@ -65,13 +78,12 @@ private:
   }
 
   bool combinesShards(Operation *op) {
-    bool isLoss = isa<CrossEntropyOp, LinearCrossEntropyOp>(op);
-    if (!isLoss && !rowWise.combinesRows(op))
-      return false;
-    Value rows = op->getOperand(0);
-    if (!isSplit(rows) || rowWise.rowAxesOf(rows) != 1)
+    bool isLoss =
+        isa<CrossEntropyOp, LinearCrossEntropyOp>(op) && typeOf(op->getResult(0)).getRank() == 1;
+    if ((!isLoss && !rowWise.combinesRows(op)) || !hasSplitRows(op))
       return false;
 
+    Value rows = op->getOperand(0);
     Reduction kind = isLoss ? Reduction::Sum : cast<ReduceOp>(op).getKind();
     double neutral = kind == Reduction::Sum ? 0 : -std::numeric_limits<double>::infinity();
     SmallVector<Value> own =

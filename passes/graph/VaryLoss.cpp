@@ -35,6 +35,10 @@ struct VaryLoss : zerocc::impl::GraphVaryLossBase<VaryLoss> {
     if (!llvm::hasSingleElement(losses) || kTilesAttr.isOn(model))
       return;
     LinearCrossEntropyOp loss = *losses.begin();
+    // A reference's log-probabilities come from `@infer`, and must be rounded as the step's are.
+    if (loss.getPerRow())
+      return;
+
     int64_t rows = shapeOf(loss.getHidden())[0], usual = loss.getChunkRows();
     label(model, rows, usual);
 

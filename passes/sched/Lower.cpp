@@ -102,6 +102,15 @@ void EntryLowering::beginStep(int64_t words) {
   BeginStepOp::create(b, record(kStepState), expectedCount(), seed, statistics);
 }
 
+void EntryLowering::keepScores(Value allStatistics) {
+  if (scoreWords == 0)
+    return;
+
+  auto type = MemRefType::get({scoreWords}, b.getI64Type());
+  Value scores = storage.view(allStatistics, bytesOf(allStatistics) - bytesOf(type), type);
+  CopyOp::create(b, scores, storage.get(globals.declare(kScores, type)), /*advances=*/false);
+}
+
 Value EntryLowering::record(StringRef name) {
   return storage.get(
       globals.declare(name, MemRefType::get({kernels::kRecordBytes}, b.getI8Type())));

@@ -108,7 +108,9 @@ LogicalResult EntryLowering::lowerGraphOp(Operation *op) {
         lowered = first && statistics;
         if (lowered)
           RecordLossOp::create(b, bufferOf(loss.getSum()), bufferOf(loss.getCount()), statistics,
-                               bufferOf(loss.getRouting()), *first);
+                               bufferOf(loss.getRouting()), bufferOf(loss.getScores()), *first);
+        if (loss.getScores())
+          scoreWords = worldSize * accumulation * graph::shapeOf(loss.getScores())[0];
       })
       .Case([&](graph::PhaseOp) { b.clone(*op); })
       .Default([&](Operation *) { lowered = false; });

@@ -320,6 +320,7 @@ LogicalResult EntryLowering::lowerZeroOp(Operation *op) {
         DecideOp::create(b, bufferOf(decide.getStatistics()), record(kHyperparameters),
                          expectedCount(), bufferOf(decide),
                          decide.getReportOnly() ? Value() : record(kStepState));
+        keepScores(bufferOf(decide.getStatistics()));
       })
       .Case([&](zero::UpdateOp update) { lowerUpdate(update); })
       .Case([&](zero::ToOwnersOp exchange) { lowerToOwners(exchange); })

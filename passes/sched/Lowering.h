@@ -40,6 +40,8 @@ private:
 
   /// Makes the seed and the statistics of an entry point that runs micro-batches.
   void beginStep(int64_t words);
+  /// Leaves the scores of all ranks' rows where the host reads them.
+  void keepScores(mlir::Value allStatistics);
   /// One of the records that the host shares with the device.
   mlir::Value record(llvm::StringRef name);
   mlir::Value expectedCount();
@@ -53,6 +55,8 @@ private:
   zero::AxesAttr mesh;
   Storage storage;
   int64_t worldSize, accumulation;
+  /// How many of the statistics' last words are scores.
+  int64_t scoreWords = 0;
   mlir::Value seed, statistics;
   llvm::DenseMap<mlir::Value, mlir::Value> hostCopies;
 };

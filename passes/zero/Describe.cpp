@@ -284,10 +284,10 @@ static int64_t fixedBytesOf(func::FuncOp train, const planner::Problem &problem)
     if (seen.insert(constant.getValue()).second)
       constants += aligned(sched::bytesOf(constant.getResult()));
 
-  // Each rank's own, and the all-reduced ones.
-  int64_t statistics = 2 * aligned(sizeof(int64_t) *
-                                   kernels::statisticsWords(options.worldSize, options.accumulation,
-                                                            loadsIn(routingOf(train))));
+  // Each rank's own, the all-reduced ones, and the scores among them that the host reads.
+  int64_t words = statisticsWordsFor(options.worldSize, options.accumulation, routingOf(train),
+                                     scoresOf(train));
+  int64_t statistics = (scoresOf(train) ? 3 : 2) * aligned(sizeof(int64_t) * words);
 
   // The step's records and scalars, and the ranges that each bucket's weight decay spares.
   constexpr int64_t kRecords = 4;

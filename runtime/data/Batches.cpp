@@ -37,7 +37,8 @@ Batches::Batches(const Dataset &data, const plan::Training &training, int batchR
     : data(data), training(training), model(model), batchRanks(batchRanks),
       batchRows(training.micro_batch() * training.accumulation() * batchRanks),
       wholeRows(dropLast ? rowsToKeepTogether(training, batchRanks) : 1), seed(seed),
-      shuffle(shuffle), rows(batchRows), targets(batchRows / training.micro_batch()) {
+      shuffle(shuffle), rows(batchRows * plan::rowsPerExample(training.objective())),
+      signs(rows.size()), targets(batchRows / training.micro_batch()) {
   if (dropLast && data.size() < wholeRows)
     fail("'--dataloader_drop_last' would drop all {} rows of the training or evaluation data, "
          "since it keeps only whole batches of {}; add rows, or lower the batch size",
@@ -104,19 +105,51 @@ Dataset::Row Batches::rowAt(DataPosition at) const {
   return data.row(shuffle ? static_cast<int64_t>(permute(at.row, data.size(), order)) : at.row);
 }
 
-void Batches::select(int64_t selected) {
+void Batches::select(int64_t selected, bool mismatched) {
   data.checkUnchanged();
   data.releasePages();
   step = selected;
   auto [epoch, start] = position(step);
   realRows = std::min(batchRows, rowsFrom(start));
   std::ranges::fill(rows, Dataset::Row());
-  for (int64_t at = 0; at < realRows; ++at)
-    rows[at] = rowAt({epoch, start + at});
+  std::ranges::fill(signs, 0);
+
+  for (int64_t at = 0, next = 0; at < realRows; ++at) {
+    Dataset::Row example = rowAt({epoch, start + at});
+    auto takeSide = [&](uint64_t side, bool isPreferred) {
+      signs[next] = isPreferred ? 1 : -1;
+      rows[next++] = {example.first + side, example.first + side + 1};
+    };
+
+    if (plan::learnsPairs(training.objective())) {
+      takeSide(0, true);
+      takeSide(1, false);
+    } else if (training.objective() == plan::Objective::Kto) {
+      takeSide(mismatched ? 1 : 0, data.isDesirable(example));
+    } else {
+      rows[next++] = example;
+    }
+  }
 
   std::ranges::fill(targets, 0);
-  for (int64_t at = 0; at < realRows && !data.tensors(); ++at)
-    targets[at / training.micro_batch()] += countTargets(rows[at]);
+  for (int64_t at = 0; at < std::ssize(rows) && !data.tensors(); ++at)
+    targets[at / plan::rowsInMicroBatch(training)] += countTargets(rows[at]);
+}
+
+std::vector<Answer> Batches::answers() const {
+  std::vector<Answer> all;
+  for (size_t at = 0; at < rows.size() && plan::learnsPreferences(training.objective()); ++at) {
+    bool scoresAll = training.objective() == plan::Objective::Rm;
+    all.push_back(
+        {rows[at].first, signs[at], scoresAll ? data.length(rows[at]) : countTargets(rows[at])});
+  }
+  return all;
+}
+
+void Batches::setLossInputs(std::span<const float> byDocument,
+                            const plan::PreferenceNumbers<float> &ofStep) {
+  references = byDocument;
+  numbers = ofStep;
 }
 
 int64_t Batches::mostLabels() const { return std::ranges::max(targets); }
@@ -141,6 +174,9 @@ int64_t Batches::countTargets(const Dataset::Row &row) const {
 
 /// It only scales the gradients on their way: the device divides by the count that it finds.
 float Batches::expectedCount() const {
+  if (plan::learnsPreferences(training.objective()))
+    return static_cast<float>(realRows);
+
   double count = data.tensors() ? static_cast<double>(realRows) * model->count_per_row()
                                 : std::reduce(targets.begin(), targets.end(), 0.0);
   return static_cast<float>(std::max(count, 1.0));
@@ -154,7 +190,7 @@ int64_t Batches::realRowsOf(int64_t microBatch) const {
 void Batches::write(InputKind kind, int batchIndex, std::byte *out, int64_t rowLength,
                     size_t column) const {
   auto *floats = reinterpret_cast<float *>(out);
-  int64_t microRows = training.micro_batch();
+  int64_t examples = training.micro_batch(), microRows = plan::rowsInMicroBatch(training);
   if (kind == InputKind::ExpectedCount) {
     *floats = expectedCount();
     return;
@@ -162,16 +198,22 @@ void Batches::write(InputKind kind, int batchIndex, std::byte *out, int64_t rowL
   if (kind == InputKind::Shares) {
     for (int64_t local = 0; local < training.accumulation(); ++local)
       floats[local] = static_cast<float>(realRowsOf(local * batchRanks + batchIndex)) /
-                      static_cast<float>(microRows);
+                      static_cast<float>(examples);
     return;
   }
   if (kind == InputKind::MeanCount) {
-    int64_t filled = (realRows + microRows - 1) / microRows;
+    int64_t filled = (realRows + examples - 1) / examples;
     std::fill_n(floats, training.accumulation(), expectedCount() / static_cast<float>(filled));
+    return;
+  }
+  if (kind == InputKind::Numbers) {
+    std::fill_n(reinterpret_cast<plan::PreferenceNumbers<float> *>(out), training.accumulation(),
+                numbers);
     return;
   }
 
   size_t width = kind == InputKind::Lengths   ? 1
+                 : kind == InputKind::Answers ? 2
                  : kind == InputKind::Column  ? plan::elementCount(*model->columns()->Get(column))
                  : kind == InputKind::RowKeys ? sizeof(uint64_t) / sizeof(int32_t)
                                               : rowLength;
@@ -232,6 +274,13 @@ void Batches::writeRow(InputKind kind, int64_t indexInBatch, std::span<int32_t> 
   if (kind == InputKind::RowKeys) {
     uint64_t key = hashSeed(seed, SeedUse::Dropout, step, indexInBatch);
     std::memcpy(out.data(), &key, sizeof key);
+    return;
+  }
+  if (kind == InputKind::Answers) {
+    float sign = signs[indexInBatch];
+    bool hasReference = sign != 0 && !references.empty();
+    const float answer[] = {hasReference ? references[rows[indexInBatch].first] : 0, sign};
+    std::memcpy(out.data(), answer, sizeof answer);
     return;
   }
   if (kind == InputKind::Lengths) {

@@ -16,6 +16,16 @@ struct DataPosition {
   bool operator==(const DataPosition &) const = default;
 };
 
+/// One row that a model which learns preferences runs.
+struct Answer {
+  /// Its number among the data's documents.
+  uint64_t document = 0;
+  /// 1 if it is chosen or desirable, -1 if not, and 0 for filler.
+  float sign = 0;
+  /// Those that are scored: its targets, or for a reward model all.
+  int64_t tokens = 0;
+};
+
 /// Deals a dataset into global batches, and lays out one rank's part of each. Which rows a step
 /// gets, and their keys, depend on the seed and the size of the global batch but not on the layout.
 /// Steps count from 0.
@@ -43,8 +53,14 @@ public:
   /// The rows of one of a step's micro-batches, for a message.
   std::string describeMicroBatch(int64_t step, int64_t microBatch) const;
 
-  /// Chooses the rows of a step.
-  void select(int64_t step);
+  /// Chooses the rows of a step. Of KTO's examples, the model may get the `mismatched` rows.
+  void select(int64_t step, bool mismatched = false);
+  /// With preferences: all rows of the selected global batch, in order.
+  std::vector<Answer> answers() const;
+  const plan::PreferenceNumbers<float> &lossNumbers() const { return numbers; }
+  /// Gives the inputs of a preference loss. `references` are by document, and must outlive `write`.
+  void setLossInputs(std::span<const float> references,
+                     const plan::PreferenceNumbers<float> &numbers);
   /// In tokens, of the selected global batch, and so the same on all ranks.
   int64_t longestRow() const;
   /// The labels in the fullest micro-batch of the selected global batch.
@@ -80,10 +96,16 @@ private:
   DataPosition origin;
 
   int64_t step = 0, realRows = 0;
-  /// Those after the real ones, past the end of the epoch, are empty.
+  /// What the model runs: each example, or each side of one. Those after the real ones, past the
+  /// end of the epoch, are empty.
   std::vector<Dataset::Row> rows;
+  /// Of each of those, as in `Answer`.
+  std::vector<float> signs;
   /// The targets in each of their micro-batches.
   std::vector<int64_t> targets;
+
+  std::span<const float> references;
+  plan::PreferenceNumbers<float> numbers{};
 };
 
 } // namespace zerocc::runtime

@@ -103,7 +103,8 @@ Dataset DataLoader::loadTokens(const std::string &file, const std::string &datas
                       .neat = plan.training()->neat_packing(),
                       .packingGroup = data.packingGroup,
                       .maxSamples = data.maxSamples.value_or(INT64_MAX),
-                      .scratchFolder = scratchFolder};
+                      .scratchFolder = scratchFolder,
+                      .objective = data.objective};
   if (file.empty()) {
     // An evaluation counts each row once.
     auto mixSeed = use == Use::Training ? std::optional(flags.seed) : std::nullopt;

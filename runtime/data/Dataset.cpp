@@ -7,6 +7,7 @@
 #include "runtime/data/Permutation.h"
 #include "runtime/data/Spool.h"
 #include "runtime/data/TensorRows.h"
+#include "runtime/formats/TokenDescription.h"
 
 #include <fmt/format.h>
 
@@ -79,12 +80,20 @@ Dataset::Dataset(Documents source, std::string sourceName, DataShape shape,
       packed(options.neat || options.packing.value_or(documents.isText)), neat(options.neat) {
   if (documents.ends.empty())
     fail("{}: holds no rows; add some, or name another file", name);
+  checkKindOfExamples();
   checkTokens(shape, false);
   if (!documents.isText)
     checkTokens(shape, true);
   scan(documents.ends, [](std::span<const uint64_t>) {});
   mix(packed ? 2 * rowLength + neat : 0);
 
+  if (plan::learnsPreferences(options.objective)) {
+    documentsPerRow = plan::learnsPairs(options.objective) ? 2 : 3;
+    checkPreferences();
+    mix(documentsPerRow);
+    rows = allRows = std::ssize(documents.ends) / documentsPerRow;
+    return;
+  }
   if (packed && documents.isText) {
     rows = allRows = std::ssize(documents.ids) / rowLength;
     if (rows == 0)
@@ -117,6 +126,51 @@ void Dataset::checkTokens(DataShape shape, bool asLabels) {
                                         asLabels ? "label" : "token", *bad,
                                         position - documents.start(index) + 1, index + 1));
   });
+}
+
+void Dataset::checkKindOfExamples() const {
+  std::string held = TokenDescription(documents.description, name).examples;
+  std::string_view wanted = plan::learnsPairs(options.objective)         ? "pairs"
+                            : plan::learnsPreferences(options.objective) ? "feedback"
+                                                                         : "";
+  if (held == wanted)
+    return;
+
+  std::string_view stage = plan::stageName(options.objective);
+  if (!held.empty())
+    fail("{}: holds {}, but '--stage' is {}; give --stage {}", name,
+         held == "pairs" ? "pairs of a chosen and a rejected answer" : "answers with tags",
+         stage.empty() ? "not given" : stage, held == "pairs" ? "dpo or rm" : "kto");
+  fail("{}: holds plain rows of tokens, and '--stage' {} needs {}; give those, or tokenise text "
+       "with "
+       "that stage",
+       name, stage,
+       wanted == "pairs" ? "'chosen_input_ids' and 'rejected_input_ids'"
+                         : "'kl_input_ids' and 'kto_tags' too");
+}
+
+/// The tool has cut the examples and left out those with no target, unless it had other flags.
+void Dataset::checkPreferences() const {
+  if (documents.isText || documents.ends.size() % documentsPerRow != 0)
+    fail("{}: the token file is cut short or damaged; tokenise the data again", name);
+
+  Sweep ends(documents.ends);
+  Sweep labelled(documents.labels);
+  for (size_t index = 0; index < documents.ends.size(); ends.reach(++index)) {
+    labelled.reach(documents.start(index));
+    bool isScored = options.objective == plan::Objective::Dpo ||
+                    (options.objective == plan::Objective::Kto && index % documentsPerRow == 0);
+    auto targets = document(index).labels | std::views::drop(1);
+    auto isTarget = [](int32_t label) { return label != kIgnoredLabel; };
+
+    if (std::cmp_greater(documents.length(index), rowLength))
+      fail("{}: example {} has {} tokens, and rows hold {}; tokenise the data again with that "
+           "--cutoff_len",
+           name, index / documentsPerRow + 1, documents.length(index), rowLength);
+    if (documents.length(index) == 0 || (isScored && std::ranges::none_of(targets, isTarget)))
+      fail("{}: example {} has an answer with no target; tokenise the data again with --stage {}",
+           name, index / documentsPerRow + 1, plan::stageName(options.objective));
+  }
 }
 
 void Dataset::checkLengths() {
@@ -193,7 +247,7 @@ Dataset::Piece Dataset::piece(Row row, uint64_t index) const {
 Dataset::Row Dataset::row(int64_t index) const {
   uint64_t at = splitKey ? permute(firstRow + index, allRows, *splitKey) : index;
   if (!packed)
-    return {at, tensorRows ? at : at + 1};
+    return {at * documentsPerRow, tensorRows ? at : (at + 1) * documentsPerRow};
   if (!documents.isText)
     return {at == 0 ? 0 : memberEnds[at - 1], memberEnds[at]};
   uint64_t start = at * rowLength;

@@ -4,6 +4,7 @@
 #define ZEROCC_RUNTIME_DATA_DATASET_H
 
 #include "runtime/data/Documents.h"
+#include "runtime/formats/Objective.h"
 
 #include <functional>
 #include <optional>
@@ -22,6 +23,7 @@ struct DataOptions {
   int64_t packingGroup = 1000;
   int64_t maxSamples = INT64_MAX;
   std::filesystem::path scratchFolder = ".";
+  plan::Objective objective = plan::Objective::Unnamed;
 };
 
 /// Turns a file that needs Python, or a folder of them, into a token file.
@@ -32,6 +34,9 @@ bool needsTokenizing(const std::filesystem::path &path);
 
 /// Documents laid out in rows, none longer than the plan's, or else rows of tensors. It holds no
 /// memory that grows with the data, and copies share their files.
+///
+/// With preferences a row is an example, whose pieces are the chosen and the rejected answer; or
+/// for KTO the answer, its mismatched row and its tag.
 class Dataset {
 public:
   /// A stretch of a row whose positions count from 0, and that no target reaches out of.
@@ -60,6 +65,11 @@ public:
            std::views::transform([this, row](uint64_t index) { return piece(row, index); });
   }
 
+  /// Of one of KTO's examples.
+  bool isDesirable(Row example) const { return document(example.end - 1).ids.front() != 0; }
+  /// No row's `end` is higher.
+  size_t documentCount() const { return documents.ends.size(); }
+
   /// In tokens.
   int64_t length(Row row) const;
 
@@ -86,6 +96,8 @@ private:
   void scan(std::span<const T> values, const Check &check);
   void checkTokens(DataShape shape, bool asLabels);
   void checkLengths();
+  void checkKindOfExamples() const;
+  void checkPreferences() const;
   void packExamples();
   Piece stretch(uint64_t start, uint64_t length) const;
   Piece document(size_t index) const;
@@ -95,7 +107,7 @@ private:
   std::shared_ptr<const TensorRows> tensorRows;
   std::string name;
   DataOptions options;
-  int64_t rowLength = 0;
+  int64_t rowLength = 0, documentsPerRow = 1;
   bool packed = false, neat = false;
   uint64_t digest = 0;
 

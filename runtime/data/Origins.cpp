@@ -57,7 +57,7 @@ DocumentSplit splitByOrigin(const Documents &documents, int64_t count, uint64_t 
   }
 
   DocumentSplit split{held->finish(), rest->finish()};
-  split.rest.description = documents.description;
+  split.held.description = split.rest.description = documents.description;
   return split;
 }
 

@@ -197,8 +197,8 @@ struct Tally {
 bool holdsTokenRows(const MappedFile &file) {
   std::string_view first = JsonLines(file, "").nextLine();
   auto has = [&](auto part) { return first.find(part) != std::string_view::npos; };
-  // Only the tool reads UTF-16, which has zero bytes, and rows that are in a list.
-  if (has('\0') || first.starts_with('['))
+  // Only the tool reads UTF-16, which has zero bytes, rows that are in a list, and KTO's.
+  if (has('\0') || first.starts_with('[') || has(R"("kto_tags")") || has(R"("kl_input_ids")"))
     return false;
   // Within a string the quotes would be escaped.
   return has(R"("input_ids")") || !has('}');

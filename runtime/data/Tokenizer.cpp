@@ -36,7 +36,8 @@ fs::path runTool(const Tokenizer &tokenizer, const std::string &name,
 
   std::ranges::copy(tokenWords(tokenizer.added), std::back_inserter(words));
   add("tokenized_path", flags.tokenizedPath, !flags.tokenizedPath.empty());
-  add("stage", flags.stage, !flags.stage.empty());
+  add("stage", plan::stageName(flags.objective), flags.objective != plan::Objective::Unnamed);
+  add("preprocessing_batch_size", flags.packingGroup, flags.objective == plan::Objective::Kto);
   add("max_samples", flags.maxSamples.value_or(0), flags.maxSamples.has_value());
   add("cutoff_len", tokenizer.shape.rowLength, true);
   add("vocab_size", tokenizer.shape.vocabulary, tokenizer.shape.vocabulary > 0);

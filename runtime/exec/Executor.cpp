@@ -213,22 +213,26 @@ Task Executor::prepareLoss(Stream stream, const plan::RecordLoss &loss, Trip &tr
     return inTurn(trip.count,
                   [&](int64_t index) { return device.prepare(stream, operands.of(loss, index)); });
 
-  kernels::RecordLossArguments first = operands.of(loss, 0);
-  size_t routingBytes = first.loads > 0 ? (first.loads + 1) * sizeof(float) : 0;
-  auto *held = reinterpret_cast<float *>(device.allocate(2 * sizeof(float) + routingBytes));
+  std::vector<Task> copies;
+  auto hold = [&]<typename T>(const T *&operand, int64_t count) {
+    if (count == 0)
+      return;
+    std::byte *copy = device.allocate(count * sizeof(T));
+    copies.push_back(device.prepare(stream, CopyArguments{operand, copy, count * sizeof(T)}));
+    operand = reinterpret_cast<const T *>(copy);
+  };
+
+  kernels::RecordLossArguments held = operands.of(loss, 0);
+  hold(held.sum, 1);
+  hold(held.count, 1);
+  hold(held.routing, held.loads > 0 ? held.loads + 1 : 0);
+  hold(held.scores, held.scoredRows);
+
   trip.after.push_back(inTurn(trip.count, [&](int64_t index) {
-    kernels::RecordLossArguments late = operands.of(loss, index);
-    late.sum = held;
-    late.count = held + 1;
-    late.routing = held + 2;
+    kernels::RecordLossArguments late = held;
+    late.microBatch += index;
     return device.prepare(0, late);
   }));
-
-  std::vector<Task> copies{
-      device.prepare(stream, CopyArguments{first.sum, held, sizeof(float)}),
-      device.prepare(stream, CopyArguments{first.count, held + 1, sizeof(float)})};
-  if (routingBytes > 0)
-    copies.push_back(device.prepare(stream, CopyArguments{first.routing, held + 2, routingBytes}));
   return inOrder(std::move(copies));
 }
 

@@ -102,8 +102,7 @@ kernels::BeginStepArguments Operands::of(const plan::BeginStep &begin) const {
           .expectedCount = at<float>(begin.expected_count()),
           .seed = at<float>(begin.seed()),
           .statistics = at<int64_t>(begin.statistics()),
-          .words = kernels::statisticsWords(plan.world_size(), plan.training()->accumulation(),
-                                            plan.training()->expert_loads())};
+          .words = plan::statisticsWords(plan)};
 }
 
 kernels::RecordLossArguments Operands::of(const plan::RecordLoss &loss, int64_t trip) const {
@@ -115,7 +114,9 @@ kernels::RecordLossArguments Operands::of(const plan::RecordLoss &loss, int64_t 
           .worldSize = plan.world_size(),
           .routing = at<float>(loss.routing()),
           .loads = plan.training()->expert_loads(),
-          .accumulation = plan.training()->accumulation()};
+          .accumulation = plan.training()->accumulation(),
+          .scores = at<kernels::RowScores>(loss.scores()),
+          .scoredRows = plan::scoredRows(*plan.training())};
 }
 
 kernels::PartialNormArguments Operands::of(const plan::PartialNorm &norm) const {

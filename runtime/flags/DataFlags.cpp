@@ -9,6 +9,15 @@
 
 namespace zerocc::runtime {
 
+CLI::Option *addStageFlag(CLI::App &app, DataFlags &flags) {
+  return app
+      .add_option("--stage", "pt learns text, sft answers (default: as the rows suggest). The "
+                             "others learn preferences, and are fixed when compiling")
+      ->type_name("pt|sft|dpo|kto|rm")
+      ->take_last()
+      ->each([&flags](const std::string &stage) { flags.objective = plan::objectiveNamed(stage); });
+}
+
 void addDataFlags(CLI::App &app, DataFlags &flags, const std::string &group) {
   auto adopt = [&](CLI::Option *option) { return option->group(group)->take_last(); };
   auto option = [&](const char *name, auto &value, const char *help) {
@@ -31,12 +40,7 @@ void addDataFlags(CLI::App &app, DataFlags &flags, const std::string &group) {
   option("--interleave_probs", flags.interleaveProbabilities,
          "Each data set's share, such as 0.8,0.2 (default: they take turns)")
       ->type_name("LIST");
-  option("--stage", flags.stage, "pt learns text, sft answers (default: as the rows suggest)")
-      ->type_name("pt|sft")
-      ->each([](const std::string &stage) {
-        if (stage != "pt" && stage != "sft")
-          fail("'--stage' is '{}', which is not supported; use pt or sft", stage);
-      });
+  adopt(addStageFlag(app, flags));
   option("--max_samples", flags.maxSamples, "Take only the first rows of each dataset")
       ->check(count);
   option("--val_size", flags.valSize, "Rows to hold out for evaluation; below 1, a fraction");
@@ -44,7 +48,7 @@ void addDataFlags(CLI::App &app, DataFlags &flags, const std::string &group) {
           "Leave out an epoch's last rows, unless they give each rank a whole micro-batch");
   boolean("--packing", flags.packing, "Join documents in a row (default: only text)");
   option("--preprocessing_batch_size", flags.packingGroup,
-         "Examples that are packed among themselves (default 1000)")
+         "Examples that are packed, or for KTO mismatched, among themselves (default 1000)")
       ->check(count);
   option("--tokenized_path", flags.tokenizedPath,
          "A folder in which to keep token files (default: the user's cache)");
@@ -85,6 +89,9 @@ void checkDataFlags(const RunFlags &flags) {
          "interleave_under, interleave_over or interleave_once");
   if (data.mixStrategy != "concat" && !flags.data.empty())
     fail("'--mix_strategy' mixes the data sets of '--dataset'; give those in place of --data");
+  if (data.packing == true && plan::learnsPreferences(data.objective))
+    fail("'--packing' is on, but '--stage' {} scores each row as a whole; leave packing out",
+         plan::stageName(data.objective));
   if (!(data.valSize >= 0))
     fail("'--val_size' is {}; give a number of rows, or a fraction from 0 to 1", data.valSize);
   exclude("--data", !flags.data.empty(), "--dataset", !data.dataset.empty());

@@ -3,12 +3,15 @@
 #ifndef ZEROCC_RUNTIME_FLAGS_DATAFLAGS_H
 #define ZEROCC_RUNTIME_FLAGS_DATAFLAGS_H
 
+#include "runtime/formats/Objective.h"
+
 #include <cstdint>
 #include <optional>
 #include <string>
 
 namespace CLI {
 class App;
+class Option;
 } // namespace CLI
 
 namespace zerocc::runtime {
@@ -18,7 +21,8 @@ struct RunFlags;
 /// LLaMA-Factory's data arguments.
 struct DataFlags {
   std::string dataset, evalDataset, datasetDir = "data";
-  std::string stage, chatTemplate, tokenizedPath;
+  plan::Objective objective = plan::Objective::Unnamed;
+  std::string chatTemplate, tokenizedPath;
   std::string mixStrategy = "concat", interleaveProbabilities;
   std::optional<std::string> defaultSystem;
   std::optional<bool> packing, enableThinking;
@@ -30,6 +34,9 @@ struct DataFlags {
 
 /// Registers them under the heading `group`. `flags` must outlive parsing.
 void addDataFlags(CLI::App &app, DataFlags &flags, const std::string &group);
+
+/// `--stage` alone, which compiling needs too.
+CLI::Option *addStageFlag(CLI::App &app, DataFlags &flags);
 
 /// Whether the flags name something to evaluate on.
 bool evaluates(const RunFlags &flags);

@@ -3,6 +3,7 @@
 #include "runtime/flags/RunFlags.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/formats/Plan.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -98,6 +99,24 @@ void addOptimizer(const Group &group, RunFlags &flags) {
   group.option("--max_grad_norm", flags.maxGradNorm, "0 does not clip (default 1)");
 }
 
+void addPreferences(const Group &group, PreferenceFlags &flags) {
+  auto number = [&](const char *name, float &value, const char *help, double most = 1e6) {
+    group.option(name, value, help)->check(between(0, most));
+  };
+  plan::PreferenceNumbers<float> &numbers = flags.numbers;
+
+  group.option("--ref_model", flags.reference,
+               "The reference of DPO and KTO (default: the model, without any adapter)");
+  number("--pref_beta", numbers.beta, "The factor from log-probabilities to rewards (default 0.1)");
+  number("--pref_ftx", numbers.ftx,
+         "The weight of a fine-tuning loss on chosen answers (default 0)");
+  number("--dpo_label_smoothing", numbers.smoothing,
+         "The share of pairs that are taken to be reversed (default 0)", 1);
+  number("--simpo_gamma", numbers.gamma, "SimPO's target margin (default 0.5)");
+  number("--kto_chosen_weight", numbers.chosenWeight, "Of desirable examples (default 1)");
+  number("--kto_rejected_weight", numbers.rejectedWeight, "Of the others (default 1)");
+}
+
 void addSaving(const Group &group, RunFlags &flags) {
   CheckpointFlags &checkpoints = flags.checkpoints;
   group.option("--output_dir", flags.outputDir,
@@ -156,9 +175,19 @@ void addRunFlags(CLI::App &app, RunFlags &flags) {
   addInputs({app, "Weights and data"}, flags);
   addLength({app, "Length and evaluation"}, flags);
   addOptimizer({app, "Optimizer"}, flags);
+  addPreferences({app, "Preferences"}, flags.preferences);
   addSaving({app, "Saving and resuming"}, flags);
   addWatching({app, "Watching"}, flags);
   addRanks({app, "Ranks"}, flags);
+}
+
+void checkPreferenceFlags(const plan::Training &training, const PreferenceFlags &flags) {
+  std::string_view loss = plan::text(training.pair_loss());
+  if (training.objective() == plan::Objective::Dpo && flags.numbers.smoothing > 0 &&
+      loss != "sigmoid")
+    fail("'--dpo_label_smoothing' is {}, which only '--pref_loss' sigmoid takes, and the loss is "
+         "{}; leave it out",
+         flags.numbers.smoothing, loss);
 }
 
 std::vector<std::string> givenRunFlags(const CLI::App &app) {

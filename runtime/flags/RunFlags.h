@@ -29,6 +29,19 @@ struct ReportFlags {
   bool plots = false, hidesBar = false;
 };
 
+struct PreferenceFlags {
+  plan::PreferenceNumbers<float> numbers{.beta = 0.1F,
+                                         .smoothing = 0,
+                                         .ftx = 0,
+                                         .gamma = 0.5,
+                                         .chosenWeight = 1,
+                                         .rejectedWeight = 1,
+                                         .kl = 0,
+                                         .desirableShare = 1};
+  /// `--ref_model`.
+  std::string reference;
+};
+
 /// An optional is empty, and a string is "", when its flag was not given.
 struct RunFlags {
   std::string data, evalData;
@@ -51,6 +64,8 @@ struct RunFlags {
   std::optional<double> adamBeta1, adamBeta2, adamEpsilon, maxGradNorm;
   std::string schedulerType, schedulerArguments;
 
+  PreferenceFlags preferences;
+
   std::string modelPath;
   bool trainFromScratch = false;
 
@@ -68,6 +83,9 @@ struct RunFlags {
 
 /// Registers every run flag, `--model_name_or_path` among them. `flags` must outlive parsing.
 void addRunFlags(CLI::App &app, RunFlags &flags);
+
+/// Refuses those that contradict the loss that was compiled.
+void checkPreferenceFlags(const plan::Training &training, const PreferenceFlags &flags);
 
 /// The run flags that `app` has parsed, as words to hand to a training binary.
 std::vector<std::string> givenRunFlags(const CLI::App &app);

@@ -89,10 +89,13 @@ int64_t inputBytes(const Training &training, InputKind kind) {
     return sizeof(float);
   if (kind == InputKind::Shares || kind == InputKind::MeanCount || kind == InputKind::Shard)
     return training.accumulation() * int64_t{sizeof(float)};
-  int64_t width = kind == InputKind::RowKeys   ? 2
-                  : kind == InputKind::Lengths ? 1
-                                               : training.row_length();
-  return training.accumulation() * training.micro_batch() * width * int64_t{sizeof(int32_t)};
+  if (kind == InputKind::Numbers)
+    return training.accumulation() * int64_t{sizeof(PreferenceNumbers<float>)};
+
+  int64_t width = kind == InputKind::RowKeys || kind == InputKind::Answers ? 2
+                  : kind == InputKind::Lengths                             ? 1
+                                                                           : training.row_length();
+  return training.accumulation() * rowsInMicroBatch(training) * width * int64_t{sizeof(int32_t)};
 }
 
 int64_t inputBytes(const Plan &plan, const Input &input) {
@@ -102,6 +105,12 @@ int64_t inputBytes(const Plan &plan, const Input &input) {
   const Column &column = *plan.model()->columns()->Get(input.column());
   return training.accumulation() * training.micro_batch() * elementCount(column) *
          byteWidth(column.type());
+}
+
+int64_t statisticsWords(const Plan &plan) {
+  const Training &training = *plan.training();
+  return kernels::statisticsWords(plan.world_size(), training.accumulation(),
+                                  training.expert_loads(), scoredRows(training));
 }
 
 std::optional<DType> fourBitTypeOf(const Plan &plan) {

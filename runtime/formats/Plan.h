@@ -6,7 +6,7 @@
 #include "kernels/Arguments.h"
 #include "kernels/Layout.h"
 #include "runtime/base/File.h"
-#include "runtime/formats/Plan_generated.h"
+#include "runtime/formats/Objective.h"
 
 #include <ranges>
 #include <span>
@@ -53,6 +53,9 @@ int64_t elementCount(const Column &column);
 /// What the host writes to one rank for one input of a step, at the longest.
 int64_t inputBytes(const Training &training, InputKind kind);
 int64_t inputBytes(const Plan &plan, const Input &input);
+
+/// The size of a step's statistics, in 64-bit words.
+int64_t statisticsWords(const Plan &plan);
 
 /// Whether the thread that issues ops waits for this one's stream. Other host ops are only queued.
 inline bool blocksHost(const Op &op) { return op.command_type() == Command::Save; }

@@ -79,6 +79,8 @@ TokenDescription::TokenDescription(std::string_view text, std::string dataName)
       specialTokens[std::stoi(key)] = token.as_string();
     learntTokens = numbers("learnt_tokens");
     stopTokens = numbers("stop_tokens");
+    if (keys.contains("examples"))
+      examples = keys["examples"].as_string();
   } catch (const std::exception &) {
     fail("{}: the description of its tokens is damaged; tokenise the data again", name);
   }

@@ -17,7 +17,7 @@ using TokenNumbers = std::unordered_map<std::string, uint32_t>;
 TokenNumbers numberTokens(const json::object &tokenizer, const std::filesystem::path &file);
 
 /// How text became a token file's tokens, and so what a model that learns them must be saved with.
-/// It is empty for data that came as tokens. docs/reference/formats.md lists the keys.
+/// Data that came as tokens has only `examples`. docs/reference/formats.md lists the keys.
 struct TokenDescription {
   TokenDescription() = default;
   /// Errors call the data `name`.
@@ -37,6 +37,9 @@ struct TokenDescription {
   /// answer or a document.
   std::map<int64_t, std::string> specialTokens;
   std::vector<int64_t> learntTokens, stopTokens;
+
+  /// `pairs` or `feedback` if several documents make one example, and otherwise empty.
+  std::string examples;
 };
 
 } // namespace zerocc::runtime

@@ -42,14 +42,17 @@ public:
     require(product({training.micro_batch(), training.accumulation(), training.row_length(),
                      plan.world_size()}) > 0,
             "the batch is empty");
-    statisticsBytes = product({kernels::statisticsWords(plan.world_size(), training.accumulation(),
-                                                        product({training.expert_loads()})),
-                               8});
+    require(training.objective() <= Objective::MAX, "the objective is unknown");
+    product({training.expert_loads()});
+    statisticsBytes = product({statisticsWords(plan), 8});
 
     storedSpan(plan.constants_span(), "constants_span", {items(plan.constants()).size()});
     optionalSpan(plan.hyperparameters(), "hyperparameters", {sizeof(kernels::Hyperparameters)});
     optionalSpan(plan.state(), "state", {sizeof(kernels::StepState)});
     optionalSpan(plan.decision(), "decision", {sizeof(kernels::StepDecision)});
+    span(plan.scores(), "scores",
+         {plan.world_size(), training.accumulation(), scoredRows(training),
+          sizeof(kernels::RowScores)});
     for (const Kernel *kernel : items(plan.kernels()))
       product({kernel->work_items()});
     for (const Column *column : items(plan.model()->columns()))
@@ -376,6 +379,7 @@ private:
     span(loss.count(), "count", {4});
     int64_t loads = plan.training()->expert_loads();
     span(loss.routing(), "routing", {loads > 0 ? loads + 1 : 0, 4});
+    span(loss.scores(), "scores", {scoredRows(*plan.training()), sizeof(kernels::RowScores)});
     span(loss.statistics(), "statistics", {statisticsBytes});
     require(product({loss.micro_batch()}) + trips <= plan.training()->accumulation(),
             "the micro-batch is out of range");

@@ -29,7 +29,7 @@ int main(int argc, char **argv) try {
   } else if (!flags->checkpoints.exportFrom.empty()) {
     runtime::exportCheckpoint(plan, *flags);
   } else {
-    return runtime::runTraining(plan, *flags, runtime::createBackend);
+    return runtime::runTraining(plan, runtime::withStageOf(plan, *flags), runtime::createBackend);
   }
   return 0;
 } catch (const std::exception &error) {

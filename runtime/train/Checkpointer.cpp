@@ -60,10 +60,11 @@ Manifest::Shard checkShard(std::string_view report, const fs::path &draft, size_
 
 } // namespace
 
-Checkpointer::Checkpointer(const Job &job, BestModel &best, Arena &arena, HostChannel &channel,
-                           int rank)
-    : job(job), best(best), flags(job.flags.checkpoints), arena(arena), channel(channel),
-      rank(rank), folder(job.output.path()), batches(job.batches()), newestStep(job.stepsDone()) {
+Checkpointer::Checkpointer(const Job &job, BestModel &best, const Preferences &preferences,
+                           Arena &arena, HostChannel &channel, int rank)
+    : job(job), best(best), preferences(preferences), flags(job.flags.checkpoints), arena(arena),
+      channel(channel), rank(rank), folder(job.output.path()), batches(job.batches()),
+      newestStep(job.stepsDone()) {
   if (job.checkpoint)
     newestPath = job.checkpoint->folder;
 }
@@ -83,7 +84,6 @@ void Checkpointer::checkRoom() const {
                        takesTurns ? "a checkpoint" : "the model and one checkpoint");
 }
 
-/// Under a launcher, each rank has looked for the checkpoint on its own.
 void Checkpointer::checkSameCheckpoint() {
   std::string own = "no checkpoint";
   if (job.checkpoint)
@@ -96,7 +96,6 @@ void Checkpointer::checkSameCheckpoint() {
 }
 
 void Checkpointer::load(const std::function<void()> &runInit) {
-  checkSameCheckpoint();
   loadShards(job.plan, job.weights, arena, rank, /*frozenOnly=*/job.checkpoint.has_value());
   kernels::StepState state = firstState(job);
   if (plan::byteCount(job.plan.state()) > 0)
@@ -218,6 +217,7 @@ std::string Checkpointer::writeShard(int64_t step) const try {
     for (const char *name : kLogs)
       addFile(writer, job.output.path() / name);
     writer.add(fileKey(kDescriptionName), job.data.description());
+    preferences.save(writer);
   }
   Manifest::Shard shard = writer.finish();
   return kWritten + std::string(reinterpret_cast<const char *>(&shard), sizeof shard);

@@ -6,18 +6,23 @@
 #include "runtime/Backend.h"
 #include "runtime/checkpoint/Folder.h"
 #include "runtime/train/BestModel.h"
+#include "runtime/train/Preferences.h"
 
 namespace zerocc::runtime {
 
 /// One rank's part in saving and resuming. Every rank makes the same calls, with its device idle.
 class Checkpointer {
 public:
-  /// `best` must outlive it, and is told where its checkpoint is.
-  Checkpointer(const Job &job, BestModel &best, Arena &arena, HostChannel &channel, int rank);
+  /// `best` and `preferences` must outlive it. `best` is told where its checkpoint is.
+  Checkpointer(const Job &job, BestModel &best, const Preferences &preferences, Arena &arena,
+               HostChannel &channel, int rank);
 
   /// Refuses a disk that lacks room for the model, and for the run's first checkpoint if it is to
   /// save one. Only rank 0 calls it.
   void checkRoom() const;
+
+  /// Under a launcher, each rank has looked for the checkpoint on its own.
+  void checkSameCheckpoint();
 
   /// Fills the masters, the moments and the step's state, from the job's checkpoint if it has one,
   /// and has `runInit` derive the rest.
@@ -49,7 +54,6 @@ private:
   bool isScheduled(int64_t step) const;
   bool isOnlyForBest(int64_t step) const;
   bool willSave() const;
-  void checkSameCheckpoint();
   std::string writeShard(int64_t step) const;
   Manifest describe(int64_t step);
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
@@ -61,6 +65,7 @@ private:
 
   const Job &job;
   BestModel &best;
+  const Preferences &preferences;
   const CheckpointFlags &flags;
   Arena &arena;
   HostChannel &channel;

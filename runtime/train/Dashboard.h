@@ -4,7 +4,7 @@
 #define ZEROCC_RUNTIME_TRAIN_DASHBOARD_H
 
 #include <cstdint>
-#include <string_view>
+#include <string>
 #include <vector>
 
 namespace zerocc::runtime {
@@ -12,7 +12,7 @@ namespace zerocc::runtime {
 class Dashboard {
 public:
   struct Scalar {
-    std::string_view tag;
+    std::string tag;
     double value;
   };
 

@@ -7,7 +7,7 @@
 namespace zerocc::runtime {
 
 Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int rank)
-    : device(device), batchIndex(plan::batchIndex(plan, rank)) {
+    : plan(plan), device(device), batchIndex(plan::batchIndex(plan, rank)) {
   int shard = rank % plan::sequenceRanks(plan);
   for (Slot &slot : slots) {
     slot.started = device.createEvent(true);
@@ -25,16 +25,25 @@ Feeder::Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int r
         slot.inputs.emplace_back(input, pinned);
       slot.before.push_back(device.prepare(0, CopyArguments{pinned, destination, bytes}));
     }
-    constexpr size_t kBytes = sizeof(kernels::StepDecision);
-    std::byte *pinned = device.allocatePinned(kBytes);
-    slot.decision = reinterpret_cast<const kernels::StepDecision *>(pinned);
-    slot.after = {device.prepare(0, CopyArguments{arena.address(plan.decision()), pinned, kBytes}),
-                  device.prepare(0, RecordArguments{slot.finished})};
+
+    auto download = [&](const plan::Span *span, size_t bytes) {
+      std::byte *pinned = device.allocatePinned(bytes);
+      slot.after.push_back(device.prepare(0, CopyArguments{arena.address(span), pinned, bytes}));
+      return pinned;
+    };
+    slot.decision = reinterpret_cast<const kernels::StepDecision *>(
+        download(plan.decision(), sizeof(kernels::StepDecision)));
+    if (size_t bytes = plan::byteCount(plan.scores()); bytes > 0)
+      slot.scores = reinterpret_cast<const kernels::RowScores *>(download(plan.scores(), bytes));
+    slot.after.push_back(device.prepare(0, RecordArguments{slot.finished}));
   }
 }
 
 void Feeder::issue(const Program &program, const Batches &batches, bool maySkip) {
-  const Slot &slot = slots[issued++ % slots.size()];
+  Slot &slot = slots[issued++ % slots.size()];
+  slot.answers = batches.answers();
+  slot.kl = batches.lossNumbers().kl;
+
   for (auto [input, pinned] : slot.inputs)
     batches.write(input->kind(), batchIndex, pinned, program.rowLength(), input->column());
   for (const Task &task : slot.before)
@@ -51,7 +60,21 @@ std::optional<Feeder::Result> Feeder::take(bool drain) {
     return std::nullopt;
   device.await(slot.finished);
   ++taken;
-  return Result{*slot.decision, device.secondsBetween(slot.started, slot.finished)};
+
+  Result result{*slot.decision, device.secondsBetween(slot.started, slot.finished),
+                scoredAnswers(slot)};
+  result.rewards = {plan.training()->objective(), result.answers, slot.kl};
+  return result;
+}
+
+/// Of the ranks that split rows, the first has their scores.
+std::vector<ScoredAnswer> Feeder::scoredAnswers(const Slot &slot) const {
+  int64_t rows = plan::rowsInMicroBatch(*plan.training()), sharing = plan::sequenceRanks(plan);
+
+  std::vector<ScoredAnswer> scored;
+  for (int64_t at = 0; at < std::ssize(slot.answers) && slot.answers[at].sign != 0; ++at)
+    scored.push_back({slot.answers[at], slot.scores[at / rows * sharing * rows + at % rows]});
+  return scored;
 }
 
 } // namespace zerocc::runtime

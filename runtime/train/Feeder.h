@@ -3,8 +3,8 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_FEEDER_H
 #define ZEROCC_RUNTIME_TRAIN_FEEDER_H
 
-#include "runtime/data/Batches.h"
 #include "runtime/exec/Executor.h"
+#include "runtime/train/Rewards.h"
 
 #include <array>
 
@@ -18,6 +18,9 @@ public:
     kernels::StepDecision decision;
     /// From the device's start on the batch to its end, whenever the host reads it.
     double seconds;
+    /// With preferences: the global batch's rows in order, and their totals.
+    std::vector<ScoredAnswer> answers = {};
+    Rewards rewards = {};
   };
 
   Feeder(const plan::Plan &plan, Device &device, const Arena &arena, int rank);
@@ -35,10 +38,17 @@ private:
   struct Slot {
     std::vector<std::pair<const plan::Input *, std::byte *>> inputs;
     const kernels::StepDecision *decision = nullptr;
+    const kernels::RowScores *scores = nullptr;
+    /// Of the batch that is in flight.
+    std::vector<Answer> answers;
+    float kl = 0;
     Event started{}, finished{};
     std::vector<Task> before, after;
   };
 
+  std::vector<ScoredAnswer> scoredAnswers(const Slot &slot) const;
+
+  const plan::Plan &plan;
   Device &device;
   int batchIndex;
   std::array<Slot, 2> slots;

@@ -101,9 +101,22 @@ int64_t countSteps(const Job &job) {
 
 } // namespace
 
+RunFlags withStageOf(const plan::Plan &plan, RunFlags flags) {
+  plan::Objective compiled = plan.training()->objective(), &given = flags.dataFlags.objective;
+  if (given == plan::Objective::Unnamed)
+    given = compiled;
+
+  if (given != compiled && (plan::learnsPreferences(given) || plan::learnsPreferences(compiled)))
+    fail("'--stage' is {0}, but this binary was compiled for {1}; compile with --stage {0}",
+         plan::stageName(given),
+         plan::learnsPreferences(compiled) ? plan::stageName(compiled) : "pt and sft");
+  return flags;
+}
+
 void checkFlags(const plan::Plan &plan, const RunFlags &flags) {
   resolveTraining(*plan.training(), flags, std::nullopt);
   checkDataFlags(flags);
+  checkPreferenceFlags(*plan.training(), flags.preferences);
   if (flags.loraPlusRatio && plan::text(plan.model()->adapter_config()).empty())
     fail("'--loraplus_lr_ratio' needs '--finetuning_type' lora; give that, or leave it out");
   if (!flags.trains && findCheckpoint(flags))
@@ -130,6 +143,7 @@ ModelFiles::ModelFiles(const plan::Plan &plan, const RunFlags &flags, bool isKee
 
 Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
     : ModelFiles(plan, flags, isKeeper), plan(plan), flags(flags),
+      reference(openReference(plan, flags, findWeights(plan, flags, modelFolder))),
       checkpoint(findCheckpoint(flags)), loader(plan, flags, modelFolder, output.path()),
       data(loader.training()), evalData(loader.evaluation(data)),
       restartsEpoch(startsEpochAgain(*this)), steps(countSteps(*this)),

@@ -8,6 +8,7 @@
 #include "runtime/flags/Hyperparameters.h"
 #include "runtime/formats/CheckpointShards.h"
 #include "runtime/train/OutputFolder.h"
+#include "runtime/train/Reference.h"
 #include "runtime/train/Reports.h"
 #include "runtime/weights/InitialWeights.h"
 #include "runtime/weights/ModelWriter.h"
@@ -34,6 +35,8 @@ struct Job : ModelFiles {
   /// `--logging_steps`, `--eval_steps` or `--save_steps` in steps.
   int64_t interval(double flag) const;
 
+  const InitialWeights &referenceWeights() const { return reference ? *reference : weights; }
+
   int64_t stepsDone() const { return checkpoint ? checkpoint->manifest.step : 0; }
   /// The training data, from where the checkpoint left it.
   Batches batches() const;
@@ -43,6 +46,8 @@ struct Job : ModelFiles {
 
   const plan::Plan &plan;
   const RunFlags &flags;
+  /// Null unless a loss has a reference other than `weights`.
+  std::unique_ptr<InitialWeights> reference;
   /// The one to resume from.
   std::optional<Checkpoint> checkpoint;
   DataLoader loader;
@@ -54,6 +59,9 @@ struct Job : ModelFiles {
   /// Only the keeper, and so rank 0, has any.
   Reports reports;
 };
+
+/// `flags` with the plan's `--stage`, unless they name one that it allows.
+RunFlags withStageOf(const plan::Plan &plan, RunFlags flags);
 
 /// The checks of flags that need no file, for before any slow work.
 void checkFlags(const plan::Plan &plan, const RunFlags &flags);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <utility>
 
 namespace zerocc::runtime {
@@ -26,7 +27,31 @@ std::string jsonNumber(double value) {
   return std::isfinite(value) ? fmt::format("{}", value) : "null";
 }
 
+std::string jsonMembers(const std::vector<Dashboard::Scalar> &metrics) {
+  std::string text;
+  for (const auto &[name, value] : metrics)
+    text += fmt::format(R"(, "{}": {})", name, jsonNumber(value));
+  return text;
+}
+
+/// The few metrics that a progress line has room for.
+std::string describeRewards(const Rewards &rewards) {
+  const std::map<std::string, std::string_view> words{
+      {"rewards/margins", "margin"}, {"rewards/accuracies", "accuracy"}, {"kl", "kl"}};
+
+  std::string text;
+  for (const auto &[name, value] : rewards.metrics())
+    if (words.contains(name) && !std::isnan(value))
+      text += fmt::format("  {} {:.3f}", words.at(name), value);
+  return text;
+}
+
 } // namespace
+
+std::string Evaluation::wording() const {
+  return fmt::format("eval loss {:.4f} over {:.0f} tokens{}", loss, tokens,
+                     describeRewards(rewards));
+}
 
 Monitor::Monitor(Options given, Dashboards dashboards)
     : options(std::move(given)), metrics(options.outputFolder / kMetricsName, std::ios::app),
@@ -41,7 +66,8 @@ void Monitor::append(std::ofstream &stream, const char *name, const std::string 
          (options.outputFolder / name).string(), std::strerror(errno));
 }
 
-void Monitor::recordStep(int64_t step, const kernels::StepDecision &decision, double seconds) {
+void Monitor::recordStep(int64_t step, const kernels::StepDecision &decision, double seconds,
+                         const Rewards &rewards) {
   std::string routing;
   if (decision.mostExpertLoad > 0)
     routing = fmt::format(R"(, "aux_loss": {}, "expert_load_max": {})",
@@ -49,11 +75,12 @@ void Monitor::recordStep(int64_t step, const kernels::StepDecision &decision, do
 
   append(metrics, kMetricsName,
          fmt::format(R"({{"step": {}, "loss": {}, "grad_norm": {}, "learning_rate": {}, )"
-                     R"("loss_scale": {}, "skipped": {}, "tokens": {:.0f}, "seconds": {}{}}})",
+                     R"("loss_scale": {}, "skipped": {}, "tokens": {:.0f}, "seconds": {}{}{}}})",
                      step, jsonNumber(decision.loss), jsonNumber(decision.gradNorm),
                      jsonNumber(decision.learningRate), jsonNumber(decision.lossScale),
-                     decision.skipped, decision.count, seconds, routing));
-  printProgress(step, decision, seconds);
+                     decision.skipped, rewards.tokensOr(decision.count), seconds, routing,
+                     jsonMembers(rewards.metrics())));
+  printProgress(step, decision, seconds, rewards);
   if (decision.count == 0) {
     warn("step {}: no row has a target, so nothing was updated; check the rows' 'labels', and "
          "that --cutoff_len does not cut them off",
@@ -98,30 +125,35 @@ void Monitor::checkOutcome(int64_t step) const {
          skipped, step, (options.outputFolder / kMetricsName).string());
 }
 
-void Monitor::recordEvaluation(int64_t step, double loss, double tokens, double seconds) {
+void Monitor::recordEvaluation(int64_t step, const Evaluation &evaluation) {
+  const auto &[loss, tokens, seconds, rewards] = evaluation;
   append(evaluations, kEvaluationsName,
-         fmt::format(R"({{"step": {}, "eval_loss": {}, "tokens": {:.0f}, "seconds": {}}})", step,
-                     jsonNumber(loss), tokens, seconds));
+         fmt::format(R"({{"step": {}, "eval_loss": {}, "tokens": {:.0f}, "seconds": {}{}}})", step,
+                     jsonNumber(loss), tokens, seconds, jsonMembers(rewards.metrics("eval_"))));
+
+  std::vector<Dashboard::Scalar> scalars = rewards.metrics("eval/");
+  scalars.push_back({"eval/loss", loss});
   for (const std::unique_ptr<Dashboard> &dashboard : dashboards)
-    dashboard->write(step, {{"eval/loss", loss}});
+    dashboard->write(step, scalars);
 
   bar.clear();
-  fmt::print("step {}/{}  eval loss {:.4f} over {:.0f} tokens\n", step, options.steps, loss,
-             tokens);
+  fmt::print("step {}/{}  {}\n", step, options.steps, evaluation.wording());
   std::fflush(stdout);
 }
 
-void Monitor::printProgress(int64_t step, const kernels::StepDecision &decision, double seconds) {
+void Monitor::printProgress(int64_t step, const kernels::StepDecision &decision, double seconds,
+                            const Rewards &rewards) {
   recent.lossSum += decision.loss * decision.count;
-  recent.tokens += decision.count;
+  recent.count += decision.count;
+  recent.rewards += rewards;
   recent.seconds += seconds;
   // A moving mean, which soon forgets a slow first step.
   secondsPerStep += (seconds - secondsPerStep) /
                     static_cast<double>(std::clamp<int64_t>(step - options.stepsDone - 1, 1, 20));
   if (options.loggingSteps == 0 || (step % options.loggingSteps != 0 && step != options.steps))
     return;
-  double loss = recent.lossSum / std::max(recent.tokens, 1.0),
-         rate = recent.tokens / recent.seconds;
+  double loss = recent.lossSum / std::max(recent.count, 1.0),
+         rate = recent.rewards.tokensOr(recent.count) / recent.seconds;
   std::vector<Dashboard::Scalar> scalars{{"train/loss", loss},
                                          {"train/grad_norm", decision.gradNorm},
                                          {"train/learning_rate", decision.learningRate},
@@ -130,14 +162,16 @@ void Monitor::printProgress(int64_t step, const kernels::StepDecision &decision,
   if (decision.mostExpertLoad > 0)
     scalars.insert(scalars.end(), {{"train/aux_loss", decision.balanceLoss},
                                    {"train/expert_load_max", decision.mostExpertLoad}});
+  std::ranges::move(recent.rewards.metrics("train/"), std::back_inserter(scalars));
   for (const std::unique_ptr<Dashboard> &dashboard : dashboards)
     dashboard->write(step, scalars);
 
   bar.clear();
-  fmt::print("step {}/{}  loss {:.4f}  grad norm {:.4g}  lr {:.3g}  {:.0f} tokens/s  "
+  fmt::print("step {}/{}  loss {:.4f}{}  grad norm {:.4g}  lr {:.3g}  {:.0f} tokens/s  "
              "{} left{}\n",
-             step, options.steps, loss, decision.gradNorm, decision.learningRate, rate,
-             formatClock(secondsLeftAfter(step)), decision.skipped ? "  (skipped)" : "");
+             step, options.steps, loss, describeRewards(recent.rewards), decision.gradNorm,
+             decision.learningRate, rate, formatClock(secondsLeftAfter(step)),
+             decision.skipped ? "  (skipped)" : "");
   std::fflush(stdout);
   recent = {};
 }

@@ -3,9 +3,8 @@
 #ifndef ZEROCC_RUNTIME_TRAIN_MONITOR_H
 #define ZEROCC_RUNTIME_TRAIN_MONITOR_H
 
-#include "kernels/Step.h"
-#include "runtime/train/Dashboard.h"
 #include "runtime/train/ProgressBar.h"
+#include "runtime/train/Rewards.h"
 
 #include <filesystem>
 #include <fstream>
@@ -16,6 +15,14 @@ namespace zerocc::runtime {
 
 /// This many non-finite steps in a row stop a run.
 constexpr int64_t kMaxNonFiniteSteps = 50;
+
+struct Evaluation {
+  double loss = 0, tokens = 0, seconds = 0;
+  Rewards rewards = {};
+
+  /// The loss, and with preferences the accuracy and the margin.
+  std::string wording() const;
+};
 
 /// Records what each step decided, and says when a run is not learning. One rank has it.
 class Monitor {
@@ -38,8 +45,9 @@ public:
   explicit Monitor(Options options, Dashboards dashboards = {});
 
   /// Steps count from 1. Fails, after recording the step, if the run cannot go on.
-  void recordStep(int64_t step, const kernels::StepDecision &decision, double seconds);
-  void recordEvaluation(int64_t step, double loss, double tokens, double seconds);
+  void recordStep(int64_t step, const kernels::StepDecision &decision, double seconds,
+                  const Rewards &rewards = {});
+  void recordEvaluation(int64_t step, const Evaluation &evaluation);
 
   /// Fails if a run that ends after `step` has nothing worth saving.
   void checkOutcome(int64_t step) const;
@@ -56,7 +64,8 @@ public:
 
 private:
   void append(std::ofstream &stream, const char *name, const std::string &line) const;
-  void printProgress(int64_t step, const kernels::StepDecision &decision, double seconds);
+  void printProgress(int64_t step, const kernels::StepDecision &decision, double seconds,
+                     const Rewards &rewards);
   double secondsLeftAfter(int64_t step) const;
   void checkLearning(int64_t step, const kernels::StepDecision &decision);
   void checkFinite(int64_t step, const kernels::StepDecision &decision);
@@ -68,7 +77,8 @@ private:
 
   /// The steps since the last progress line.
   struct {
-    double lossSum = 0, tokens = 0, seconds = 0;
+    double lossSum = 0, count = 0, seconds = 0;
+    Rewards rewards;
   } recent;
   double secondsPerStep = 0;
 

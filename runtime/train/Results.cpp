@@ -55,12 +55,12 @@ json::object describeEvaluation(double epochs, double loss, double seconds) {
   return {{"epoch", epochs}, {"eval_loss", figure(loss)}, {"eval_runtime", figure(seconds)}};
 }
 
-/// Of the losses that are finite, as in Trainer.
-class MeanLoss {
+/// Of the steps in which a figure is finite, as in Trainer.
+class Mean {
 public:
-  void add(const Line &step) {
-    if (std::isfinite(step["loss"]) && step["tokens"] > 0) {
-      sum += step["loss"];
+  void add(const Line &step, std::string_view key) {
+    if (std::isfinite(step[key]) && step["tokens"] > 0) {
+      sum += step[key];
       ++count;
     }
   }
@@ -127,28 +127,38 @@ private:
     if (line.step() <= facts.resumedStep)
       totals.seconds += line["seconds"];
     totals.tokens += line["tokens"];
-    wholeRun.add(line);
-    sinceEntry.add(line);
+    wholeRun.add(line, "loss");
+    for (const json::key_value_pair &member : line.members)
+      if (member.key() == "loss" || Rewards::isMetric(member.key()))
+        sinceEntry[member.key()].add(line, member.key());
 
     int64_t step = line.step();
-    if (facts.loggingSteps > 0 && step % facts.loggingSteps == 0)
-      entries.emplace(step, json::object{{"epoch", facts.epochsAfter(step)},
-                                         {"loss", std::exchange(sinceEntry, {}).value()},
-                                         {"grad_norm", figure(line["grad_norm"])},
-                                         {"learning_rate", figure(line["learning_rate"])},
-                                         {"step", step}});
+    if (facts.loggingSteps == 0 || step % facts.loggingSteps != 0)
+      return;
+
+    json::object entry{{"epoch", facts.epochsAfter(step)},
+                       {"loss", nullptr},
+                       {"grad_norm", figure(line["grad_norm"])},
+                       {"learning_rate", figure(line["learning_rate"])}};
+    for (const auto &[key, mean] : std::exchange(sinceEntry, {}))
+      entry[key] = mean.value();
+    entries.emplace(step, atStep(std::move(entry), step));
   }
 
   void addEvaluation(const Line &line) {
     json::object results =
         describeEvaluation(facts.epochsAfter(line.step()), line["eval_loss"], line["seconds"]);
+    for (const auto &[key, value] : line.members)
+      if (key.starts_with("eval_"))
+        results.emplace(key, value);
     entries.emplace(line.step(), atStep(results, line.step()));
     if (!facts.endsWithBest || line.step() <= facts.best->step)
       evalResults = std::move(results);
   }
 
   const RunFacts &facts;
-  MeanLoss wholeRun, sinceEntry;
+  Mean wholeRun;
+  std::map<std::string, Mean> sinceEntry;
   /// By step. An evaluation comes after its step's own entry.
   std::multimap<int64_t, json::object> entries;
 };
@@ -200,7 +210,7 @@ RunTotals writeResults(const fs::path &folder, const RunFacts &facts) {
   return history.totals;
 }
 
-void writeEvaluationResults(const fs::path &folder, double loss, double seconds, bool overwrites) {
+void writeEvaluationResults(const fs::path &folder, const Evaluation &evaluation, bool overwrites) {
   constexpr const char *kNames[] = {kAllResultsName, kEvalResultsName};
   setAsideForeign(folder, kNames, overwrites);
 
@@ -208,7 +218,10 @@ void writeEvaluationResults(const fs::path &folder, double loss, double seconds,
   json::object all{{"epoch", 0.0}};
   if (isOwn(folder / kAllResultsName))
     all = readJsonObject(folder / kAllResultsName);
-  json::object results = describeEvaluation(Line{all}["epoch"], loss, seconds);
+  json::object results =
+      describeEvaluation(Line{all}["epoch"], evaluation.loss, evaluation.seconds);
+  for (const auto &[name, value] : evaluation.rewards.metrics("eval_"))
+    results[name] = figure(value);
   for (const auto &[key, value] : results)
     all[key] = value;
 

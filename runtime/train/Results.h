@@ -4,6 +4,7 @@
 #define ZEROCC_RUNTIME_TRAIN_RESULTS_H
 
 #include "runtime/formats/CheckpointManifest.h"
+#include "runtime/train/Monitor.h"
 
 #include <filesystem>
 #include <functional>
@@ -47,7 +48,7 @@ struct RunTotals {
 RunTotals writeResults(const std::filesystem::path &folder, const RunFacts &facts);
 
 /// For a run that only evaluates.
-void writeEvaluationResults(const std::filesystem::path &folder, double loss, double seconds,
+void writeEvaluationResults(const std::filesystem::path &folder, const Evaluation &evaluation,
                             bool overwrites);
 
 } // namespace zerocc::runtime

@@ -16,6 +16,7 @@ int runTraining(const plan::Plan &plan, const RunFlags &flags, const BackendFact
     others->checkData("--data", job->data.fingerprint());
     others->checkData("--eval_data", job->evalData ? job->evalData->fingerprint() : 0);
     others->checkWeights(job->weights.origin(), job->weights.checksum());
+    others->checkWeights(job->referenceWeights().origin(), job->referenceWeights().checksum());
   };
   auto train = [&](Device &device, Communicator &communicator, HostChannel &channel) {
     trainRank(*job, device, communicator, channel);

@@ -81,6 +81,7 @@ Inputs findInputs(const plan::Plan &plan, const RunFlags &flags) {
   inputs.add("/proc/self/exe");
 
   inputs.addModel(flags.modelPath);
+  inputs.addModel(flags.preferences.reference);
   for (const flatbuffers::String *path :
        {plan.model()->path(), plan.model()->archive(), plan.model()->adapter_path()})
     inputs.addModel(plan::text(path));

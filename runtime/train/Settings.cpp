@@ -96,6 +96,29 @@ void addPrecision(Settings &settings, const Job &job) {
   add(settings, "min_loss_scale", scaling.minScale);
 }
 
+void addPreferences(Settings &settings, const Job &job) {
+  const plan::Training &training = *job.plan.training();
+  const plan::PreferenceNumbers<float> &numbers = job.flags.preferences.numbers;
+  add(settings, "stage", plan::stageName(training.objective()));
+  if (training.objective() == plan::Objective::Rm)
+    return;
+
+  add(settings, "pref_beta", numbers.beta);
+  add(settings, "pref_ftx", numbers.ftx);
+  if (training.has_reference())
+    add(settings, "ref_model",
+        fmt::format("weights of hash {:016x}", job.referenceWeights().checksum()));
+
+  if (training.objective() == plan::Objective::Kto) {
+    add(settings, "kto_chosen_weight", numbers.chosenWeight);
+    add(settings, "kto_rejected_weight", numbers.rejectedWeight);
+  } else {
+    add(settings, "pref_loss", plan::text(training.pair_loss()));
+    add(settings, "dpo_label_smoothing", numbers.smoothing);
+    add(settings, "simpo_gamma", numbers.gamma);
+  }
+}
+
 } // namespace
 
 Settings describeModel(const plan::Plan &plan) {
@@ -134,6 +157,8 @@ Settings describeSettings(const Job &job) {
   addOptimizer(settings, job.training.hyperparameters);
   addSchedule(settings, job);
   addPrecision(settings, job);
+  if (plan::learnsPreferences(job.plan.training()->objective()))
+    addPreferences(settings, job);
   if (double alpha = job.plan.model()->embedding_noise(); alpha > 0)
     add(settings, "neftune_noise_alpha", alpha);
   if (std::optional<double> coefficient = job.plan.model()->balance_coefficient())

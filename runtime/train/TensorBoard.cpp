@@ -72,7 +72,7 @@ EventWriter::EventWriter(const fs::path &folder, int64_t firstStep)
 
 void EventWriter::write(int64_t step, const std::vector<Scalar> &scalars) {
   std::string values;
-  for (auto [tag, value] : scalars)
+  for (const auto &[tag, value] : scalars)
     values += field(Value, Wire::Bytes,
                     field(Tag, Wire::Bytes, tag) +
                         field(SimpleValue, Wire::Fixed32, bytesOf(static_cast<float>(value))));

@@ -16,6 +16,7 @@
 #include "runtime/train/Resume.h"
 #include "runtime/train/TensorBoard.h"
 #include "runtime/train/Wandb.h"
+#include "runtime/weights/LoadShards.h"
 
 #include <fmt/core.h>
 
@@ -27,20 +28,16 @@ namespace fs = std::filesystem;
 /// How long the dashboards may take to catch up. A scheduler gives a stopped job little time.
 constexpr double kSecondsAtEnd = 120, kSecondsAtStop = 5;
 
-struct Evaluation {
-  double loss = 0, tokens = 0, seconds = 0;
-};
-
 class Trainer {
 public:
   Trainer(const Job &job, Device &device, Communicator &communicator, HostChannel &channel)
       : job(job), plan(job.plan), device(device), communicator(communicator), channel(channel),
         rank(communicator.rank()), arena(*plan.memory(), device),
         executor(plan, device, communicator, arena, [this](const plan::Op &op) { saveBucket(op); }),
-        feeder(plan, device, arena, rank), best(job), checkpointer(job, best, arena, channel, rank),
-        batches(job.batches()), idle(device.createEvent(false)),
-        recordIdle(device.prepare(0, RecordArguments{idle})), issued(job.stepsDone()),
-        reported(issued), evaluated(lastEvaluatedStep(job)) {
+        feeder(plan, device, arena, rank), preferences(job, feeder, evalPrograms, rank), best(job),
+        checkpointer(job, best, preferences, arena, channel, rank), batches(job.batches()),
+        idle(device.createEvent(false)), recordIdle(device.prepare(0, RecordArguments{idle})),
+        issued(job.stepsDone()), reported(issued), evaluated(lastEvaluatedStep(job)) {
     if (rank == 0 && !job.flags.profile.empty())
       profile.emplace(plan, device);
     initProgram = executor.prepareForOneRun(plan::findEntry(plan, "init"));
@@ -50,7 +47,7 @@ public:
     else
       stepPrograms = {
           executor.prepare(plan::findEntry(plan, "step"), profile ? &*profile : nullptr)};
-    if (job.evalData)
+    if (job.evalData || plan.training()->has_reference())
       evalPrograms = executor.prepareEachLength("eval");
     exportProgram = executor.prepareForOneRun(plan::findEntry(plan, "export"));
     device.finishPreparing();
@@ -62,7 +59,8 @@ public:
 
     if (rank == 0)
       checkpointer.checkRoom();
-    load();
+    if (!load())
+      return;
     best.resume(channel);
     // The first step's time is then its own, and no output is touched if a rank cannot start.
     channel.barrier();
@@ -97,7 +95,8 @@ private:
     device.await(idle);
   }
 
-  void load() {
+  /// Returns false if a signal stopped it.
+  bool load() {
     if (job.flags.scramble)
       arena.poison();
     if (const auto *constants = plan.constants(); constants && plan.constants_span())
@@ -106,7 +105,18 @@ private:
     if (plan::byteCount(plan.hyperparameters()) > 0)
       arena.write(*plan.hyperparameters(), 0,
                   std::as_bytes(std::span(&job.training.hyperparameters, 1)));
+    checkpointer.checkSameCheckpoint();
+
+    // The reference takes the model's place for a while, unless it is the model.
+    if (preferences.lacksReferences() && (job.reference || job.checkpoint)) {
+      loadShards(plan, job.referenceWeights(), arena, rank, /*frozenOnly=*/false);
+      runToEnd(initProgram);
+      if (!preferences.computeReferences())
+        return false;
+    }
+
     checkpointer.load([&] { runToEnd(initProgram); });
+    return !preferences.lacksReferences() || preferences.computeReferences();
   }
 
   void startLogs() {
@@ -120,7 +130,8 @@ private:
       dashboards.push_back(std::make_unique<Wandb>(job));
 
     // A module is often exported as it was initialised.
-    bool pretrained = !job.flags.trainFromScratch && plan::text(plan.model()->archive()).empty();
+    bool pretrained = !job.flags.trainFromScratch && plan::text(plan.model()->archive()).empty() &&
+                      !plan::learnsPreferences(plan.training()->objective());
     Monitor::Options options{.outputFolder = job.output.path(),
                              .steps = job.steps,
                              .loggingSteps = job.interval(job.flags.loggingSteps),
@@ -152,8 +163,8 @@ private:
       issueStep();
       bool evaluates = isEvaluationDue();
       // The next step would record over a profile's events.
-      takeResults(
-          /*drain=*/evaluates || checkpointer.isDue(issued) || issued == job.steps || profile);
+      takeResults(/*drain=*/evaluates || checkpointer.isDue(issued) || issued == job.steps ||
+                  profile || preferences.looksAhead());
       if (evaluates && !evaluate())
         return false;
       if (checkpointer.isDue(issued))
@@ -169,7 +180,7 @@ private:
   }
 
   void issueStep() {
-    batches.select(issued++);
+    secondsAhead = preferences.select(batches, issued++, Preferences::Use::Training);
     const Program &program = shortestFor(stepPrograms, batches.longestRow());
     plan::Traffic before = communicator.traffic();
     // A profile is of the step that was predicted. All ranks must capture the same graphs.
@@ -182,7 +193,8 @@ private:
       requireChecksPassed(plan, result->decision, batches, reported);
       ++reported;
       if (monitor)
-        monitor->recordStep(reported, result->decision, result->seconds);
+        monitor->recordStep(reported, result->decision, secondsAhead + result->seconds,
+                            result->rewards);
       // The first step maps the arena's pages, and a GPU then captures its events in graphs that
       // have yet to run. So it is read only if there is no other.
       if (profile && (reported > job.stepsDone() + 1 || reported == job.steps))
@@ -205,47 +217,48 @@ private:
     evaluated = issued;
     best.record(issued, result->loss);
     if (monitor)
-      monitor->recordEvaluation(issued, result->loss, result->tokens, result->seconds);
+      monitor->recordEvaluation(issued, *result);
     return true;
   }
 
   /// Leaves the rest of the output folder as it is.
   void evaluateAlone() {
-    load();
+    if (!load())
+      return;
     channel.barrier();
     std::optional<Evaluation> result = measureLoss();
     if (!result || rank != 0)
       return;
 
-    writeEvaluationResults(job.output.path(), result->loss, result->seconds,
-                           job.flags.checkpoints.overwrite);
-    fmt::print("eval loss {:.4f} over {:.0f} tokens; the results are in {}\n", result->loss,
-               result->tokens, job.output.path().string());
+    writeEvaluationResults(job.output.path(), *result, job.flags.checkpoints.overwrite);
+    fmt::print("{}; the results are in {}\n", result->wording(), job.output.path().string());
   }
 
   /// None if a signal stopped it.
   std::optional<Evaluation> measureLoss() {
     Batches rows = job.evalBatches();
     int64_t taken = 0;
-    double lossSum = 0, tokens = 0, seconds = 0;
+    double lossSum = 0, count = 0, seconds = 0;
+    Rewards rewards;
     auto addResults = [&](bool drain) {
       while (std::optional<Feeder::Result> result = feeder.take(drain)) {
         requireChecksPassed(plan, result->decision, rows, taken++);
         lossSum += result->decision.loss * result->decision.count;
-        tokens += result->decision.count;
+        count += result->decision.count;
+        rewards += result->rewards;
         seconds += result->seconds;
       }
     };
     int64_t batch = 0;
     for (; batch < rows.stepsPerEpoch() && !mustStop(); ++batch) {
-      rows.select(batch);
+      seconds += preferences.select(rows, batch, Preferences::Use::Evaluation);
       feeder.issue(shortestFor(evalPrograms, rows.longestRow()), rows);
-      addResults(/*drain=*/false);
+      addResults(/*drain=*/preferences.looksAhead());
     }
     addResults(/*drain=*/true);
     if (batch < rows.stepsPerEpoch())
       return std::nullopt;
-    return Evaluation{lossSum / tokens, tokens, seconds};
+    return Evaluation{lossSum / count, rewards.tokensOr(count), seconds, rewards};
   }
 
   void saveCheckpoint() {
@@ -343,6 +356,8 @@ private:
   Arena arena;
   Executor executor;
   Feeder feeder;
+  std::vector<Program> stepPrograms, evalPrograms;
+  Preferences preferences;
   BestModel best;
   Checkpointer checkpointer;
   Batches batches;
@@ -350,13 +365,14 @@ private:
   Task recordIdle;
   std::optional<Profile> profile;
   Program initProgram, exportProgram;
-  std::vector<Program> stepPrograms, evalPrograms;
   std::optional<ModelWriter> writer;
   /// Why this rank could not write its part of the model.
   std::string exportProblem;
 
   /// The last step that was issued, whose result was read, and that was evaluated.
   int64_t issued, reported, evaluated;
+  /// What the device spent on the last step before it was issued.
+  double secondsAhead = 0;
   StepTally tally;
   std::optional<Monitor> monitor;
 };

@@ -19,7 +19,7 @@ Wandb::Wandb(const Job &job)
 
 void Wandb::write(int64_t step, const std::vector<Scalar> &scalars) {
   json::object entry{{"train/global_step", step}, {"train/epoch", epochsAfter(step)}};
-  for (auto [tag, value] : scalars)
+  for (const auto &[tag, value] : scalars)
     entry[tag] = std::isfinite(value) ? json::value(value) : nullptr;
   tool.writeLine(json::serialize(entry));
 }

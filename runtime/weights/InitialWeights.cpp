@@ -51,7 +51,8 @@ void readPieces(const std::vector<StoredTensor> &pieces, int64_t first, std::spa
 } // namespace
 
 InitialWeights::InitialWeights(const plan::Plan &plan,
-                               const std::optional<std::filesystem::path> &source, uint64_t seed)
+                               const std::optional<std::filesystem::path> &source, uint64_t seed,
+                               bool continuesAdapter)
     : plan(plan), seed(seed), stored(plan::items(plan.parameters()).size()),
       storedChecksums(stored.size()), sources(source ? source->string() : "random weights") {
   for (const plan::Start *start : plan::items(plan.model()->starts()))
@@ -60,10 +61,11 @@ InitialWeights::InitialWeights(const plan::Plan &plan,
     matchModel(isArchive(*source) ? Archive(*source).weights() : StoredTensors(*source, "model"));
 
   std::string_view folder = plan::text(plan.model()->adapter_path());
-  StoredTensors adapter = folder.empty() ? StoredTensors() : StoredTensors(folder, "adapter_model");
+  bool hasAdapter = continuesAdapter && !folder.empty();
+  StoredTensors adapter = hasAdapter ? StoredTensors(folder, "adapter_model") : StoredTensors();
   for (const plan::TrainedRows *rows : plan::items(plan.model()->trained_rows()))
     startTrainedRows(*rows, adapter);
-  if (!folder.empty()) {
+  if (hasAdapter) {
     matchAdapter(adapter);
     sources += fmt::format(" with the adapter {}", folder);
   }
@@ -183,21 +185,35 @@ bool InitialWeights::mayGrow(size_t index) const {
                              [&](const auto *resized) { return plan::text(resized) == name; });
 }
 
-void InitialWeights::matchModel(const StoredTensors &tensors) {
+TensorMatcher InitialWeights::matcherOf(const StoredTensors &tensors) const {
   TensorMatcher matcher(tensors);
+  if (plan.training()->objective() == plan::Objective::Rm)
+    matcher.passOver("lm_head");
+  return matcher;
+}
+
+void InitialWeights::matchModel(const StoredTensors &tensors) {
+  // A reward model that starts from a language model gets a new head.
+  auto isNew = [&](size_t index) {
+    return plan.training()->objective() == plan::Objective::Rm &&
+           namesInModel(index).front() == plan::kRewardHead &&
+           !tensors.byName.contains(plan::kRewardHead);
+  };
+
+  TensorMatcher matcher = matcherOf(tensors);
   matcher.takeBuffers(*plan.model());
   for (size_t index = 0; index < stored.size(); ++index) {
     const plan::Parameter &parameter = *plan.parameters()->Get(index);
     if (std::vector<StoredTensor> found = matcher.takePieces(parameter); !found.empty())
       pieces[index] = std::move(found);
-    else if (!parameter.adapter() || copies.contains(index))
+    else if ((!parameter.adapter() || copies.contains(index)) && !isNew(index))
       stored[index] = matcher.take(namesInModel(index), parameter, mayGrow(index));
   }
   matcher.refuseRest();
 }
 
 void InitialWeights::matchAdapter(const StoredTensors &tensors) {
-  TensorMatcher matcher(tensors);
+  TensorMatcher matcher = matcherOf(tensors);
   for (size_t index = 0; index < stored.size(); ++index) {
     const plan::Parameter &parameter = *plan.parameters()->Get(index);
     bool isNewCopy = copies.contains(index) && copies[index]->kind() == plan::StartKind::Copy;

@@ -15,9 +15,9 @@ class InitialWeights {
 public:
   /// `source` is a folder or an archive; with none, the model's parameters are random. An
   /// adapter's are random unless the plan names one to continue; its trained tokens and its copies
-  /// start as the model's.
+  /// start as the model's. Unless it `continuesAdapter`, the adapter is new, and changes nothing.
   InitialWeights(const plan::Plan &plan, const std::optional<std::filesystem::path> &source,
-                 uint64_t seed);
+                 uint64_t seed, bool continuesAdapter = true);
   /// Its 4-bit weights read through it.
   InitialWeights(const InitialWeights &) = delete;
   InitialWeights &operator=(const InitialWeights &) = delete;
@@ -54,6 +54,7 @@ private:
   void addStart(const plan::Start &start);
   TensorNames namesInModel(size_t index) const;
   bool mayGrow(size_t index) const;
+  TensorMatcher matcherOf(const StoredTensors &tensors) const;
   void matchModel(const StoredTensors &tensors);
   void matchAdapter(const StoredTensors &tensors);
   void grow(const ExtendedTokenizer &tokenizer);

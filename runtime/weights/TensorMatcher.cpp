@@ -144,6 +144,12 @@ void TensorMatcher::takeBuffers(const plan::Model &model) {
     }
 }
 
+void TensorMatcher::passOver(std::string_view module) {
+  for (const auto &[name, tensor] : tensors.byName)
+    if (("." + name).find(fmt::format(".{}.", module)) != std::string::npos)
+      known.insert(name);
+}
+
 void TensorMatcher::refuseRest() const {
   TensorNames unused;
   for (const auto &[name, tensor] : tensors.byName)

@@ -33,6 +33,9 @@ public:
   /// A buffer is a constant of the plan, so weights cannot bring another.
   void takeBuffers(const plan::Model &model);
 
+  /// Lets the tensors of a module go unused.
+  void passOver(std::string_view module);
+
   /// Fails if the files hold anything that was not taken.
   void refuseRest() const;
 

@@ -90,19 +90,31 @@ Options drawOptions(Draw &draw) {
   options.reproducible = draw.between(0, 4) == 0;
   options.memoryLimit = draw.among({int64_t{0}, kUnlimited});
   drawExtensions(draw, options);
+
+  if (draw.between(0, 4) == 0)
+    options.objective =
+        draw.among({plan::Objective::Dpo, plan::Objective::Kto, plan::Objective::Rm});
+  if (draw.between(0, 4) == 0) {
+    options.longRows = true;
+    options.tiles = draw.among({2, 4});
+  }
+  if (options.worldSize > 1 && draw.between(0, 4) == 0)
+    options.sequenceRanks = 2;
   return options;
 }
 
 std::string describe(const std::string &config, const Options &options) {
   return fmt::format(
       "{} on {} {} ranks at stage {}: {} x {} tokens, {} sent as {} and added as {}, "
-      "optimizer {}, offload {} and {}, LoRA {}, reproducible {}, limit {}",
+      "optimizer {}, offload {} and {}, LoRA {}, reproducible {}, limit {}, {}, {} tiles, split by "
+      "{}",
       config, options.worldSize, EnumNameTarget(options.target), *options.stage,
       options.accumulation, options.rowLength, EnumNameDType(options.type),
       EnumNameDType(options.wireType), EnumNameDType(options.accumulationType),
       fmt::underlying(options.optimizer), fmt::underlying(options.extensions.optimizer),
       fmt::underlying(options.extensions.parameters), options.lora.has_value(),
-      options.reproducible, options.memoryLimit != kUnlimited);
+      options.reproducible, options.memoryLimit != kUnlimited, EnumNameObjective(options.objective),
+      options.tiles, options.sequenceRanks.value_or(1));
 }
 
 struct Outcome {
@@ -113,7 +125,8 @@ struct Outcome {
 /// With no second attempt, which could hide a wrong estimate.
 Outcome compileOnce(MLIRContext &context, const std::string &config, const Options &options) {
   OwningOpRef<ModuleOp> module =
-      importConfig(config, "config.json", context).build(options.microBatch, options.rowLength);
+      importConfig(config, "config.json", context, {.objective = options.objective})
+          .build(options.microBatch, options.rowLength);
   setCostModel(*module, {.rates = options.rates,
                          .ranksPerNode = options.ranksPerNode,
                          .target = plan::kernelTarget(options.target)});

@@ -136,9 +136,9 @@ TEST_F(LlamaFactory, PathsMayStartAtTheHomeFolder) {
 }
 
 TEST_F(LlamaFactory, AllThatWeLackIsNamedAtOnce) {
-  expectRefused(job + "stage: dpo\nfinetuning_type: oft\npissa_init: true\npure_bf16: true\n"
+  expectRefused(job + "stage: ppo\nfinetuning_type: oft\npissa_init: true\npure_bf16: true\n"
                       "lerning_rate: 1\nbf16: maybe\n",
-                {"job.yaml:4: 'stage' is dpo", ":5: 'finetuning_type'", ":6: 'pissa_init'",
+                {"job.yaml:4: 'stage' is ppo", ":5: 'finetuning_type'", ":6: 'pissa_init'",
                  ":7: 'pure_bf16'", "nearest, 'learning_rate'", ":9: 'bf16' is 'maybe'"});
   EXPECT_EQ(parseFile(job + "pissa_init: false\noptim: adamw_torch\nray_num_workers: 4\n").model,
             "base");

@@ -204,8 +204,10 @@ void Mirror::redirect(RecordLossArguments &args) {
   redirect(args.sum, kWord);
   redirect(args.count, kWord);
   redirect(args.routing, (args.loads + 1) * sizeof(float));
+  redirect(args.scores, args.scoredRows * sizeof(RowScores));
   int64_t accumulation = std::max(args.accumulation, args.microBatch + 1);
-  redirect(args.statistics, statisticsWords(args.worldSize, accumulation, args.loads) * kLongWord);
+  redirect(args.statistics,
+           statisticsWords(args.worldSize, accumulation, args.loads, args.scoredRows) * kLongWord);
 }
 
 void Mirror::redirect(DecideStepArguments &args) {

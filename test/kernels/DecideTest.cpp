@@ -1,6 +1,8 @@
 #include "kernels/Decide.h"
 
 #include <gtest/gtest.h>
+
+#include <span>
 #include <vector>
 
 namespace zerocc::kernels::test {
@@ -141,6 +143,29 @@ TEST_F(Decide, ReportsAnOverflowAtTheSmallestScale) {
   EXPECT_FALSE(step(INFINITY).overflowAtMinScale);
   EXPECT_TRUE(step(INFINITY).overflowAtMinScale);
   EXPECT_EQ(state.lossScale, 48);
+}
+
+TEST(Scores, EachRowHasItsOwnWordAfterTheLoads) {
+  constexpr int64_t kRanks = 2, kAccumulation = 2, kLoads = 1, kRows = 3;
+  const float routing[] = {7, 1}, one = 1;
+
+  std::vector<int64_t> statistics(statisticsWords(kRanks, kAccumulation, kLoads, kRows));
+  std::vector<RowScores> scores(kRanks * kAccumulation * kRows);
+  for (float next = 0; RowScores &row : scores) {
+    ++next;
+    row = {-next, next / 2};
+  }
+
+  for (int64_t index = 0; index < kRanks * kAccumulation; ++index)
+    for (int thread : {0, 1})
+      recordLoss({&one, &one, statistics.data(), index / kRanks, index % kRanks, kRanks, routing,
+                  kLoads, kAccumulation, &scores[index * kRows], kRows},
+                 thread, 2);
+
+  std::span<const int64_t> words = std::span(statistics).last(scores.size() + 1);
+  EXPECT_EQ(words.front(), 7 * kRanks * kAccumulation);
+  for (size_t row = 0; row < scores.size(); ++row)
+    EXPECT_EQ(words[row + 1], bitCast<int64_t>(scores[row]));
 }
 
 TEST(Routing, LoadsAddUpAndEmptyMicroBatchesDoNotCountInTheBalanceLoss) {

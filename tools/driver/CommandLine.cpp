@@ -182,6 +182,7 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   compile->add_option("--do_train", line.run.trains, "With false, plan a job that only evaluates")
       ->type_name("BOOL")
       ->needs(planOnly);
+  runtime::addStageFlag(*compile, line.run.dataFlags);
   addCompileFlags(*compile, line);
 
   CLI::App *train = command("train", "Compile, unless cached, and run", kTrainExamples);
@@ -190,6 +191,7 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
 
   CLI::App *fit = command("fit", "Print the longest row that fits", kFitExamples);
   fit->add_option(kModelFlag, line.run.modelPath, "Another way to give MODEL");
+  runtime::addStageFlag(*fit, line.run.dataFlags);
   addCompileFlags(*fit, line);
 
   CLI::App *preview = command("preview", "Show rows as the model sees them", kPreviewExamples);
@@ -238,6 +240,11 @@ std::optional<CommandLine> parseCommandLine(int argc, const char *const *argv) {
   if (*merge && !line.compile.lora.adapter)
     fail("'--adapter_name_or_path' is required; a model that was trained in full needs no merge, "
          "since its output folder opens as it is");
+
+  // One cached binary serves both pt and sft.
+  if (plan::Objective named = line.run.dataFlags.objective;
+      !*train || plan::learnsPreferences(named))
+    line.compile.options.objective = named;
   line.shapingWords = shapingWords(*app.get_subcommands().front());
 
   // Beside MODEL, the flag names other weights to start a run from. Alone, it is MODEL.

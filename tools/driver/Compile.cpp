@@ -4,6 +4,7 @@
 #include "compiler/import/Freeze.h"
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"
+#include "compiler/import/Objectives.h"
 #include "compiler/link/Link.h"
 #include "dialects/graph/Graph.h"
 #include "passes/graph/AdapterNames.h"
@@ -37,12 +38,16 @@ void checkHyperparameters(const Options &options, const runtime::RunFlags &flags
   plan::TrainingT training;
   training.type = options.type;
   training.scheduler = options.scheduler;
+  training.objective = options.objective;
+  training.pair_loss = options.pairLoss;
   for (const plan::SettingT &setting : options.settings)
     training.settings.push_back(std::make_unique<plan::SettingT>(setting));
   flatbuffers::FlatBufferBuilder buffer;
   buffer.Finish(plan::Training::Pack(buffer, &training));
-  runtime::resolveTraining(*flatbuffers::GetRoot<plan::Training>(buffer.GetBufferPointer()), flags,
-                           std::nullopt);
+
+  const auto &packed = *flatbuffers::GetRoot<plan::Training>(buffer.GetBufferPointer());
+  runtime::resolveTraining(packed, flags, std::nullopt);
+  runtime::checkPreferenceFlags(packed, flags.preferences);
 }
 
 std::string printed(mlir::ModuleOp module) {
@@ -83,6 +88,7 @@ public:
       warn("'--cutoff_len' has no effect, since {} takes no 'input_ids'", line.model);
     options = resolveOptions(flags, config, model.limits, machine);
     options.exported = model.exported != nullptr;
+    options.hasReference = needsReference(options.objective, options.pairLoss);
     checkHyperparameters(options, line.run);
     module = build(options.microBatch, options.rowLength);
     if (line.command != CommandLine::Command::Fit)
@@ -116,6 +122,7 @@ public:
     const std::string &given = line.run.modelPath;
     bool isInArchive = given.empty() ? !description.archive.empty() : runtime::isArchive(given);
     if (!options.lora || isInArchive || !line.run.trains ||
+        options.objective == plan::Objective::Rm ||
         llvm::is_contained(options.lora->saved, "lm_head.weight"))
       return;
 
@@ -135,6 +142,7 @@ public:
                   fmt::format("{} {} {} {} {} {} {}", EnumNameTarget(options.target),
                               options.architecture, options.worldSize, options.ranksPerNode,
                               options.memoryLimit, options.hostMemoryLimit, options.hardware)});
+    parts.emplace_back(plan::stageName(options.objective));
     if (isOnlyEvaluated())
       parts.emplace_back("only evaluated");
     if (options.fourBit)
@@ -155,6 +163,7 @@ public:
   }
 
   bool hasWeights() const { return !model.folder.empty() || !description.archive.empty(); }
+  bool hasReference() const { return options.hasReference; }
   const std::string &diskPath() const { return options.extensions.diskPath; }
 
   void write(const fs::path &output) {
@@ -175,7 +184,8 @@ public:
            line.model);
 
     constexpr int64_t kShortest = 2;
-    int64_t length = longestRowWithin(kShortest, kMostTokensInMicroBatch / options.microBatch);
+    int64_t length =
+        longestRowWithin(kShortest, kMostTokensInMicroBatch / options.rowsInMicroBatch());
     if (length == 0) {
       length = options.rowLength = kShortest;
       module = build(options.microBatch, length);
@@ -220,7 +230,9 @@ private:
     const CompileFlags &flags = line.compile;
     BuildOptions build{.segments = flags.options.neatPacking,
                        .embeddingNoise = flags.embeddingNoise,
-                       .balanceCoefficient = flags.balanceCoefficient};
+                       .balanceCoefficient = flags.balanceCoefficient,
+                       .objective = flags.options.objective,
+                       .pairLoss = flags.options.pairLoss};
     fs::path path = runtime::fetchModel(line.model, /*withWeights=*/false);
     model = openModel(path, context, build);
 
@@ -287,6 +299,8 @@ private:
            line.model, model.untrained);
 
     options.lora = lora->options;
+    if (plan::learnsPreferences(options.objective))
+      options.lora->dropout = 0;
     description.adapter_config = lora->adapterConfig;
     description.adapter_path = lora->adapterPath;
     description.starts.clear();
@@ -350,7 +364,10 @@ void checkRunInputs(const runtime::RunFlags &run, const Job &job) {
   if (run.checkpoints.exportFrom.empty())
     runtime::checkDataFlags(run);
   std::string weights = runtime::isHubName(run.modelPath) ? "" : run.modelPath;
-  for (const std::string &path : {run.data, run.evalData, weights})
+  std::string reference = runtime::isHubName(run.preferences.reference) || !job.hasReference()
+                              ? ""
+                              : run.preferences.reference;
+  for (const std::string &path : {run.data, run.evalData, weights, reference})
     if (!path.empty() && !fs::exists(path))
       fail("{}: no such file or folder; check the path", path);
   if (!job.hasWeights() && run.modelPath.empty() && !run.trainFromScratch)
@@ -399,7 +416,7 @@ void fit(const CommandLine &line) {
   if (line.printsJson)
     fmt::print("{{\"cutoff_len\": {}}}\n", length);
   else
-    fmt::print("rows of {} tokens fit: --cutoff_len {}\n", fmt::group_digits(length), length);
+    fmt::print("rows of {} tokens fit: --cutoff_len {}\n", length, length);
 }
 
 void preview(const CommandLine &line) {

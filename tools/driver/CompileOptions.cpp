@@ -46,7 +46,7 @@ void addBatch(const Group &group, CompileFlags &flags) {
   group.boolean("--neat_packing", flags.options.neatPacking,
                 "Pack documents into rows, where they do not attend to each other");
   group.option("--per_device_train_batch_size", flags.microBatch,
-               "Rows in a micro-batch (default 8)", "N");
+               "Rows in a micro-batch, or pairs of them (default 8)", "N");
   group.option("--gradient_accumulation_steps", flags.accumulation, "(default 1)", "N");
 
   group.boolean("--bf16", flags.bf16, "Train in bf16, with float32 masters");
@@ -58,6 +58,9 @@ void addBatch(const Group &group, CompileFlags &flags) {
 void addTuning(const Group &group, CompileFlags &flags) {
   group.option("--finetuning_type", flags.lora.finetuningType, "(default full)",
                "full|freeze|lora");
+
+  group.option("--pref_loss", flags.options.pairLoss, "The loss of --stage dpo (default sigmoid)",
+               "sigmoid|hinge|ipo|orpo|simpo");
 
   FreezeFlags &freeze = flags.freeze;
   group.option("--freeze_trainable_layers", freeze.layers,

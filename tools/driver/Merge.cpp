@@ -1,6 +1,7 @@
 // Merging copies the model's files, with the weights that the adapter has trained whole, and then
 // rewrites each adapted weight where it lies. The result keeps the original's shards and types.
 
+#include "compiler/config/Field.h"
 #include "compiler/import/Lora.h"
 #include "compiler/import/Model.h"
 #include "dialects/graph/Graph.h"
@@ -197,6 +198,14 @@ void amendConfig(const fs::path &file, mlir::ModuleOp model, bool unties) {
   writeFile(file, json::serialize(config) + "\n");
 }
 
+/// A tensor from which a new one can take its file and its type. No vector is ever quantised.
+const StoredTensor &anyVector(const StoredTensors &weights) {
+  for (const auto &[name, tensor] : weights.byName)
+    if (tensor.shape.size() == 1 && tensor.floatType() && name.ends_with(".weight"))
+      return tensor;
+  fail("{}: has no norm's weights; check that it is a whole model", weights.origin.string());
+}
+
 /// Of a tied matrix, the side that the adapter lacks keeps the model's values.
 void findSaved(const Lora &lora, const mlir::SymbolTable &parameters, const StoredTensors &weights,
                StoredTensors &factors, Patches &patches) {
@@ -207,6 +216,10 @@ void findSaved(const Lora &lora, const mlir::SymbolTable &parameters, const Stor
     auto stored = llvm::find_if(start.sources, [&](auto &source) {
       return weights.byName.contains(source) && weights.byName.at(source).floatType();
     });
+    if (stored == start.sources.end() && name == plan::kRewardHead) {
+      patches.saved.try_emplace(name, anyVector(weights), take(factors, {start.parameter}, shape));
+      continue;
+    }
     if (stored == start.sources.end())
       fail("{}: has no floats under '{}'; check that the model and the adapter belong together",
            weights.origin.string(), name);
@@ -298,6 +311,13 @@ Patches findPatches(const Lora &lora, mlir::ModuleOp model, StoredTensors weight
   return patches;
 }
 
+/// An exported model has its own head, whatever the adapter's task.
+plan::Objective objectiveOfAdapter(const fs::path &adapter, const fs::path &model) {
+  bool givesRewards = fs::is_directory(model) &&
+                      Field::read(adapter / "adapter_config.json")["task_type"].is("SEQ_CLS");
+  return givesRewards ? plan::Objective::Rm : plan::Objective::Unnamed;
+}
+
 } // namespace
 
 void merge(const CommandLine &line) {
@@ -306,7 +326,8 @@ void merge(const CommandLine &line) {
     fail("'-o' is '{}', which already holds something; name a new or empty folder", line.output);
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   fs::path path = runtime::fetchModel(line.model, /*withWeights=*/true);
-  Model model = openModel(path, context);
+  BuildOptions build{.objective = objectiveOfAdapter(*line.compile.lora.adapter, path)};
+  Model model = openModel(path, context, build);
   if (!line.run.modelPath.empty())
     model.folder = runtime::fetchModel(line.run.modelPath, /*withWeights=*/true);
   else if (model.exported && (model.folder.empty() || !model.exported->archive.empty()))
@@ -315,8 +336,9 @@ void merge(const CommandLine &line) {
          line.model);
   if (model.folder.empty())
     fail("{}: comes with no weights; give the model's folder", line.model);
-  if (int64_t grown = resolveVocabulary(line.compile, model, model.folder).size)
-    model.build = openModel(path, context, {.vocabulary = grown}).build;
+  build.vocabulary = resolveVocabulary(line.compile, model, model.folder).size;
+  if (build.vocabulary > 0)
+    model.build = openModel(path, context, build).build;
 
   mlir::OwningOpRef<mlir::ModuleOp> module = model.build(1, 1);
   Lora lora = resolveLora(line.compile.lora, *module, model.folder).value();
@@ -339,6 +361,8 @@ void merge(const CommandLine &line) {
     copyWeights(weights, patches.saved, partial);
     copyDescriptions(model.folder, partial);
     companions.write(partial);
+    if (build.objective == plan::Objective::Rm)
+      writeFile(partial / "config.json", model.text);
     if (!patches.saved.empty())
       amendConfig(partial / "config.json", *module, patches.unties);
 

@@ -15,7 +15,27 @@ namespace fs = std::filesystem;
 namespace zerocc {
 namespace {
 
-json::object describeRow(const runtime::Dataset &data, int64_t index) {
+/// With the columns that a .jsonl file of such rows has.
+json::object describePreference(const runtime::Dataset &data, int64_t index, bool isPair) {
+  runtime::Dataset::Row example = data.row(index);
+  auto pieces = data.pieces(example);
+  const char *prefixes[] = {isPair ? "chosen_" : "", isPair ? "rejected_" : "kl_"};
+
+  json::object row;
+  for (int side = 0; const char *prefix : prefixes) {
+    runtime::Dataset::Piece piece = pieces[side++];
+    row[fmt::format("{}input_ids", prefix)] = json::array(piece.ids.begin(), piece.ids.end());
+    row[fmt::format("{}labels", prefix)] = json::array(piece.labels.begin(), piece.labels.end());
+  }
+  if (!isPair)
+    row["kto_tags"] = data.isDesirable(example);
+  return row;
+}
+
+json::object describeRow(const runtime::Dataset &data, int64_t index, plan::Objective objective) {
+  if (plan::learnsPreferences(objective))
+    return describePreference(data, index, plan::learnsPairs(objective));
+
   json::array ids, labels, lengths;
   for (runtime::Dataset::Piece piece : data.pieces(data.row(index))) {
     ids.insert(ids.end(), piece.ids.begin(), piece.ids.end());
@@ -56,7 +76,7 @@ void printFirstRows(const plan::PlanT &unpacked, const CommandLine &line) {
 
   json::array rows;
   for (int64_t index = 0; index < std::min(line.previewRows, data.size()); ++index)
-    rows.push_back(describeRow(data, index));
+    rows.push_back(describeRow(data, index, line.run.dataFlags.objective));
   if (line.printsJson)
     return fmt::print("{}\n", json::serialize(rows));
 

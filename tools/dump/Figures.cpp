@@ -23,8 +23,8 @@ bool hasPrediction(const plan::Plan &plan) {
 }
 
 double predictedTokensPerSecond(const plan::Plan &plan) {
-  return plan::globalBatchRows(plan) * plan.training()->row_length() /
-         plan.prediction()->step_seconds();
+  return plan::globalBatchRows(plan) * plan::rowsPerExample(plan.training()->objective()) *
+         plan.training()->row_length() / plan.prediction()->step_seconds();
 }
 
 double predictedMfu(const plan::Plan &plan) {
@@ -86,10 +86,11 @@ std::vector<Figure> jobFigures(const plan::Plan &plan, const Summary &summary) {
                                  summary.activeParameters < summary.parameters
                                      ? fmt::format(", {} active", rounded(summary.activeParameters))
                                      : "")},
-      {"Batch", fmt::format("{} of {}{} x {} on each {}", counted(training.micro_batch(), "row"),
-                            counted(training.row_length(), "token"), shorter,
-                            counted(training.accumulation(), "accumulation step"),
-                            sharing > 1 ? fmt::format("group of {} ranks", sharing) : "rank")}};
+      {"Batch",
+       fmt::format("{} of {}{} x {} on each {}", counted(plan::rowsInMicroBatch(training), "row"),
+                   counted(training.row_length(), "token"), shorter,
+                   counted(training.accumulation(), "accumulation step"),
+                   sharing > 1 ? fmt::format("group of {} ranks", sharing) : "rank")}};
 }
 
 std::vector<Figure> linkFigures(const Summary &summary) {

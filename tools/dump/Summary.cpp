@@ -24,7 +24,8 @@ int busiestRank(const plan::Plan &plan, const plan::Entry *step) {
 }
 
 int64_t hostSyncs(const plan::Plan &plan) {
-  int64_t onAll = 0;
+  // KTO's host reads the scores of the mismatched rows before each step.
+  int64_t onAll = plan.training()->objective() == plan::Objective::Kto ? 1 : 0;
   std::vector<int64_t> onOne(plan.world_size());
   for (auto [op, runs] : stepOps(plan))
     if (plan::blocksHost(*op))

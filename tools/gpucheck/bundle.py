@@ -44,8 +44,18 @@ main(Path(__file__).resolve().parent)
 call = partial(execute, seconds=3600)
 
 
-def write_rows(path: Path, rows: list[Row]) -> None:
+def run_python_tool(name: str, *words: object, folder: Path) -> None:
+    call([os.environ.get("ZEROCC_PYTHON", TOOLS.parent / "venv/bin/python"), TOOLS / name, *words], folder)
+
+
+def write_rows(case: Case, path: Path, rows: list[Row]) -> str:
+    """Returns the file as a run names it. Preferences become a token file, which needs no Python."""
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    if stage := case.options.get("stage"):
+        tokens = path.with_suffix(".tokens")
+        run_python_tool("zerocc-tokenize", path, "-o", tokens, "--stage", stage, folder=path.parent)
+        path = tokens
+    return f"{case.name}/{path.name}"
 
 
 def compile_case(case: Case, folder: Path, target: str, output: Path, hardware: str = USUAL_HARDWARE) -> None:
@@ -66,8 +76,7 @@ def compile_case(case: Case, folder: Path, target: str, output: Path, hardware: 
 
 def export_case(case: Case, folder: Path, options: Json) -> None:
     job = {"task": "causal-lm", "cutoff_len": case.length, "per_device_train_batch_size": case.rows}
-    python = os.environ.get("ZEROCC_PYTHON", TOOLS.parent / "venv/bin/python")
-    call([python, TOOLS / "zerocc-export", ".", "-o", "model.pt2", "--meta", *flags(job | options)], folder)
+    run_python_tool("zerocc-export", ".", "-o", "model.pt2", "--meta", *flags(job | options), folder=folder)
 
 
 def reference_for(case: Case, folder: Path, options: Json, tolerance: tuple[float, float]) -> Json:
@@ -90,7 +99,7 @@ def add_case(case: Case, folder: Path, target: str, hardware: str = USUAL_HARDWA
     (folder / "deepspeed.json").write_text(json.dumps(case.config))
     compile_case(case, folder, target, folder / "train", hardware)
     plan = json.loads(call([TOOLS / "zerocc-dump", "train", "--json"], folder).output)
-    options: Json = {"data": f"{case.name}/rows.jsonl", "train_from_scratch": "true", "max_grad_norm": 1.0}
+    options: Json = {"train_from_scratch": "true", "max_grad_norm": 1.0}
     options |= case.run_options
     described = {
         "flags": options,
@@ -101,10 +110,10 @@ def add_case(case: Case, folder: Path, target: str, hardware: str = USUAL_HARDWA
     }
     batch = case.ranks // plan["sequence_parallel_size"] * case.rows * case.accumulation
     rows = rows_of(case, batch * (COMPARED_STEPS if case.tolerance else 1))
-    write_rows(folder / "rows.jsonl", rows)
+    options["data"] = write_rows(case, folder / "rows.jsonl", rows)
     if case.tolerance:
-        write_rows(folder / "first.jsonl", rows_of(case, batch))
-        options |= dict(max_steps=COMPARED_STEPS, eval_data=f"{case.name}/first.jsonl", threads=1)
+        first = write_rows(case, folder / "first.jsonl", rows_of(case, batch))
+        options |= dict(max_steps=COMPARED_STEPS, eval_data=first, threads=1)
         if "optimizer" not in case.config:  # This epsilon drowns the rounding noise in a zero gradient.
             options |= dict(learning_rate=1e-3, weight_decay=0.1, adam_epsilon=1e-5)
         described |= reference_for(case, folder, options, case.tolerance)

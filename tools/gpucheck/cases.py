@@ -120,6 +120,8 @@ def small(family: str, stage: int, precision: str, ranks: int = 1, feature: str 
             options |= dict(attention_kernel="tiled")
         case "split":
             options |= dict(sequence_parallel_size=2)
+        case "dpo" | "kto" | "rm":
+            options |= dict(stage=feature)
         case "hpz":
             zero |= dict(zero_hpz_partition_size=2)
         case "mics":
@@ -241,6 +243,9 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("llama", 3, "bf16", feature="packed"),
                 small("llama", 3, "bf16", feature="reproducible"),
                 mostly_prompt("llama", 3, "bf16"),
+                small("llama", 3, "fp32", feature="dpo"),
+                small("qwen2", 2, "fp32", feature="kto"),
+                small("llama", 3, "bf16", feature="rm"),
             ]
             long_rows = [very_long_row(), in_tiles("bf16", "140MiB")]
             return (cases[::12] if toy else cases + long_rows) + adapters + paths
@@ -264,6 +269,8 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 in_fp8("llama", 3, "bf16", 2, "adamw8"),
                 small("mistral", 3, "bf16", 2, "split"),  # whose one key head goes to both ranks
                 small("gpt2", 2, "fp32", 4, "split"),
+                # Its steady micro-batches are a loop, whose scores leave the captured graph.
+                replace(small("llama", 3, "fp32", 2, "dpo"), accumulation=4),
             ]
             return cases[::3] if toy else cases
         case "node":

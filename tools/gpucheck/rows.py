@@ -3,10 +3,11 @@
 import bisect
 import itertools
 import random
+from typing import Any
 
 from gpucheck.cases import Case
 
-Row = dict[str, list[int]]
+Row = dict[str, Any]
 IGNORED = -100
 ANSWER_SHARES = (1 / 64, 1 / 8, 2 / 3)
 
@@ -38,8 +39,33 @@ def packed_lengths(generator: random.Random, length: int, rows: int) -> list[int
     return [size for row in generator.sample(full, rows) for size in row]
 
 
+def preference_rows(case: Case, count: int) -> list[Row]:
+    """A good answer is a run of tokens, and a bad one a run backwards."""
+    generator = random.Random(1)
+
+    def tokens(most: int) -> list[int]:
+        return document(generator, case.model["vocab_size"], generator.randint(2, most))
+
+    def side(prefix: str, prompt: list[int], answer: list[int]) -> Row:
+        return {f"{prefix}input_ids": prompt + answer, f"{prefix}labels": [IGNORED] * len(prompt) + answer}
+
+    rows = []
+    for index in range(count):
+        prompt, good, bad = (tokens(case.length // 2) for _ in range(3))
+        if case.options["stage"] == "kto":
+            tag = index % 3 > 0
+            own = side("", prompt, good if tag else good[::-1])
+            rows.append(own | side("kl_", prompt, bad) | {"kto_tags": tag})
+        else:
+            rows.append(side("chosen_", prompt, good) | side("rejected_", prompt, bad[::-1]))
+    return rows
+
+
 def rows_of(case: Case, count: int) -> list[Row]:
     """Enough for `count` rows of a batch. Those of a compared case are ragged, unless packed."""
+    if "stage" in case.options:
+        return preference_rows(case, count)
+
     generator = random.Random(1)
     if "neat_packing" in case.options:
         lengths = packed_lengths(generator, case.length, count)

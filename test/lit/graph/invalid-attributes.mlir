@@ -70,3 +70,11 @@ module attributes {graph.needs_labels = 4} {}
 
 // expected-error @below {{has "graph.why_tiled", which must be a string on a module}}
 module attributes {graph.why_tiled = 4} {}
+
+// -----
+
+func.func @only_a_matmul_runs_again(%x: tensor<4xf32>) {
+  // expected-error @below {{a mark on a matmul}}
+  %y = arith.negf %x {graph.again} : tensor<4xf32>
+  return
+}

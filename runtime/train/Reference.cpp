@@ -1,0 +1,116 @@
+// Checks that `--ref_model` can run as the compiled model, and keeps its results by row.
+
+#include "runtime/train/Reference.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Hash.h"
+#include "runtime/data/Hub.h"
+#include "runtime/weights/ModelWriter.h"
+
+#include <cmath>
+
+namespace zerocc::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Parts of the keys of a config that change what a model computes, and perhaps no tensor's shape.
+constexpr std::string_view kArithmeticKeys[] = {
+    "act",     "clip", "eps",    "head",   "layer_types", "model_type", "norm_topk",
+    "per_tok", "rope", "rotary", "scalar", "scale_attn",  "softcap",    "window"};
+
+/// The reference runs on the model's kernels, which have the model's config built in.
+void checkSameArithmetic(const plan::Plan &plan, const fs::path &config) {
+  if (!fs::exists(config))
+    return;
+
+  json::object own = parsePlanConfig(plan::text(plan.model()->config()), "config.json");
+  auto isEqual = [](const json::value &one, const json::value &other) {
+    return one.is_number() && other.is_number()
+               ? one.to_number<double>() == other.to_number<double>()
+               : one == other;
+  };
+
+  for (const json::key_value_pair &entry : readJsonObject(config)) {
+    std::string_view key = entry.key();
+    auto isPart = [&](std::string_view part) { return key.find(part) != std::string_view::npos; };
+    if (std::ranges::any_of(kArithmeticKeys, isPart) && own.contains(key) &&
+        !isEqual(own[key], entry.value()))
+      fail("{}: '{}' is {}, and the model's is {}", config.string(), key,
+           json::serialize(entry.value()), json::serialize(own[key]));
+  }
+}
+
+std::string keyOf(const plan::Plan &plan, const InitialWeights &weights, const Dataset &data) {
+  uint64_t hash = hashSeed(weights.checksum(), SeedUse::Fingerprint, data.fingerprint(), 0);
+  const plan::Training &training = *plan.training();
+  return fmt::format("reference/{:016x}/{}{}", hash, plan::typeName(training.type()),
+                     training.fp8() ? "+fp8" : "");
+}
+
+} // namespace
+
+std::unique_ptr<InitialWeights> openReference(const plan::Plan &plan, const RunFlags &flags,
+                                              const std::optional<fs::path> &start) {
+  const std::string &named = flags.preferences.reference;
+  if (!plan.training()->has_reference()) {
+    if (!named.empty())
+      warn("'--ref_model' has no effect, since this loss has no reference");
+    return nullptr;
+  }
+
+  auto open = [&](const std::optional<fs::path> &source) {
+    return std::make_unique<InitialWeights>(plan, source, flags.seed, /*continuesAdapter=*/false);
+  };
+  if (named.empty())
+    return plan::text(plan.model()->adapter_path()).empty() ? nullptr : open(start);
+
+  fs::path folder = fetchModel(named, /*withWeights=*/true, plan::text(plan.tools_path()));
+  if (!fs::is_directory(folder) || fs::exists(folder / "adapter_config.json"))
+    fail("'--ref_model' is '{}', which is not the folder of a whole model; name one that "
+         "save_pretrained or zerocc merge wrote",
+         named);
+
+  try {
+    checkSameArithmetic(plan, folder / "config.json");
+    return open(folder);
+  } catch (const Error &error) {
+    // The remedy that follows is for the model's own weights.
+    std::string_view problem = error.what();
+    fail("'--ref_model' must be whole weights of the same shape and config as the model: {}",
+         problem.substr(0, problem.rfind("; compile")));
+  }
+}
+
+ReferenceTable::ReferenceTable(const plan::Plan &plan, const InitialWeights &weights,
+                               const Dataset &data, const Checkpoint *checkpoint)
+    : key(keyOf(plan, weights, data)), byDocument(data.documentCount(), NAN) {
+  std::span<std::byte> bytes = std::as_writable_bytes(std::span(byDocument));
+  if (checkpoint && checkpoint->size(key) == bytes.size())
+    CheckpointReader(*checkpoint).read(key, [&](uint64_t offset, std::span<const std::byte> part) {
+      std::ranges::copy(part, &bytes[offset]);
+    });
+}
+
+bool ReferenceTable::lacksAny(std::span<const Answer> answers) const {
+  return std::ranges::any_of(answers, [&](const Answer &answer) {
+    return answer.sign != 0 && std::isnan(byDocument[answer.document]);
+  });
+}
+
+void ReferenceTable::record(std::span<const ScoredAnswer> answers) {
+  for (const ScoredAnswer &answer : answers) {
+    if (!std::isfinite(answer.logProbability))
+      fail("the reference gives an answer a log-probability of {}; check its weights, and under "
+           "fp16 train with --bf16",
+           answer.logProbability);
+    if (float &value = byDocument[answer.document]; std::isnan(value))
+      value = answer.logProbability;
+  }
+}
+
+void ReferenceTable::save(ShardWriter &writer) const {
+  writer.add(key, {reinterpret_cast<const char *>(byDocument.data()), values().size_bytes()});
+}
+
+} // namespace zerocc::runtime
