@@ -44,7 +44,7 @@ static std::string whyNot(int64_t ranks, ModuleOp model, const Options &options)
                        options.worldSize / sharing);
 
   // The mesh needs groups that nest.
-  int64_t boundary = options.reproducible ? options.worldSize / ranks : ranks * sharing;
+  int64_t boundary = options.reproducible || sharing > 1 ? options.worldSize / ranks : ranks;
   for (std::optional<int64_t> group :
        {options.extensions.shardGroup, options.extensions.secondaryGroup})
     if (group > 1 && *group % boundary != 0 && boundary % *group != 0)

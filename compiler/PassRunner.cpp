@@ -19,13 +19,15 @@ static std::string placeOf(Location location) {
 }
 
 PassRunner::PassRunner(MLIRContext *context, bool printIr, bool verifiesEachPass)
-    : printIr(printIr), verifiesEachPass(verifiesEachPass),
-      handler(context, [this](Diagnostic &diagnostic) { note(diagnostic); }) {
+    : printIr(printIr), verifiesEachPass(verifiesEachPass) {
   context->disableMultithreading();
   context->printOpOnDiagnostic(false);
 }
 
 void PassRunner::run(ModuleOp module, function_ref<void(OpPassManager &)> addPasses) {
+  // Only the newest handler hears anything, and several runners may be alive.
+  ScopedDiagnosticHandler handler(module.getContext(),
+                                  [this](Diagnostic &diagnostic) { note(diagnostic); });
   PassManager passes(module.getContext());
   addPasses(passes);
   passes.enableVerifier(verifiesEachPass);

@@ -23,7 +23,6 @@ private:
 
   bool printIr, verifiesEachPass;
   std::vector<std::string> errors;
-  mlir::ScopedDiagnosticHandler handler;
 };
 
 } // namespace zerocc

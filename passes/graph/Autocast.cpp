@@ -90,15 +90,15 @@ static Value moveNarrow(PatternRewriter &rewriter, Operation *op, Value operand)
 
 /// Widens after moving data, not before, so that what is stored stays narrow.
 static LogicalResult widenLate(arith::ExtFOp widen, PatternRewriter &rewriter) {
-  for (Operation *user : widen->getUsers()) {
-    if (!isa<ReshapeOp, SliceOp, TransposeOp, GatherOp, zero::CommunicateOp>(user))
-      continue;
-    rewriter.setInsertionPoint(user);
-    rewriter.replaceOpWithNewOp<arith::ExtFOp>(user, user->getResult(0).getType(),
-                                               moveNarrow(rewriter, user, widen.getIn()));
-    return success();
+  auto moves = llvm::filter_to_vector(
+      widen->getUsers(),
+      llvm::IsaPred<ReshapeOp, SliceOp, TransposeOp, GatherOp, zero::CommunicateOp>);
+  for (Operation *move : moves) {
+    rewriter.setInsertionPoint(move);
+    rewriter.replaceOpWithNewOp<arith::ExtFOp>(move, move->getResult(0).getType(),
+                                               moveNarrow(rewriter, move, widen.getIn()));
   }
-  return failure();
+  return success(!moves.empty());
 }
 
 static LogicalResult widenAfterConcat(ConcatOp concat, PatternRewriter &rewriter) {
@@ -251,8 +251,12 @@ struct Autocast : ConfiguredPass<zerocc::impl::GraphAutocastBase<Autocast>> {
     RewritePatternSet patterns(&getContext());
     patterns.add(widenLate).add(widenAfterConcat).add(roundEarly).add(addBiasEarly);
     patterns.add<WidenInCall>(&getContext());
-    if (failed(applyPatternsGreedily(module, std::move(patterns))))
+    if (failed(applyPatternsGreedily(module, std::move(patterns)))) {
+      emitError(module.getLoc(),
+                "moving the conversions of mixed precision did not come to an end");
       return signalPassFailure();
+    }
+
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, module);

@@ -293,6 +293,7 @@ def GraphSplitRows : GraphPass<"graph-split-rows"> {
     %tokens = zero.communicate all_to_all %parts over sequence 2 : tensor<2x1x32x2x8xf32> -> ...
     ```
   }];
+  let dependentDialects = ["::zerocc::zero::ZeroDialect"];
 }
 
 def GraphTileRows : GraphPass<"graph-tile-rows"> {

@@ -20,7 +20,7 @@ std::set<int64_t> groupSizes(const Problem &problem) {
   if (problem.hasExpertsOutermost())
     sizes.insert(world / problem.expertRanks);
   else if (problem.expertRanks > 1)
-    sizes.insert(problem.sequenceRanks * problem.expertRanks);
+    sizes.insert(problem.expertRanks);
 
   // A node is worth an axis only if no group cuts across it.
   if (llvm::all_of(sizes, [&](int64_t size) { return size % node == 0 || node % size == 0; }))
@@ -34,7 +34,7 @@ zero::AxisKind kindOfAxis(const Problem &problem, int64_t ranksSpanned) {
     return zero::AxisKind::Sequence;
   bool isExpert = problem.hasExpertsOutermost()
                       ? ranksSpanned > problem.options.worldSize / problem.expertRanks
-                      : ranksSpanned <= problem.sequenceRanks * problem.expertRanks;
+                      : ranksSpanned <= problem.expertRanks;
   if (problem.expertRanks > 1 && isExpert)
     return zero::AxisKind::Expert;
   return ranksSpanned <= problem.costs.ranksPerNode ? zero::AxisKind::Data : zero::AxisKind::Node;
@@ -43,7 +43,7 @@ zero::AxisKind kindOfAxis(const Problem &problem, int64_t ranksSpanned) {
 /// Whether groups of neighbours may have all the experts, but no two ranks the same ones.
 bool lacksPeersOfExperts(const Problem &problem) {
   return problem.expertRanks > 1 && !problem.hasExpertsOutermost() &&
-         shardGroup(problem) <= problem.sequenceRanks * problem.expertRanks;
+         shardGroup(problem) <= problem.expertRanks;
 }
 
 /// The hpZ group, if it has some of the ranks with this bucket's shards, and not all or only one.
@@ -63,7 +63,7 @@ int64_t shardRanks(const Problem &problem, const Bucket &bucket, const BucketPol
     if (std::optional<int64_t> ranks = secondaryGroup(problem, bucket))
       return *ranks;
   if (bucket.distinct && lacksPeersOfExperts(problem))
-    return problem.sequenceRanks * problem.expertRanks;
+    return problem.expertRanks;
   return shardGroup(problem);
 }
 
@@ -130,7 +130,7 @@ zero::AxesAttr meshFor(const Problem &problem) {
 
     // Experts' buckets then have an axis to be gathered and reduced along, as any bucket on one
     // rank.
-    if (size == problem.sequenceRanks * problem.expertRanks && lacksPeersOfExperts(problem))
+    if (size == problem.expertRanks && lacksPeersOfExperts(problem))
       axes.insert(axes.begin(), {zero::AxisKind::Data, 1});
   }
   return zero::AxesAttr::get(problem.weightType.getContext(), axes);

@@ -90,8 +90,10 @@ struct Problem {
 
   /// Tokens want the fastest links, so neighbours hold different experts. But a reproducible run
   /// adds an expert's gradients source by source, which is the order of the ranks only if they do
-  /// not.
-  bool hasExpertsOutermost() const { return options.reproducible && expertRanks > 1; }
+  /// not. And neighbours that split a row hold the same experts, as must all that shard them.
+  bool hasExpertsOutermost() const {
+    return expertRanks > 1 && (options.reproducible || sequenceRanks > 1);
+  }
 
   std::vector<Tensor> tensors;
   /// A matrix that takes as much memory to orthogonalise as the neediest of Muon's batches.

@@ -89,8 +89,8 @@ def tall():
 
 
 def test_the_least_memory_takes_tiles_and_offloaded_activations(tall):
-    limit = tall.least_memory(zero(3), 2)
-    plan = tall.compile(zero(3), 2, plan_only=True, memory_limit=limit, sequence_parallel_size="auto")
+    limit = tall.least_memory(zero(3), 2, sequence_parallel_size=1)
+    plan = tall.compile(zero(3), 2, plan_only=True, memory_limit=limit)
     assert re.search(r"activations offloaded +[\d.]+ [KM]iB", choices(plan)) and "tiles" in choices(plan)
     assert limit < 0.6 * tall.plan(zero(3), 2, gradient_checkpointing=True)["device_bytes"]
     tall.check((zero(3), 2), memory_limit=limit, scramble=1)
@@ -130,15 +130,15 @@ def test_tiles_change_only_the_rounding(family, flags):
 def test_gradients_wait_on_the_host_where_they_must(world, micro, flags):
     job = Job("llama", Recipe(steps=3, rows_per_step=8, length=16), num_hidden_layers=12, hidden_size=128)
     layout = (zero(3, **OFFLOAD), world, micro)
-    roomy = job.plan(*layout, **flags)
-    flags = flags | dict(memory_limit=roomy["device_bytes"] * 2 // 3, sequence_parallel_size=1)
+    flags = flags | dict(sequence_parallel_size=1)
+    flags |= dict(memory_limit=job.least_memory(*layout, **flags))
 
     assert re.search(r"gradients offloaded +[1-9]", choices(job.compile(*layout, plan_only=True, **flags)))
     job.check(layout, scramble=1, **flags, **({"tolerance": BFLOAT16} if "bf16" in flags else {}))
 
 
 def test_auto_splits_rows_and_keeps_the_global_batch(tall):
-    limit = tall.least_memory(zero(3), 2, sequence_parallel_size=1) * 9 // 10
+    limit = tall.least_memory(zero(3), 2)
     assert tall.plan(zero(3), 2, memory_limit=limit)["sequence_parallel_size"] == 2
     tall.check((zero(3), 2), memory_limit=limit)
 
@@ -168,6 +168,13 @@ def test_fit_is_tight_and_a_refusal_names_it(world):
     assert fitting.returncode == 0 and "new to the model" in fitting.stderr
     named = int(re.search(r"--cutoff_len (\d+)", longer.stderr).group(1))
     assert longer.returncode == 1 and named == pytest.approx(longest, rel=0.04)
+
+
+@pytest.mark.long
+def test_sixteen_tiles_are_narrowed_as_whole_rows_are():
+    job = Job("qwen2", Recipe(rows_per_step=1, length=8192), intermediate_size=1024)
+    flags = dict(bf16=True, memory_limit=job.least_memory(zero(0), 1, 1, bf16=True))
+    assert "tiles: 16" in choices(job.compile(zero(0), 1, 1, plan_only=True, **flags))
 
 
 def test_fit_stops_at_learnt_positions_and_refuses_what_never_fits():

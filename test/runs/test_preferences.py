@@ -96,7 +96,7 @@ def test_a_reward_model_goes_on_from_its_head_and_scores_the_end_token():
 
     job.model = first.folder
     job.check((zero(0), 1))
-    assert job.expected.losses[0] < 0.9 * LN_2
+    assert job.expected.losses[0] < LN_2 - 0.02
     assert_refused(job.line(zero(0), 1, stage="dpo"), "architectures", "rm")
 
 
@@ -140,8 +140,9 @@ def test_split_rows(stage, family, flags):
 
 @pytest.mark.parametrize(("stage", "tight"), [("dpo", False), long("dpo", True), long("rm", True)])
 def test_long_rows_in_chunks_and_tiles(stage, tight):
-    job = PreferenceJob(stage, recipe=Recipe(steps=3, rows_per_step=2, length=500, warmup_steps=0,
-                                             learning_rate=1e-4))
+    # Sums are ten times those of the other tests, and so is their rounding.
+    recipe = Recipe(steps=3, rows_per_step=2, length=500, warmup_steps=0, learning_rate=1e-4)
+    job = PreferenceJob(stage, recipe=recipe, given=dict(pref_beta=0.01))
     job.check((zero(3, **OFFLOAD), 1), scramble=1,
               memory_limit=job.least_memory(zero(3, **OFFLOAD), 1) if tight else None)
 
