@@ -34,7 +34,8 @@ int64_t commonHeads(ModuleOp model, const Options &options) {
 /// Completes "it ...", or is empty.
 std::string whyNot(int64_t ranks, int64_t heads, const Options &options) {
   if (heads == 0)
-    return "needs a model with attention";
+    return "needs attention that the fused kernel takes, as an exported model's is without a mask "
+           "among its inputs and without a soft cap";
   if (heads % ranks != 0)
     return fmt::format("does not divide the model's {} attention heads", heads);
 

@@ -2,6 +2,8 @@
 
 #include "compiler/LongestRow.h"
 
+#include "dialects/graph/Graph.h"
+
 using namespace mlir;
 
 namespace zerocc {
@@ -86,18 +88,25 @@ private:
 int64_t findLongestRow(ModelOfLength build, const Options &options, int64_t shortest,
                        int64_t longest) {
   constexpr int64_t kFirstTokens = 1 << 17;
-  Ladder ladder(*build(shortest), options);
+  OwningOpRef<ModuleOp> model = build(shortest);
+  Ladder ladder(*model, options);
   ArrayRef<Options> rungs = ladder.getRungs();
 
   int64_t first = kFirstTokens * rungs.back().sequenceRanks.value_or(1) / options.microBatch;
   int64_t best =
       RowSearch(build, rungs.back(), shortest, longest).run(std::clamp(first, shortest, longest));
 
-  // Whole rows need fewer checkpoints, which wins where the host has no room for those.
-  int64_t further =
-      std::max<int64_t>({shortest, best + 1, static_cast<int64_t>(kTolerance * best)});
-  if (rungs.back().longRows && further <= longest)
-    best = std::max(best, RowSearch(build, rungs[rungs.size() - 2], further, longest).run(further));
+  // Whole rows need fewer checkpoints, which wins where the host has no room for those. And fewer
+  // ranks to a row leave more to divide the experts.
+  bool hasExperts =
+      model->walk([](graph::MixtureOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  for (const Options &rung : llvm::reverse(rungs.drop_back())) {
+    int64_t further =
+        std::max<int64_t>({shortest, best + 1, static_cast<int64_t>(kTolerance * best)});
+    bool mayWin = hasExperts || best == 0 || rung.sequenceRanks == rungs.back().sequenceRanks;
+    if (mayWin && further <= longest)
+      best = std::max(best, RowSearch(build, rung, further, longest).run(further));
+  }
   return best;
 }
 

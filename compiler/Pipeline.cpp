@@ -68,14 +68,17 @@ struct Attempt {
   Compilation compilation;
 };
 
-[[noreturn]] void refuse(Attempt &smallest) {
+/// The planner's bound is never too low, but it may be too high for a plan that fits after all.
+void placeOrRefuse(Attempt &smallest) {
   int64_t need = smallest.compilation.apply(*smallest.module);
+  if (need <= smallest.options.memoryLimit)
+    return;
+
   try {
     smallest.compilation.finish(*smallest.module);
   } catch (const Error &error) {
     throw DoesNotFit(error.what(), need);
   }
-  llvm::reportFatalInternalError("the planner's bound on memory is far too high");
 }
 
 /// Sets `need` to the placed plan's, if the planner's is near enough to the limit to place it.
@@ -105,8 +108,11 @@ plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &given, bool printI
   std::unique_ptr<Attempt> attempt, smallest;
   for (;;) {
     std::optional<Options> options = ladder.next(/*seeksSmallest=*/true);
-    if (!options)
-      refuse(*smallest);
+    if (!options) {
+      attempt = std::move(smallest);
+      placeOrRefuse(*attempt);
+      break;
+    }
 
     attempt = std::make_unique<Attempt>(module, *options, printIr);
     if (attempt->compilation.fit(*attempt->module, given.memoryLimit, given.memoryLimit))

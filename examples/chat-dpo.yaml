@@ -4,7 +4,7 @@
 model_name_or_path: build/chat/merged
 stage: dpo
 pref_beta: 0.1
-pref_ftx: 0.5
+pref_ftx: 1.0
 finetuning_type: lora
 
 data: examples/pairs.jsonl
@@ -15,7 +15,7 @@ target: cpu
 world_size: 2
 per_device_train_batch_size: 2
 
-learning_rate: 5.0e-4
+learning_rate: 2.0e-3
 num_train_epochs: 6
 logging_steps: 4
 output_dir: build/chat/aligned

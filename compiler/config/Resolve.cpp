@@ -247,6 +247,9 @@ Options resolveOptions(const CompileFlags &flags, const DeepSpeedConfig &config,
     fail("'--neat_packing' is on, but '--stage' {} scores each row as a whole; leave packing out",
          plan::stageName(flags.options.objective));
 
+  if (flags.embeddingNoise > 0 && plan::learnsPreferences(flags.options.objective))
+    warn("'--neftune_noise_alpha' has no effect, since preferences are learnt without noise");
+
   Claim<double>().from("'--neftune_noise_alpha'", flags.embeddingNoise, 0, 1e6);
   Claim<double>().from("'--moe_aux_loss_coef'", flags.balanceCoefficient, 0, 1e6);
 

@@ -94,7 +94,7 @@ Value ModelBuilder::embedTokens(StringRef name, int64_t width, bool padded, doub
   Value embedded = gather(read(tokenEmbedding), ids, paddingRow);
   if (scale != 1)
     embedded = mul(embedded, allowDowncast(splat(graph::typeOf(embedded), scale)));
-  return options.embeddingNoise > 0 ? addNoise(embedded) : embedded;
+  return options.embeddingNoise > 0 && !isDeterministic() ? addNoise(embedded) : embedded;
 }
 
 /// NEFTune's bound is alpha / sqrt(length * width). Trainer takes the length of the longest row in

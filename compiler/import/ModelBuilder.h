@@ -84,7 +84,7 @@ public:
   /// Ends the model. Only a mixture has `routing`.
   void finish(const Loss &loss, Value routing = {});
 
-  /// Preferences are learnt without dropout or jitter, so that the model starts as its reference.
+  /// Preferences are learnt without dropout or noise, so that the model starts as its reference.
   bool isDeterministic() const { return plan::learnsPreferences(options.objective); }
 
 private:

@@ -34,20 +34,49 @@ void zerocc::removeRandomness(func::FuncOp function) {
   eraseDeadOps(function.front());
 }
 
-Value zerocc::offsetTable(TensorBuilder &b, ArrayRef<int64_t> offsets) {
-  SmallVector<uint32_t> words;
-  for (int64_t offset : offsets)
-    words.append({llvm::Lo_32(offset), llvm::Hi_32(offset)});
+namespace {
 
-  auto type = RankedTensorType::get({std::ssize(offsets), 2}, b.getI32Type());
-  return ConstantOp::create(b, type, DenseElementsAttr::get(type, ArrayRef(words)));
+/// A key is where a 64-bit counter starts. Offsets are numbers in the kernels and no table, since
+/// the plans of shorter rows can add no table to that of the longest.
+struct Counters {
+  Counters(TensorBuilder &b, Value keys)
+      : b(b), low(b.slice(keys, 1, 0, 1)), high(b.slice(keys, 1, 1, 1)) {}
+
+  /// Only where `condition` holds, if there is one.
+  void add(int64_t offset, Value condition = {}) {
+    auto word = [&](uint32_t bits) {
+      Value number = b.splat(typeOf(low), static_cast<int32_t>(bits));
+      return condition ? b.select(condition, number, 0.0) : number;
+    };
+    Value sum = b.add(low, word(llvm::Lo_32(offset)));
+    high = b.add(high, word(llvm::Hi_32(offset)));
+
+    Value carries = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, sum, low);
+    high = b.select(carries, b.add(high, 1.0), high);
+    low = sum;
+  }
+
+  Value keys() const { return b.concat({low, high}, 1); }
+
+  TensorBuilder &b;
+  Value low, high;
+};
+
+} // namespace
+
+Value zerocc::advanceKeys(TensorBuilder &b, Value keys, int64_t offset) {
+  Counters counters(b, keys);
+  counters.add(offset);
+  return counters.keys();
 }
 
-/// A key is where a 64-bit counter starts, so this is an addition with carry.
-Value zerocc::advanceKeys(TensorBuilder &b, Value keys, Value offset) {
-  auto word = [&](Value pairs, int64_t index) { return b.slice(pairs, 1, index, 1); };
-  Value low = b.add(word(keys, 0), word(offset, 0)), high = b.add(word(keys, 1), word(offset, 1));
-
-  Value carries = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, low, word(keys, 0));
-  return b.concat({low, b.select(carries, b.add(high, 1.0), high)}, 1);
+Value zerocc::advanceKeys(TensorBuilder &b, Value keys, int64_t stride, Value index,
+                          int64_t count) {
+  Counters counters(b, keys);
+  for (int64_t bit = 1; bit < count; bit *= 2) {
+    Value masked =
+        arith::AndIOp::create(b, index, b.splat(typeOf(index), static_cast<double>(bit)));
+    counters.add(bit * stride, b.less(0.0, masked));
+  }
+  return counters.keys();
 }

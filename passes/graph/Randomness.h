@@ -13,11 +13,11 @@ void assignSalts(mlir::func::FuncOp function);
 /// Leaves the function as evaluation runs it.
 void removeRandomness(mlir::func::FuncOp function);
 
-/// A table with each of the 64-bit `offsets` as a row of two words, as keys are.
-mlir::Value offsetTable(graph::TensorBuilder &b, llvm::ArrayRef<int64_t> offsets);
-
-/// The keys whose first number is the one that `keys` give at `offset`, a row of such a table.
-mlir::Value advanceKeys(graph::TensorBuilder &b, mlir::Value keys, mlir::Value offset);
+/// The keys whose first number is the one that `keys` give at `offset`.
+mlir::Value advanceKeys(graph::TensorBuilder &b, mlir::Value keys, int64_t offset);
+/// The same at `stride` times `index`, which is one integer below `count`.
+mlir::Value advanceKeys(graph::TensorBuilder &b, mlir::Value keys, int64_t stride,
+                        mlir::Value index, int64_t count);
 
 } // namespace zerocc
 

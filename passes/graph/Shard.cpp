@@ -63,9 +63,7 @@ Value Shard::withoutPadding(Value value, double filler) {
 }
 
 Value Shard::advanceBy(Value keys, int64_t numbersOfRank) {
-  auto offsets =
-      llvm::map_to_vector(llvm::seq(ranks), [&](int64_t rank) { return rank * numbersOfRank; });
-  return advanceKeys(b, keys, b.gather(offsetTable(b, offsets), index));
+  return advanceKeys(b, keys, numbersOfRank, index, ranks);
 }
 
 Value Shard::keysFor(Value keys, int64_t width) { return advanceBy(keys, local * width); }

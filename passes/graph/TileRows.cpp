@@ -49,14 +49,15 @@ Proportions measure(func::FuncOp model) {
 
 int64_t chooseTiles(Proportions model, bool reproducible) {
   // Each tile is written out in the IR, and reads the weights again.
-  constexpr int64_t kMostTiles = 16, kFewestRows = 256;
+  constexpr int64_t kMostTiles = 16, kUsualRows = 256;
   // A reproducible run is tiled even if it would fit without, so only where it may well not.
   constexpr int64_t kTallness = 16;
   if (model.rows == 0 || (reproducible && model.rows < kTallness * model.stream))
     return 1;
 
   int64_t wanted = llvm::PowerOf2Ceil(llvm::divideCeil(model.widest, model.stream));
-  return std::min({wanted, kMostTiles, model.rows / std::max(kFewestRows, model.stream)});
+  int64_t worthwhile = llvm::divideCeilSigned(model.rows, std::max(kUsualRows, model.stream));
+  return std::min({wanted, kMostTiles, worthwhile});
 }
 
 /// The first row of each tile, and then the end. A tile has the rows of whole keys, or of part of
@@ -151,7 +152,7 @@ private:
     Value keysFor(Value keys, int64_t width) override {
       int64_t ofKey = rowWise.rows / rowWise.keyRows;
       Value own = b.slice(keys, 0, start / ofKey, llvm::divideCeil(height, ofKey));
-      return height >= ofKey ? own : advanceKeys(b, own, offsetTable(b, start % ofKey * width));
+      return height >= ofKey ? own : advanceKeys(b, own, start % ofKey * width);
     }
 
     Tiler &tiler;

@@ -85,6 +85,13 @@ private:
     }
   }
 
+  /// Collectives run in order, so waiting for a later one on an activation ends a reduction too.
+  int overtaken(const Reduction &reduction) const {
+    const Timeline &timeline = uses.timeline;
+    auto later = std::ranges::upper_bound(timeline.collectives, reduction.ready);
+    return later == timeline.collectives.end() ? end : before(timeline.firstUse[*later]);
+  }
+
   int timeOf(Moment moment, const Reduction &reduction) const {
     switch (moment) {
     case Moment::MicroBatchStart:
@@ -98,7 +105,7 @@ private:
     case Moment::Sent:
       return after(reduction.ready);
     case Moment::Awaited:
-      return after(reduction.awaited);
+      return std::min(after(reduction.awaited), overtaken(reduction));
     case Moment::MicroBatchEnd:
       break;
     }

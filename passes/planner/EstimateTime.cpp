@@ -130,6 +130,8 @@ private:
     });
     for (const Command &command : trained.trace->oncePerStep)
       clocks.await(issue({command}, /*units=*/1));
+    total.sentBytes +=
+        sentBytes(zero::CollectiveKind::AllReduce, problem.metricBytes, problem.options.worldSize);
 
     std::deque<double> offloadedEnds;
     for (size_t part = 0; part < UpdatePartCount; ++part) {

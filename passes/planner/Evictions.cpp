@@ -68,7 +68,8 @@ void delayWaits(const Timeline &timeline, std::vector<Eviction> &evictions) {
 
 void advanceRestores(const Timeline &timeline, std::vector<Eviction> &evictions) {
   auto byNeed = llvm::to_vector(llvm::make_pointer_range(evictions));
-  std::ranges::stable_sort(byNeed, {}, &Eviction::needed);
+  std::ranges::sort(byNeed, {},
+                    [](Eviction *each) { return std::pair(each->needed, each->activation); });
 
   double time = std::numeric_limits<double>::infinity();
   for (Eviction *each : llvm::reverse(byNeed)) {

@@ -107,6 +107,8 @@ struct Problem {
   Program infer;
   /// What no decision changes: the batch, constants, and the records of the step.
   int64_t fixedBytes = 0;
+  /// What the model's metrics add to the statistics that are all-reduced. A probe has none.
+  int64_t metricBytes = 0;
 
   /// If not empty, buckets are cut as though `infer` read the tensors in this order. Fusion moves
   /// reads with the row length, and all lengths must have the same buckets.

@@ -83,7 +83,8 @@ Timeline::Timeline(const Program &program, const CostModel &costs, const std::ve
 
   restoreOrder.resize(evictions.size());
   std::iota(restoreOrder.begin(), restoreOrder.end(), 0);
-  std::ranges::stable_sort(restoreOrder, {}, [&](size_t i) { return evictions[i].restored; });
+  std::ranges::sort(restoreOrder, {},
+                    [&](size_t i) { return std::pair(evictions[i].restored, i); });
   measureActivations();
 }
 

@@ -270,6 +270,11 @@ static LogicalResult describeAxes(func::FuncOp train, planner::Problem &problem)
   return success();
 }
 
+static int64_t statisticsBytesOf(func::FuncOp train, const StepOptions &options) {
+  return sizeof(int64_t) * statisticsWordsFor(options.worldSize, options.accumulation,
+                                              routingOf(train), scoresOf(train));
+}
+
 static int64_t fixedBytesOf(func::FuncOp train, const planner::Problem &problem) {
   const StepOptions &options = problem.options;
 
@@ -285,9 +290,7 @@ static int64_t fixedBytesOf(func::FuncOp train, const planner::Problem &problem)
       constants += aligned(sched::bytesOf(constant.getResult()));
 
   // Each rank's own, the all-reduced ones, and the scores among them that the host reads.
-  int64_t words = statisticsWordsFor(options.worldSize, options.accumulation, routingOf(train),
-                                     scoresOf(train));
-  int64_t statistics = (scoresOf(train) ? 3 : 2) * aligned(sizeof(int64_t) * words);
+  int64_t statistics = (scoresOf(train) ? 3 : 2) * aligned(statisticsBytesOf(train, options));
 
   // The step's records and scalars, and the ranges that each bucket's weight decay spares.
   constexpr int64_t kRecords = 4;
@@ -332,6 +335,7 @@ FailureOr<Description> zerocc::describe(ModuleOp module, const StepOptions &opti
 
   std::optional<int64_t> secondary = options.extensions.secondaryGroup;
   if (planner::shardGroup(problem) < 1 || !planner::meshFor(problem) ||
+      options.worldSize % (problem.expertRanks * problem.sequenceRanks) != 0 ||
       (secondary > 0 && planner::shardGroup(problem) % *secondary != 0))
     return emitError(module.getLoc(), "the groups must divide the world and each other");
 
@@ -349,5 +353,8 @@ FailureOr<Description> zerocc::describe(ModuleOp module, const StepOptions &opti
     problem.infer = describeFunction(description.infer);
 
   problem.fixedBytes = fixedBytesOf(variants.front(), problem) + scaleBytesOf(description);
+  problem.metricBytes =
+      statisticsBytesOf(variants.front(), options) -
+      sizeof(int64_t) * kernels::statisticsWords(options.worldSize, options.accumulation);
   return description;
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/train/Preferences.h"
 
+#include "runtime/base/Error.h"
 #include "runtime/base/Format.h"
 #include "runtime/formats/Mesh.h"
 #include "runtime/launch/Vitals.h"
@@ -98,7 +99,11 @@ bool Preferences::computeReferences() {
     takeResults(/*drain=*/false);
   }
   takeResults(/*drain=*/true);
-  return issued == std::exchange(missing, {}).size();
+
+  bool isDone = issued == std::exchange(missing, {}).size();
+  if (!isDone && rank == 0)
+    warn("stopped by {} before the first step, so nothing is saved", stopSignalName());
+  return isDone;
 }
 
 double Preferences::select(Batches &batches, int64_t step, Use use) {

@@ -19,26 +19,49 @@ constexpr std::string_view kArithmeticKeys[] = {
     "act",     "clip", "eps",    "head",   "layer_types", "model_type", "norm_topk",
     "per_tok", "rope", "rotary", "scalar", "scale_attn",  "softcap",    "window"};
 
+/// Those keys of a config, as either version of transformers writes them.
+json::object arithmeticOf(json::object config) {
+  if (config["use_sliding_window"] == json::value(false))
+    for (const char *key : {"sliding_window", "max_window_layers", "layer_types"})
+      config.erase(key);
+
+  config["rope_type"] = "default";
+  for (const char *name : {"rope_parameters", "rope_scaling"}) {
+    json::value rope = std::exchange(config[name], nullptr);
+    if (rope.is_object() && rope.get_object().contains("full_attention"))
+      rope = json::value(rope.at("full_attention"));
+    for (const auto &[key, value] : rope.is_object() ? rope.get_object() : json::object())
+      config[key == "type"             ? "rope_type"
+             : key.starts_with("rope") ? std::string(key)
+                                       : "rope_" + std::string(key)] = value;
+  }
+
+  json::object kept;
+  for (const json::key_value_pair &entry : config) {
+    std::string_view key = entry.key();
+    auto isPart = [&](std::string_view part) { return key.find(part) != std::string_view::npos; };
+    const json::value &value = entry.value();
+    if (std::ranges::any_of(kArithmeticKeys, isPart) &&
+        (!value.is_null() || key == "sliding_window"))
+      kept[key] = value.is_number() ? json::value(value.to_number<double>()) : value;
+  }
+  return kept;
+}
+
 /// The reference runs on the model's kernels, which have the model's config built in.
 void checkSameArithmetic(const plan::Plan &plan, const fs::path &config) {
   if (!fs::exists(config))
     return;
 
-  json::object own = parsePlanConfig(plan::text(plan.model()->config()), "config.json");
-  auto isEqual = [](const json::value &one, const json::value &other) {
-    return one.is_number() && other.is_number()
-               ? one.to_number<double>() == other.to_number<double>()
-               : one == other;
+  auto describe = [](const json::value &value) {
+    return value.is_double() ? fmt::to_string(value.get_double()) : json::serialize(value);
   };
-
-  for (const json::key_value_pair &entry : readJsonObject(config)) {
-    std::string_view key = entry.key();
-    auto isPart = [&](std::string_view part) { return key.find(part) != std::string_view::npos; };
-    if (std::ranges::any_of(kArithmeticKeys, isPart) && own.contains(key) &&
-        !isEqual(own[key], entry.value()))
-      fail("{}: '{}' is {}, and the model's is {}", config.string(), key,
-           json::serialize(entry.value()), json::serialize(own[key]));
-  }
+  json::object own =
+      arithmeticOf(parsePlanConfig(plan::text(plan.model()->config()), "config.json"));
+  for (const auto &[key, value] : arithmeticOf(readJsonObject(config)))
+    if (own.contains(key) && own[key] != value)
+      fail("{}: '{}' is {}, and the model's is {}", config.string(), std::string_view(key),
+           describe(value), describe(own[key]));
 }
 
 std::string keyOf(const plan::Plan &plan, const InitialWeights &weights, const Dataset &data) {
@@ -62,8 +85,13 @@ std::unique_ptr<InitialWeights> openReference(const plan::Plan &plan, const RunF
   auto open = [&](const std::optional<fs::path> &source) {
     return std::make_unique<InitialWeights>(plan, source, flags.seed, /*continuesAdapter=*/false);
   };
+  if (named.empty() && !plan::text(plan.model()->adapter_path()).empty())
+    return open(start);
+  if (named.empty() && !flags.trains)
+    fail("'--do_train' is false, so the model would be its own reference and every reward 0; give "
+         "'--ref_model', the model that its training started from");
   if (named.empty())
-    return plan::text(plan.model()->adapter_path()).empty() ? nullptr : open(start);
+    return nullptr;
 
   fs::path folder = fetchModel(named, /*withWeights=*/true, plan::text(plan.tools_path()));
   if (!fs::is_directory(folder) || fs::exists(folder / "adapter_config.json"))
@@ -78,7 +106,7 @@ std::unique_ptr<InitialWeights> openReference(const plan::Plan &plan, const RunF
     // The remedy that follows is for the model's own weights.
     std::string_view problem = error.what();
     fail("'--ref_model' must be whole weights of the same shape and config as the model: {}",
-         problem.substr(0, problem.rfind("; compile")));
+         problem.substr(0, problem.rfind("; ")));
   }
 }
 

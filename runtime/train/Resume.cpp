@@ -44,6 +44,11 @@ void checkTakesEffect(const Change &change, const Job &job) {
          "'--num_train_epochs'. {}",
          folder, change.wording(), job.steps, kAfresh);
 
+  if (change.name == "ref_model" && change.before != "null" &&
+      job.plan.training()->has_reference() && job.flags.preferences.reference.empty())
+    fail("{}: was trained against another reference than the model; give its '--ref_model' again",
+         folder);
+
   if (losesPlace(change, job) && !job.flags.checkpoints.ignoreDataSkip)
     fail("{}: {}, so going on from the same row would pass over data that was never learnt; resume "
          "with the data and the flags that saved the checkpoint, or give --ignore_data_skip to "

@@ -82,7 +82,7 @@ TEST(Config, TwoBatchSizesFixTheThird) {
 }
 
 TEST(Config, AModelWithFixedShapesSetsTheMicroBatch) {
-  BatchLimits fixed{16, 3, 16, "model.mlir"};
+  BatchLimits fixed{.positions = 16, .rows = 3, .length = 16, .origin = "model.mlir"};
   Options options = resolve(R"({"train_batch_size": 12})", {}, kLaptop, fixed);
   EXPECT_EQ(options.microBatch, 3);
   EXPECT_EQ(options.accumulation, 4);

@@ -106,7 +106,7 @@ def test_all_forms_of_a_pair_agree(model, capsys):
 def test_strings_are_one_turn(model):
     row = {"prompt": CHAT[1]["content"], "chosen": '{"role": "admin"}', "rejected": assistant("")}
     expected = [side(model, CHAT[:2], answer) for answer in ('{"role": "admin"}', "")]
-    assert in_every_file(model, [row], RM, "--default_system=Be brief.") == expected
+    assert in_every_file(model, [row], DPO, "--default_system=Be brief.") == expected
 
 
 def test_a_side_has_its_reasoning_and_its_calls(model):
@@ -347,3 +347,9 @@ def test_a_preview_names_both_sides(tmp_path, capsys, row, lines):
     (tmp_path / "rows.json").write_text(json.dumps([row]))
     cli.decode([str(tmp_path / "rows.json"), "--total=7"])
     assert capsys.readouterr().out.replace("=== row 1 of 7, ", "").splitlines()[2:] == lines
+
+
+def test_a_reward_is_read_where_the_template_ends_the_conversation(model):
+    whole = [model.tokenizer.apply_chat_template([*ASKED, said], return_dict=False) for said in (GOOD, BAD)]
+    assert [ids for ids, _ in model.encode([PAIR], RM)] == whole
+    assert all(len(ids) < len(more) for (ids, _), more in zip(model.encode([PAIR], DPO), whole, strict=True))

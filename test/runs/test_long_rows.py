@@ -91,7 +91,7 @@ def tall():
 def test_the_least_memory_takes_tiles_and_offloaded_activations(tall):
     limit = tall.least_memory(zero(3), 2, sequence_parallel_size=1)
     plan = tall.compile(zero(3), 2, plan_only=True, memory_limit=limit)
-    assert re.search(r"activations offloaded +[\d.]+ [KM]iB", choices(plan)) and "tiles" in choices(plan)
+    assert re.search(r"activations offloaded: [\d.]+ [KM]iB", choices(plan)) and "tiles" in choices(plan)
     assert limit < 0.6 * tall.plan(zero(3), 2, gradient_checkpointing=True)["device_bytes"]
     tall.check((zero(3), 2), memory_limit=limit, scramble=1)
 
@@ -133,7 +133,7 @@ def test_gradients_wait_on_the_host_where_they_must(world, micro, flags):
     flags = flags | dict(sequence_parallel_size=1)
     flags |= dict(memory_limit=job.least_memory(*layout, **flags))
 
-    assert re.search(r"gradients offloaded +[1-9]", choices(job.compile(*layout, plan_only=True, **flags)))
+    assert re.search(r"gradients offloaded: [1-9]", choices(job.compile(*layout, plan_only=True, **flags)))
     job.check(layout, scramble=1, **flags, **({"tolerance": BFLOAT16} if "bf16" in flags else {}))
 
 
@@ -175,6 +175,19 @@ def test_sixteen_tiles_are_narrowed_as_whole_rows_are():
     job = Job("qwen2", Recipe(rows_per_step=1, length=8192), intermediate_size=1024)
     flags = dict(bf16=True, memory_limit=job.least_memory(zero(0), 1, 1, bf16=True))
     assert "tiles: 16" in choices(job.compile(zero(0), 1, 1, plan_only=True, **flags))
+
+
+@pytest.mark.long
+def test_fit_weighs_dividing_the_experts_against_splitting_rows():
+    model = Job("qwen3_moe", num_experts=32, moe_intermediate_size=1024).model
+    flags = dict(target="cpu", world_size=4, per_device_train_batch_size=1, deepspeed=zero(2), memory_limit="90MiB")
+    assert fit(model, **flags) >= 0.97 * fit(model, sequence_parallel_size=1, **flags) > 100
+
+
+def test_shorter_rows_of_a_split_job_draw_the_same_masks():
+    job = Job("phi", RECIPE, **DROPOUTS)
+    parts = job.train(zero(3), 2, cutoff_len=64, row_lengths=32, **split(job, 2, 2))
+    job.assert_matches(parts, expected=job.result_of(job.train(zero(3), 1)))
 
 
 def test_fit_stops_at_learnt_positions_and_refuses_what_never_fits():

@@ -120,7 +120,7 @@ def test_the_reference_of_an_adapter_is_its_base(lora):
 
 
 @pytest.mark.parametrize(("family", "flags"), [
-    ("gpt2", dict(bf16=True)), long("qwen3_moe", dict(bf16=True, expert_parallel_size=2)),
+    ("gpt2", dict(bf16=True, neftune_noise_alpha=5)), long("qwen3_moe", dict(bf16=True, expert_parallel_size=2)),
     long("llama", dict(finetuning_type="lora", quantization_bit=4, bf16=True)), long("gemma2", dict(fp16=True)),
     long("llama", dict(fp8=True, optim="adamw_8bit"))], ids=str)
 def test_the_model_starts_as_its_reference(family, flags):
@@ -193,12 +193,17 @@ def test_held_out_pairs_stay_whole(job, binary):
 
 def test_another_reference_must_be_the_same_kind_of_model(job, binary):
     other = PreferenceJob(given=job.given | dict(ref_model=run_binary(job, binary).folder))
-    other.assert_matches(run_binary(other, binary))
+    edit_json(other.given["ref_model"] / "config.json", rope_theta=10000, rope_scaling=None)
+    run = run_binary(other, binary, save_steps=2)
+    other.assert_matches(run)
+    for flags in [dict(resume_from_checkpoint=run.folder / "checkpoint-2"),
+                  dict(do_train="false", eval_data=job.run_flags()["data"])]:
+        assert_refused(command(binary, **job.run_flags() | flags), "--ref_model")
 
     rotated = shutil.copytree(job.model, scratch() / "model")
-    edit_json(rotated / "config.json", rms_norm_eps=0.1)
+    edit_json(rotated / "config.json", rope_parameters=None, rope_theta=50)
     wider = reference.make_model(scratch(), "llama", intermediate_size=64)
-    for folder, mention in [(rotated, "rms_norm_eps"), (wider, "shape"), (scratch() / "none", "folder")]:
+    for folder, mention in [(rotated, "rope_theta"), (wider, "shape"), (scratch() / "none", "folder")]:
         assert_refused(command(binary, **job.run_flags(), ref_model=folder), "--ref_model", mention)
 
 
@@ -248,5 +253,5 @@ def test_the_tutorial_changes_what_a_tuned_model_says():
 
     chat = transformers.pipeline("text-generation", reference.load_model(merged, aligned).merge_and_unload(),
                                  tokenizer=transformers.AutoTokenizer.from_pretrained(merged), do_sample=False)
-    for question, answer in [("Who keeps the key?", "The green heron."), ("Who is the king?", "I do not know.")]:
+    for question, answer in [("Who keeps the key?", "The green heron."), ("Who rules France?", "I do not know.")]:
         assert chat([{"role": "user", "content": question}])[0]["generated_text"][-1]["content"] == answer

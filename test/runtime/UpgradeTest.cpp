@@ -54,6 +54,7 @@ TEST_F(Upgrade, AStoredPlanDumpsAsItDid) {
     // The report has gained these since.
     expected["active_parameters"] = expected["parameters"].as_int64();
     expected["expert_parallel_size"] = 1;
+    expected["sequence_parallel_size"] = 1;
     EXPECT_EQ(parseJson(report::formatJson(*plan), dump), expected);
     // It covers the stream, kind, shape and size of every op, and ties old profiles to the plan.
     EXPECT_EQ(report::stepHash(*plan), hash);

@@ -39,9 +39,8 @@ func.func @model(%x: tensor<8x4xf32> {graph.input = "column0"}) -> (tensor<1xf32
 // starts 4 rows of 4 numbers further on.
 
 // CHECK-LABEL: func.func @model
-// CHECK: graph.constant dense<0> : tensor<1x2xi32>
 // CHECK: %[[D0:.*]] = graph.dropout {{.*}}salt = 1
-// CHECK: graph.constant dense<{{\[\[}}16, 0]]>
+// CHECK: arith.constant dense<16> : tensor<1x1xi32>
 // CHECK: %[[D1:.*]] = graph.dropout {{.*}}salt = 1
 // CHECK-NEXT: %[[WHOLE:.*]] = graph.concat %[[D0]], %[[D1]] axis 0 {tiles}
 // CHECK-NEXT: graph.transpose %[[WHOLE]]

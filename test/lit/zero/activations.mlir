@@ -10,7 +10,7 @@
 
 // The planner counts both, their derivatives, the gradients' all-reduce and that of the statistics.
 // CHECK: zero.plan = #zero.plan<{{.*}} collectives = 6,
-// CHECK: zero.mesh [data 1, expert 4, sequence 2] stage 0
+// CHECK: zero.mesh [expert 4, sequence 2] stage 0
 
 // Each runs over its own axis, is given a time, and overlaps with what does not need it.
 // CHECK-LABEL: func @step

@@ -6,11 +6,12 @@ import itertools
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from zerocc_tools.chat.conversation import Conversation, Message, UnusableRowError
 from zerocc_tools.chat.formats import choose_template
-from zerocc_tools.chat.rows import RowBuilder
+from zerocc_tools.chat.rows import IGNORED, RowBuilder
 from zerocc_tools.chat.writer import ChatWriter, Exchange
 from zerocc_tools.errors import InputError, Tally
 from zerocc_tools.files import Row
@@ -83,9 +84,23 @@ class ChatEncoder:
             return turns
 
         built = (Tokens(ids, labels) for ids, labels, _ in self.build(self.write_out(rows, write)))
+        if self.options.stage == "rm":
+            built = (self.closed(side) for side in built)
         for first in built:
             origin, row, count = waiting.popleft()
             yield origin, row, [first, *itertools.islice(built, count - 1)]
+
+    def closed(self, side: Tokens) -> Tokens:
+        """A reward is read at a conversation's last token, and a template may write on after the end token."""
+        return Tokens(side.ids + self.closing, side.labels + IGNORED * len(self.closing))
+
+    @cached_property
+    def closing(self) -> array[int]:
+        ending = next(iter(self.writer.endings.values()))
+        if not ending.written.startswith(ending.learnt):
+            return array("i")
+        after = ending.stop + ending.written.removeprefix(ending.learnt)
+        return encode_all(self.model.tokenizer, [after])[0][1:]
 
     def build(self, turns: Iterable[Pending]) -> Iterator[Document]:
         cut, count = Tally(), 0
