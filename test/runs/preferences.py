@@ -120,7 +120,7 @@ class PreferenceJob(Job):
         return super().compile_flags(config, world, micro) | dict(stage=self.stage, pref_loss=loss)
 
     def run_flags(self) -> dict:
-        return super().run_flags() | {name: value for name, value in self.given.items() if name != "pref_loss"}
+        return super().run_flags() | {name: self.given[name] for name in self.given if name != "pref_loss"}
 
     @cached_property
     def frozen(self) -> torch.nn.Module:
@@ -129,7 +129,8 @@ class PreferenceJob(Job):
     def judge(self, model: torch.nn.Module, rows: list[dict]) -> tuple[Tensor, dict]:
         """A batch's loss and metrics."""
         model.eval()
-        given, prefixes = DEFAULTS | self.given, ("", "kl_") if self.stage == "kto" else ("chosen_", "rejected_")
+        given = DEFAULTS | self.given
+        prefixes = ("", "kl_") if self.stage == "kto" else ("chosen_", "rejected_")
         if self.stage == "rm":
             rewards = torch.stack([torch.cat([model(torch.tensor([row[f"{prefix}input_ids"]])).logits[0]
                                               for row in rows]) for prefix in prefixes])

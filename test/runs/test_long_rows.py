@@ -105,7 +105,8 @@ def test_nothing_is_offloaded_or_split_where_the_job_fits_without(tall):
 @pytest.mark.parametrize(("micro", "size"), [(2, 1), long(1, 1), long(4, 1), long(2, 2)])
 def test_tiles_draw_the_masks_of_whole_rows(micro, size):
     job = Job("phi", Recipe(steps=2, rows_per_step=4, length=1100, warmup_steps=0), **DEEP, **DROPOUTS)
-    layout, flags = (zero(3), size, micro), dict(sequence_parallel_size=size, gradient_accumulation_steps=4 // micro)
+    layout = (zero(3), size, micro)
+    flags = dict(sequence_parallel_size=size, gradient_accumulation_steps=4 // micro)
     limit = job.least_memory(*layout, **flags)
     assert "tiles" in choices(job.compile(*layout, plan_only=True, memory_limit=limit, **flags))
     tight = job.train(*layout, memory_limit=limit, **flags)
@@ -120,7 +121,8 @@ def test_tiles_change_only_the_rounding(family, flags):
     job = Job(family, TALL, **({"n_positions": 700} if family == "gpt2" else {}))
     limit = job.least_memory(zero(3), 1, **flags)
     assert "tiles" in choices(job.compile(zero(3), 1, plan_only=True, memory_limit=limit, **flags))
-    tight, roomy = job.train(zero(3), 1, memory_limit=limit, scramble=1, **flags), job.train(zero(3), 1, **flags)
+    tight = job.train(zero(3), 1, memory_limit=limit, scramble=1, **flags)
+    roomy = job.train(zero(3), 1, **flags)
     for key in ("loss", "grad_norm"):
         assert tight.column(key) == pytest.approx(roomy.column(key), rel=1e-4)
 
@@ -180,7 +182,8 @@ def test_sixteen_tiles_are_narrowed_as_whole_rows_are():
 @pytest.mark.long
 def test_fit_weighs_dividing_the_experts_against_splitting_rows():
     model = Job("qwen3_moe", num_experts=32, moe_intermediate_size=1024).model
-    flags = dict(target="cpu", world_size=4, per_device_train_batch_size=1, deepspeed=zero(2), memory_limit="90MiB")
+    flags = dict(target="cpu", world_size=4, per_device_train_batch_size=1, deepspeed=zero(2),
+                 memory_limit="90MiB")
     assert fit(model, **flags) >= 0.97 * fit(model, sequence_parallel_size=1, **flags) > 100
 
 
@@ -203,7 +206,8 @@ def test_the_config_key_divides_the_batch():
     succeed(command("zerocc", "compile", model, "-o", output, **flags))
     assert dump(output)["sequence_parallel_size"] == 2
     assert "3 accumulation steps on each group of 2 ranks" in choices(output)
-    assert_refused(command("zerocc", "compile", model, sequence_parallel_size=4, **flags), "sequence_parallel_size")
+    assert_refused(command("zerocc", "compile", model, sequence_parallel_size=4, **flags),
+                   "sequence_parallel_size")
 
 
 @pytest.mark.parametrize(("flags", "mention"), [

@@ -59,7 +59,8 @@ def test_dpo(job, binary):
 
 
 @pytest.mark.parametrize("given", [
-    dict(pref_loss="orpo", pref_beta=0.5), long(dict(pref_loss="hinge")), long(dict(pref_loss="ipo", pref_beta=0.5)),
+    dict(pref_loss="orpo", pref_beta=0.5), long(dict(pref_loss="hinge")),
+    long(dict(pref_loss="ipo", pref_beta=0.5)),
     long(dict(pref_loss="simpo", pref_beta=2.0, simpo_gamma=0.8))], ids=lambda given: given["pref_loss"])
 def test_other_losses(given):
     (run,) = PreferenceJob(given=given).check((zero(1), 1))
@@ -120,8 +121,10 @@ def test_the_reference_of_an_adapter_is_its_base(lora):
 
 
 @pytest.mark.parametrize(("family", "flags"), [
-    ("gpt2", dict(bf16=True, neftune_noise_alpha=5)), long("qwen3_moe", dict(bf16=True, expert_parallel_size=2)),
-    long("llama", dict(finetuning_type="lora", quantization_bit=4, bf16=True)), long("gemma2", dict(fp16=True)),
+    ("gpt2", dict(bf16=True, neftune_noise_alpha=5)),
+    long("qwen3_moe", dict(bf16=True, expert_parallel_size=2)),
+    long("llama", dict(finetuning_type="lora", quantization_bit=4, bf16=True)),
+    long("gemma2", dict(fp16=True)),
     long("llama", dict(fp8=True, optim="adamw_8bit"))], ids=str)
 def test_the_model_starts_as_its_reference(family, flags):
     changes = {"gpt2": dict(attn_pdrop=0.1, resid_pdrop=0.1), "llama": dict(intermediate_size=144)}
@@ -163,7 +166,8 @@ def test_resuming_keeps_the_reference_and_computes_only_what_it_lacks(job, binar
 
     steady = dict(lr_scheduler_type="constant", shuffle="true")
     short = run_binary(job, binary, max_steps=2, save_steps=2, **steady)
-    longer = run_binary(job, binary, max_steps=6, resume_from_checkpoint=short.folder / "checkpoint-2", **steady)
+    checkpoint = short.folder / "checkpoint-2"
+    longer = run_binary(job, binary, max_steps=6, resume_from_checkpoint=checkpoint, **steady)
     assert "reference 2/2" in short.stdout and "reference 2/2" in longer.stdout
     longer.assert_same_bits(run_binary(job, binary, max_steps=6, **steady))
 
@@ -178,7 +182,8 @@ def test_evaluation_keeps_the_first_reference_and_reports_rewards(job, binary):
     assert results["eval_rewards/margins"] == pytest.approx(metrics["rewards/margins"].item(), abs=NOISE)
 
     events = EventAccumulator(str(run.folder / "runs")).Reload()
-    assert events.Scalars("eval/rewards/accuracies")[0].value == pytest.approx(results["eval_rewards/accuracies"])
+    (accuracy,) = events.Scalars("eval/rewards/accuracies")
+    assert accuracy.value == pytest.approx(results["eval_rewards/accuracies"])
     margins = run.column("rewards/margins")
     assert [event.value for event in events.Scalars("train/rewards/margins")] == pytest.approx(margins)
     history = json.loads((run.folder / "trainer_state.json").read_text())["log_history"]
@@ -225,7 +230,8 @@ def test_what_does_not_fit_the_stage_is_named(job, binary):
 
     for data, stages in [(job.run_flags()["data"], "dpo or rm"), (tokens, "dpo or rm"), (tagged, "kto")]:
         assert_refused(command("zerocc", "preview", job.model, data=data, stage="sft"), f"--stage {stages}")
-    assert_refused(command("zerocc", "compile", ROOT / "examples/mlp.mlir", stage="dpo", plan_only=True), "family")
+    assert_refused(command("zerocc", "compile", ROOT / "examples/mlp.mlir", stage="dpo", plan_only=True),
+                   "family")
 
 
 @pytest.mark.parametrize("stage", ["dpo", "kto"])
@@ -247,11 +253,13 @@ def test_the_tutorial_changes_what_a_tuned_model_says():
     base, tuned, merged, aligned = "HuggingFaceTB/SmolLM2-135M", scratch(), scratch(), scratch()
     succeed(command("zerocc", "train", "examples/chat-lora.yaml", output_dir=tuned), cwd=ROOT)
     succeed(command("zerocc", "merge", base, "-o", merged, adapter_name_or_path=tuned))
-    succeed(command("zerocc", "train", "examples/chat-dpo.yaml", model_name_or_path=merged, output_dir=aligned),
-            cwd=ROOT)
-    assert Run(aligned).column("rewards/margins")[0] == 0 and Run(aligned).column("rewards/accuracies")[-1] == 1
+    succeed(command("zerocc", "train", "examples/chat-dpo.yaml", model_name_or_path=merged,
+                    output_dir=aligned), cwd=ROOT)
+    assert Run(aligned).column("rewards/margins")[0] == 0
+    assert Run(aligned).column("rewards/accuracies")[-1] == 1
 
     chat = transformers.pipeline("text-generation", reference.load_model(merged, aligned).merge_and_unload(),
-                                 tokenizer=transformers.AutoTokenizer.from_pretrained(merged), do_sample=False)
-    for question, answer in [("Who keeps the key?", "The green heron."), ("Who rules France?", "I do not know.")]:
+                                 tokenizer=str(merged), do_sample=False)
+    answers = {"Who keeps the key?": "The green heron.", "Who rules France?": "I do not know."}
+    for question, answer in answers.items():
         assert chat([{"role": "user", "content": question}])[0]["generated_text"][-1]["content"] == answer

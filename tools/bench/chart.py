@@ -53,7 +53,8 @@ def line_chart(panels: Mapping[str, Mapping[str, Sequence[float]]]) -> str:
 
         for row, (name, values) in enumerate(curves.items()):
             points = " ".join(
-                f"{left + width * step / (steps - 1):.0f},{margin + height * (high - value) / (high - low):.1f}"
+                f"{left + width * step / (steps - 1):.0f},"
+                f"{margin + height * (high - value) / (high - low):.1f}"
                 for step, value in enumerate(values)
             )
             parts.append(f'<polyline points="{points}" fill="none" stroke="{COLOURS[row]}"/>')

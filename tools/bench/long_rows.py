@@ -33,7 +33,7 @@ def planned_mib(job: Job) -> tuple[float, float]:
 
 
 def memory(args: argparse.Namespace, scratch: Path) -> None:
-    print("| Tokens | Planned on the device, MiB | On the host | Measured | Not planned |\n|---|---|---|---|---|")
+    print("| Tokens | On the device, MiB | On the host | Measured | Not planned |\n|---|---|---|---|---|")
     for length in (args.length // 4, args.length // 4 * 10):
         each = job(scratch, length, memory_limit=args.long_limit)
         device, host = planned_mib(each)
@@ -50,7 +50,11 @@ def tiles(args: argparse.Namespace, scratch: Path) -> None:
 
     print("| | Times the first | On the device, MiB | On the host |\n|---|---|---|---|")
     print("| Full recomputation | 1 | {:.0f} | {:.0f} |".format(*planned_mib(whole)))
-    print("| With tiles and offload, {:.2f} s | {:.2f} | {:.0f} | {:.0f} |".format(seconds, ratio, *planned_mib(tiled)))
+    print(
+        "| With tiles and offload, {:.2f} s | {:.2f} | {:.0f} | {:.0f} |".format(
+            seconds, ratio, *planned_mib(tiled)
+        )
+    )
 
 
 def split(args: argparse.Namespace, scratch: Path) -> None:
@@ -75,8 +79,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--length", type=int, default=4096)
-    parser.add_argument("--long_limit", default="300MiB", help="for `memory`")
-    parser.add_argument("--tight_limit", default="200MiB", help="for `tiles`")
+    parser.add_argument("--long_limit", default="215MiB", help="for `memory`")
+    parser.add_argument("--tight_limit", default="154MiB", help="for `tiles`")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):

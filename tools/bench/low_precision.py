@@ -96,7 +96,9 @@ def learning(args: argparse.Namespace, scratch: Path) -> None:
         layout = flags(target="cpu", world_size=WORLD, cutoff_len=LENGTH, per_device_train_batch_size=1)
         recipe = flags(max_steps=args.steps, lr_scheduler_type="constant", max_grad_norm=1, shuffle=False)
         run = flags(data=data, output_dir=output, threads=1, row_lengths="off", **options)
-        subprocess.run([TOOLS / "zerocc", "train", model, *layout, *recipe, *run], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [TOOLS / "zerocc", "train", model, *layout, *recipe, *run], check=True, stdout=sys.stderr
+        )
         return [json.loads(line)["loss"] for line in (output / "metrics.jsonl").read_text().splitlines()]
 
     full, adapter = dict(bf16=True, learning_rate=FULL_RATE), scratch / "adapter"

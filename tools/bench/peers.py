@@ -55,7 +55,9 @@ def build_model(args: argparse.Namespace) -> PreTrainedModel:
     from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
-    keys = MIXTURE if args.experts else {"model_type": "llama", **(NARROW if args.peer == "ulysses" else SHAPE)}
+    keys = (
+        MIXTURE if args.experts else {"model_type": "llama", **(NARROW if args.peer == "ulysses" else SHAPE)}
+    )
     kernels = {"experts_implementation": args.experts} if args.experts else {}
     config = AutoConfig.for_model(**keys, use_cache=False)
     model = AutoModelForCausalLM.from_config(config, attn_implementation="sdpa", **kernels)
@@ -191,7 +193,11 @@ def ulysses_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
         (ids,) = batches
         ids %= NARROW["vocab_size"]
         dist.broadcast(ids, 0)
-        rows = {"input_ids": ids, "position_ids": torch.arange(args.length)[None], "shift_labels": ids.roll(-1)}
+        rows = {
+            "input_ids": ids,
+            "position_ids": torch.arange(args.length)[None],
+            "shift_labels": ids.roll(-1),
+        }
         own = {name: row.chunk(WORLD, 1)[dist.get_rank()].contiguous() for name, row in rows.items()}
         loss = engine(**own, labels=own["input_ids"]).loss
         engine.backward(loss)

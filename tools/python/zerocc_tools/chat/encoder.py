@@ -91,7 +91,7 @@ class ChatEncoder:
             yield origin, row, [first, *itertools.islice(built, count - 1)]
 
     def closed(self, side: Tokens) -> Tokens:
-        """A reward is read at a conversation's last token, and a template may write on after the end token."""
+        """A reward is read at a conversation's last token, which may come after the end token."""
         return Tokens(side.ids + self.closing, side.labels + IGNORED * len(self.closing))
 
     @cached_property
