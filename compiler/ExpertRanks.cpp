@@ -12,6 +12,10 @@ using namespace mlir;
 
 namespace zerocc {
 
+bool hasExperts(ModuleOp model) {
+  return model.walk([](graph::MixtureOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
 /// Completes "it ...", or is empty.
 static std::string whyNot(int64_t ranks, ModuleOp model, const Options &options) {
   SmallVector<RankedTensorType> stacks;

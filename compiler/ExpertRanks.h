@@ -9,6 +9,8 @@
 
 namespace zerocc {
 
+bool hasExperts(mlir::ModuleOp model);
+
 /// The sizes that are worth planning, in order: the one that `options` gives, or else 1 and the
 /// largest within a node. Refuses a given size that cannot work.
 llvm::SmallVector<int64_t> expertRanksToTry(mlir::ModuleOp model, const Options &options);

@@ -8,6 +8,8 @@
 #include "compiler/emit/Emit.h"
 #include "dialects/sched/Sched.h"
 
+#include <ranges>
+
 using namespace mlir;
 using namespace zerocc;
 
@@ -68,17 +70,37 @@ struct Attempt {
   Compilation compilation;
 };
 
-/// The planner's bound is never too low, but it may be too high for a plan that fits after all.
-void placeOrRefuse(Attempt &smallest) {
-  int64_t need = smallest.compilation.apply(*smallest.module);
-  if (need <= smallest.options.memoryLimit)
-    return;
+using Attempts = std::vector<std::unique_ptr<Attempt>>;
 
-  try {
-    smallest.compilation.finish(*smallest.module);
-  } catch (const Error &error) {
-    throw DoesNotFit(error.what(), need);
+/// The planner's bound is never too low, but it may be too high, and more so for one plan than for
+/// another. So any plan whose bound is near the least may prove to be the smallest.
+void keepSmallest(Attempts &missed) {
+  auto boundOf = [](const std::unique_ptr<Attempt> &attempt) { return attempt->need().bytes; };
+  int64_t least = std::ranges::min(missed | std::views::transform(boundOf));
+  std::erase_if(missed, [&](const auto &attempt) { return boundOf(attempt) > least + least / 8; });
+}
+
+/// Returns the first that fits after all, or refuses the one that needs the least.
+std::unique_ptr<Attempt> placeOrRefuse(Attempts missed) {
+  std::unique_ptr<Attempt> smallest;
+  int64_t least = INT64_MAX;
+  for (std::unique_ptr<Attempt> &attempt : missed) {
+    int64_t need = attempt->compilation.apply(*attempt->module);
+    if (need <= attempt->options.memoryLimit)
+      return std::move(attempt);
+    if (need < least) {
+      least = need;
+      smallest = std::move(attempt);
+    }
   }
+
+  // The verifier words the refusal, with what holds the memory.
+  try {
+    smallest->compilation.finish(*smallest->module);
+  } catch (const Error &error) {
+    throw DoesNotFit(error.what(), least);
+  }
+  return smallest;
 }
 
 /// Sets `need` to the placed plan's, if the planner's is near enough to the limit to place it.
@@ -105,12 +127,12 @@ bool smallestFits(Attempt &attempt, Need &need) {
 plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &given, bool printIr,
                               const ShorterRows &shorter, ModelOfLength build) {
   Ladder ladder(module, given);
-  std::unique_ptr<Attempt> attempt, smallest;
+  std::unique_ptr<Attempt> attempt;
+  Attempts missed;
   for (;;) {
     std::optional<Options> options = ladder.next(/*seeksSmallest=*/true);
     if (!options) {
-      attempt = std::move(smallest);
-      placeOrRefuse(*attempt);
+      attempt = placeOrRefuse(std::move(missed));
       break;
     }
 
@@ -119,8 +141,8 @@ plan::PlanT zerocc::buildPlan(ModuleOp module, const Options &given, bool printI
       break;
 
     ladder.record(attempt->need());
-    if (!smallest || attempt->need().bytes < smallest->need().bytes)
-      smallest = std::move(attempt);
+    missed.push_back(std::move(attempt));
+    keepSmallest(missed);
   }
 
   const Options &options = attempt->options;

@@ -129,7 +129,11 @@ std::optional<int64_t> secondaryGroup(const Problem &problem) {
   int64_t shards = shardGroup(problem);
   if (ranks <= 1 || ranks >= shards || shards % ranks != 0)
     return std::nullopt;
-  return ranks;
+
+  // The mesh needs groups that nest, which a node need not do with those that divide the work.
+  auto nests = [&](int64_t group) { return ranks % group == 0 || group % ranks == 0; };
+  return nests(problem.sequenceRanks) && nests(problem.expertBoundary()) ? std::optional(ranks)
+                                                                         : std::nullopt;
 }
 
 int64_t peersWithin(const Problem &problem, int64_t ranks, bool distinct) {

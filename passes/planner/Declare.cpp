@@ -17,10 +17,8 @@ std::set<int64_t> groupSizes(const Problem &problem) {
   std::set<int64_t> sizes{world, shardGroup(problem), secondaryGroup(problem).value_or(world)};
   if (problem.sequenceRanks > 1)
     sizes.insert(problem.sequenceRanks);
-  if (problem.hasExpertsOutermost())
-    sizes.insert(world / problem.expertRanks);
-  else if (problem.expertRanks > 1)
-    sizes.insert(problem.expertRanks);
+  if (problem.expertRanks > 1)
+    sizes.insert(problem.expertBoundary());
 
   // A node is worth an axis only if no group cuts across it.
   if (llvm::all_of(sizes, [&](int64_t size) { return size % node == 0 || node % size == 0; }))

@@ -95,6 +95,11 @@ struct Problem {
     return expertRanks > 1 && (options.reproducible || sequenceRanks > 1);
   }
 
+  /// The adjacent ranks that the expert axis spans, or else that lie inside it.
+  int64_t expertBoundary() const {
+    return hasExpertsOutermost() ? options.worldSize / expertRanks : expertRanks;
+  }
+
   std::vector<Tensor> tensors;
   /// A matrix that takes as much memory to orthogonalise as the neediest of Muon's batches.
   int64_t muonRows = 1, muonColumns = 1;

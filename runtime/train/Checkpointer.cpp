@@ -118,9 +118,7 @@ void Checkpointer::claimFolder() {
     const Manifest &manifest = job.checkpoint->manifest;
     prune(newestStep, manifest.nonFiniteSteps, manifest.best);
   } else {
-    setAsideAfter(-1);
-    fs::remove(job.output.path() / kSummaryName);
-    adoptBest();
+    startFolderAnew();
   }
   if (best.evaluation && best.evaluation->isUnscheduled && flags.endsWithBest)
     unscheduledBest = folder.path(best.evaluation->step);
@@ -132,17 +130,24 @@ void Checkpointer::claimFolder() {
   }
 }
 
-/// The checkpoints of this folder will name the best one, and must find it beside them.
-void Checkpointer::adoptBest() {
-  if (!flags.endsWithBest || best.checkpoint.empty())
-    return;
+void Checkpointer::startFolderAnew() {
+  // The checkpoints of this folder will name the best one, and must find it beside them. It is
+  // copied first, since it may be among those that are set aside.
+  bool adoptsBest = flags.endsWithBest && !best.checkpoint.empty();
+  if (adoptsBest) {
+    fs::path draft = folder.draft(best.evaluation->step);
+    fs::copy(best.checkpoint, draft, fs::copy_options::recursive);
+    for (const fs::path &file : entriesOf(draft))
+      OffsetFile(file, O_RDONLY).sync();
+  }
 
-  int64_t step = best.evaluation->step;
-  fs::copy(best.checkpoint, folder.draft(step), fs::copy_options::recursive);
-  for (const fs::path &file : entriesOf(folder.draft(step)))
-    OffsetFile(file, O_RDONLY).sync();
-  folder.commit(step);
-  best.checkpoint = folder.path(step);
+  setAsideAfter(-1);
+  fs::remove(job.output.path() / kSummaryName);
+
+  if (adoptsBest) {
+    folder.commit(best.evaluation->step);
+    best.checkpoint = folder.path(best.evaluation->step);
+  }
 }
 
 void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps,

@@ -59,7 +59,7 @@ private:
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
   void commit(int64_t step, int64_t nonFiniteSteps, const std::function<void()> &fill);
   void prune(int64_t step, int64_t nonFiniteSteps, std::optional<BestEvaluation> spared) const;
-  void adoptBest();
+  void startFolderAnew();
   void noteSaved(int64_t step);
   void setAsideAfter(int64_t step);
 

@@ -155,6 +155,7 @@ Job::Job(const plan::Plan &plan, const RunFlags &flags, bool isKeeper)
   if (!flags.trains)
     return;
 
+  writer.checkCoverage();
   TokenDescription tokens(data.description(),
                           flags.data.empty() ? flags.dataFlags.dataset : flags.data);
   checkTeachable(plan, weights, tokens);

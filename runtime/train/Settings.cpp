@@ -13,6 +13,9 @@ using Settings = Manifest::Settings;
 constexpr std::string_view kModelConfig = "config.json", kAdapterConfig = "adapter_config.json";
 constexpr const char *kTokensSetting = "added_tokens";
 
+/// A config's key that is null says no more than one that is absent.
+constexpr const char *kUnset = "null";
+
 /// The keys of a config that may differ between two copies of one model.
 constexpr std::string_view kIdleKeys[] = {"_name_or_path",  "base_model_name_or_path",
                                           "dtype",          "inference_mode",
@@ -173,12 +176,11 @@ Settings describeSettings(const Job &job) {
 }
 
 std::string Change::wording() const {
-  return fmt::format("'{}' was {} and is now {}", name, before, now);
+  auto inWords = [](const std::string &value) { return value == kUnset ? "not set" : value; };
+  return fmt::format("'{}' was {} and is now {}", name, inWords(before), inWords(now));
 }
 
 std::vector<Change> findChanges(const Manifest &saved, const Settings &now) {
-  // A config's key that is null says no more than one that is absent.
-  constexpr const char *kUnset = "null";
   auto valueIn = [](const Settings &settings, const std::string &name) {
     return settings.contains(name) ? settings.at(name) : kUnset;
   };

@@ -68,7 +68,6 @@ ModelWriter::ModelWriter(const plan::Plan &plan, fs::path output, fs::path model
   config = adapterOnly ? adapterConfig(plan::text(plan.model()->adapter_config()), modelFolder)
                        : modelConfig(plan::text(plan.model()->config()), plan.training()->type());
   layOutTensors();
-  checkCoverage();
 }
 
 ModelWriter ModelWriter::into(const fs::path &folder) const {

@@ -24,6 +24,9 @@ public:
   ModelWriter(const plan::Plan &plan, std::filesystem::path outputFolder,
               std::filesystem::path modelFolder);
 
+  /// Refuses a plan that would leave a tensor of the file unwritten. One that only evaluates may.
+  void checkCoverage() const;
+
   /// Adds the tokenizer, the chat template and the stop tokens that go with the data.
   void describeTokens(const TokenDescription &tokens);
 
@@ -46,7 +49,6 @@ public:
 
 private:
   void layOutTensors();
-  void checkCoverage() const;
   /// Stores elements in the training type, from the parameter's element `first` on.
   void write(const OffsetFile &file, size_t parameter, int64_t first,
              std::span<const std::byte> elements) const;

@@ -81,6 +81,15 @@ def test_a_resume_in_another_folder_can_be_resumed_there(job, stopped):
     again.assert_same_bits(stopped)
 
 
+def test_a_resume_from_a_renamed_checkpoint_finds_the_best_beside_it(job, stopped):
+    folder, best = scratch(), best_step(stopped)
+    shutil.copytree(stopped.folder / f"checkpoint-{best}", folder / f"checkpoint-{best}")
+    shutil.copytree(stopped.folder / f"checkpoint-{best + 1}", folder / "kept")
+
+    flags = dict(eval_data=job.eval_data, resume_from_checkpoint=folder / "kept", output_dir=folder, **FLAGS)
+    job.train(zero(3), 2, **flags).assert_same_bits(stopped)
+
+
 def test_a_resume_whose_best_is_gone_chooses_anew(job, stopped):
     copy = scratch() / f"checkpoint-{best_step(stopped) + 1}"
     shutil.copytree(stopped.folder / copy.name, copy)

@@ -202,6 +202,12 @@ def test_the_planner_sends_tokens_when_they_are_few_and_says_why():
     assert "a size of 1 takes" in why and "a size of 8 takes" in why
 
 
+def test_a_balance_loss_without_experts_is_pointed_out(qwen, llama):
+    for job, is_idle in ((llama, True), (qwen, False)):
+        run = job.train(zero(3), 1, moe_aux_loss_coef=0.1, max_steps=1)
+        assert ("'--moe_aux_loss_coef' has no effect" in run.stderr) == is_idle
+
+
 def test_bad_input_is_refused_by_name(qwen, llama):
     assert_refused(qwen.line(zero(3), 2, **divided(4)), "--expert_parallel_size", "world")
     assert_refused(qwen.line(zero(3), 2, **divided("two")), "--expert_parallel_size", "auto")

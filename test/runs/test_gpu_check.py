@@ -288,9 +288,9 @@ def copy_weights(theirs, ours):
             (layer.gate_up, [mlp.gate_proj, mlp.up_proj]),
             (layer.down, [mlp.down_proj]),
         ]:
-            joined.weight.copy_(torch.cat([part.weight for part in parts]))
-            if joined.bias is not None:
-                joined.bias.copy_(torch.cat([part.bias for part in parts]))
+            joined.product.weight.copy_(torch.cat([part.weight for part in parts]))
+            if joined.product.bias is not None:
+                joined.product.bias.copy_(torch.cat([part.bias for part in parts]))
             if joined.rank:
                 joined.lora_a.copy_(torch.cat([part.lora_A.default.weight for part in parts]))
                 for up, part in zip(joined.lora_b, parts, strict=True):

@@ -82,7 +82,7 @@ def test_shorter_rows_come_unasked_and_change_no_figure():
 def test_zeropp_and_offload_send_what_the_dump_says_of_each_length():
     """Short rows need no recomputation. Quantised gradients round a last bit to a whole level."""
     job, config = mixed_job(longest=[8, 7, 8]), zero(3, offload_optimizer={"device": "cpu"}, **ZEROPP)
-    flags = dict(ranks_per_node=2, cutoff_len=256)
+    flags = dict(ranks_per_node=2, cutoff_len=256, sequence_parallel_size=1)
     flags["memory_limit"] = job.least_memory(config, 4, 1, **flags)
     short, padded = each(lambda lengths: job.train(config, 4, 1, row_lengths=lengths, scramble=1, **flags),
                          ["8", "off"])

@@ -254,9 +254,11 @@ def test_a_job_that_does_not_fit_is_told_which_would(flags, remedy):
 
 
 def test_a_model_is_evaluated_in_4_bits_without_an_adapter(adapted, packed):
+    rows = adapted.run_flags()["data"]
+
     def loss_of(model, **flags):
         output = scratch() / "out"
-        succeed(command("zerocc", "train", model, eval_data=adapted.data, do_train=False, output_dir=output,
+        succeed(command("zerocc", "train", model, eval_data=rows, do_train=False, output_dir=output,
                         cutoff_len=RECIPE.length, **flags))
         return json.loads((output / "eval_results.json").read_text())["eval_loss"]
 

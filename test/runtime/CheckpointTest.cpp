@@ -153,7 +153,7 @@ TEST_F(Checkpoints, OtherChangesAreNamed) {
   flags.schedulerType = "cosine";
   flags.schedulerArguments = R"({"num_cycles": 2})";
   EXPECT_THAT(warningsOfTraining(),
-              HasSubstr("'lr_scheduler_kwargs/num_cycles' was null and is now 2"));
+              HasSubstr("'lr_scheduler_kwargs/num_cycles' was not set and is now 2"));
   resume("cosine/checkpoint-6", "respaced");
   flags.schedulerArguments = R"({ "num_cycles":2.0 })";
   EXPECT_EQ(warningsOfTraining(), "");

@@ -193,7 +193,8 @@ TEST_F(Weights, AnAdapterIsLoadedAndSavedAlone) {
   builder.spec.model->adapter_config = R"({"r": 3})";
   builder.spec.model->adapter_path =
       write("in/adapter_model.safetensors", safetensors({bias})).parent_path();
-  EXPECT_THAT([&] { ModelWriter(builder.finish(), folder, ""); }, failsWith("never saves 'bias'"));
+  EXPECT_THAT([&] { ModelWriter(builder.finish(), folder, "").checkCoverage(); },
+              failsWith("never saves 'bias'"));
 
   builder.addEntry("export");
   builder.save(*builder.spec.buckets[0]->storage);

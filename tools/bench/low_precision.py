@@ -37,7 +37,7 @@ def load_in_four_bits(folder: Path) -> Any:
 
 
 def speed(args: argparse.Namespace, scratch: Path) -> None:
-    def zerocc(**options: object) -> list[str]:
+    def zerocc(**options: Any) -> list[str]:
         return Job(scratch, WORKLOADS["compute"], finetuning_type="lora", **options).command()
 
     peer = [sys.executable, str(Path(__file__).with_name("peers.py")), "ddp", "--qlora", "--dtype=fp32"]

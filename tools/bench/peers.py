@@ -183,7 +183,7 @@ def ulysses_step(model: PreTrainedModel, args: argparse.Namespace) -> Step:
     groups = UlyssesSPAttentionHF.register_with_transformers(
         model, "sdpa", WORLD, micro_batch_size=1, seq_length=args.length, seq_length_is_variable=False
     )
-    config = {"train_micro_batch_size_per_gpu": 1, "gradient_clipping": MAX_GRAD_NORM}
+    config: dict[str, object] = {"train_micro_batch_size_per_gpu": 1, "gradient_clipping": MAX_GRAD_NORM}
     config |= {"zero_optimization": {"stage": 3}, "sequence_parallel_size": WORLD}
     engine, *_ = deepspeed.initialize(
         model=model, optimizer=adamw(model.parameters()), config=config, mpu=groups

@@ -1,5 +1,6 @@
 // Carries out `zerocc compile`, `zerocc train`, `zerocc fit` and `zerocc preview`.
 
+#include "compiler/ExpertRanks.h"
 #include "compiler/LongestRow.h"
 #include "compiler/import/Freeze.h"
 #include "compiler/import/Lora.h"
@@ -91,6 +92,8 @@ public:
     options.hasReference = needsReference(options.objective, options.pairLoss);
     checkHyperparameters(options, line.run);
     module = build(options.microBatch, options.rowLength);
+    if (flags.balanceCoefficient > 0 && !hasExperts(*module))
+      warn("'--moe_aux_loss_coef' has no effect, since {} has no layer of experts", line.model);
     if (line.command != CommandLine::Command::Fit)
       warnOfNewPositions(options.rowLength);
     shorter = chooseShorterRows(flags.rowLengths, options, model.isConfig);
