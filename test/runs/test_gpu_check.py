@@ -263,6 +263,16 @@ def test_most_tokens_are_prompt_and_answers_fill_few_chunks_or_many():
     assert 0 < min(answers) < 64 and max(answers) > case.length / 2
 
 
+def test_the_case_in_tiles_has_tiles_and_offloads():
+    case, folder = cases.in_tiles(), scratch()
+    (folder / "config.json").write_text(json.dumps(case.model))
+    (folder / "deepspeed.json").write_text(json.dumps(case.config))
+    bundle.compile_case(replace(case, options=case.options | {"plan_only": "true"}), folder, "cuda", "plan")
+
+    choices = process.execute([bundle.TOOLS / "zerocc-dump", "plan"], folder, 60).output
+    assert "tiles:" in choices and "activations offloaded:" in choices
+
+
 def test_the_bundler_keeps_a_folder_that_is_in_use_and_holds_to_its_size(monkeypatch):
     stage = scratch()
     script(stage / "models/train", "")

@@ -4,20 +4,25 @@ A case is drawn by the functions in DRAWS, in order. To cover a new feature, app
 answer goes in `recipe`, `model`, `config` or `flags`, which both runs get; what must not change it goes in
 `layout` or `layout_flags`. A failure prints its case, and `-k 'answer[SEED]'` repeats it.
 
-A second property adds the options that lose bits, which must start as the plain run does.
+A second property adds the options that lose bits, which must start as the plain run does. A third combines
+objectives, low precision, experts and split rows, which must keep their bits.
 """
 
 import math
 import random
 from dataclasses import dataclass, field
+from functools import partial
 
 import pytest
 from harness import FLOAT32, PRECISIONS, Job, Tolerance, each, hardware, launch, long, scratch, zero
 from optimizers import SECTIONS
-from reference import FAMILIES, Recipe
+from preferences import PreferenceJob
+from reference import FAMILIES, MIXTURES, VOCABULARY, Recipe
 
 QUICK, ALL = 4, 200
 QUICK_LOSSY, ALL_LOSSY = 2, 100
+QUICK_COMBINED, ALL_COMBINED = 1, 120
+EXPERTS = dict(num_experts=6, moe_intermediate_size=32)
 
 # Both runs round their weights to save them, so the two may lie a whole unit in the last place apart.
 BETWEEN_LAYOUTS = {
@@ -34,6 +39,8 @@ class Case:
     config: dict = field(default_factory=dict)
     flags: dict = field(default_factory=dict)
     precision: str = "fp32"
+    objective: str = "sft"
+    split: int = 1  # the ranks that share a row
     micro: int = 1
     world: int = 1
     layout: dict = field(default_factory=dict)  # the config's zero_optimization
@@ -155,10 +162,68 @@ def draw_quantization(rng, case):
         case.layout["zeropp_loco_param"] = dict(err_beta=rng.choice([0, 0.8]), reset_T=rng.choice([1, 1024]))
 
 
+def draw_wide_model(rng, case):
+    """FP8 takes sides that are multiples of 16, and 8-bit moments need 4,096 elements."""
+    family = rng.choice([*FAMILIES, "qwen3_moe", "qwen2_moe", "mixtral"])
+    heads, inner = rng.choice([2, 3, 4, 6]), rng.choice([32, 48, 144])
+    case.model = dict(family=family, num_attention_heads=heads, hidden_size=16 * heads, vocab_size=VOCABULARY,
+                      num_hidden_layers=rng.randint(1, 2), tie_word_embeddings=rng.random() < 0.5)
+    if family == "gpt2":
+        case.model |= dict(n_inner=inner, n_positions=1024, attn_pdrop=0.1, resid_pdrop=0.1)
+    else:
+        case.model |= dict(num_key_value_heads=rng.choice(divisors(heads)), intermediate_size=inner)
+    if family in MIXTURES:
+        case.model |= dict(num_local_experts=6) if family == "mixtral" else EXPERTS
+        case.model["output_router_logits"] = rng.random() < 0.5
+
+
+def draw_split_batch(rng, case):
+    """Only long rows are cut into tiles."""
+    case.world, case.micro = rng.choice([1, 2, 2, 3, 4, 4, 6]), rng.choice([1, 2])
+    case.split = rng.choice(divisors(math.gcd(case.world, case.model["num_attention_heads"])))
+    length = rng.randint(520, 700) if rng.random() < 0.2 else rng.randint(24, 64)
+    rows = case.world * case.micro * rng.randint(1, 2)
+    case.recipe |= dict(steps=2, warmup_steps=0, length=length, rows_per_step=rows)
+
+
+def draw_objective(rng, case):
+    case.objective = rng.choice(["sft", "sft", "dpo", "kto", "rm"])
+
+
+def draw_low_precision(rng, case):
+    case.exact, case.flags["reproducible"] = True, True
+    case.config |= PRECISIONS[rng.choice(["fp32", "bf16"])]
+    lora = dict(finetuning_type="lora")
+    fp8 = dict(fp8=True)
+    case.flags |= rng.choice([{}, lora, lora | dict(quantization_bit=4), fp8, lora | fp8])
+    if rng.random() < 0.4:
+        case.flags["optim"] = "adamw_8bit"
+
+
+def draw_expert_ranks(rng, case):
+    """Groups of hpZ or MiCS might cut across those that split rows or divide experts."""
+    sizes = divisors(math.gcd(case.world // case.split, EXPERTS["num_experts"]))
+    size = rng.choice(sizes) if case.model["family"] in MIXTURES else 1
+    case.layout_flags["expert_parallel_size"] = size
+    if size > 1 or case.split > 1:
+        for key in ("mics_shard_size", "zero_hpz_partition_size"):
+            case.layout.pop(key, None)
+
+
 JOB_DRAWS = [draw_model, draw_batch, draw_numerics, draw_optimizer, draw_lora, draw_sharding]
 PLACE_DRAWS = [draw_memory, draw_nodes, draw_groups, draw_offload]
 DRAWS = JOB_DRAWS + PLACE_DRAWS
 LOSSY_DRAWS = [*JOB_DRAWS, draw_stage_3, *PLACE_DRAWS, draw_quantization]
+COMBINED_DRAWS = [draw_wide_model, draw_split_batch, draw_objective, draw_low_precision, draw_sharding,
+                  *PLACE_DRAWS, draw_expert_ranks]
+
+
+def split_flags(case, world):
+    """They keep the global batch."""
+    if case.split == 1:
+        return {}
+    steps = case.recipe["rows_per_step"] * case.split // (world * case.micro)
+    return dict(sequence_parallel_size=case.split, gradient_accumulation_steps=steps)
 
 
 def memory_limit(job, case):
@@ -180,7 +245,9 @@ def prepare(draws, seed):
         draw(random.Random(f"{draw.__name__} {seed}"), case)
     print(case)
 
-    job = Job(recipe=Recipe(**case.recipe), **case.model)
+    make = Job if case.objective == "sft" else partial(PreferenceJob, case.objective)
+    job = make(recipe=Recipe(**case.recipe), **case.model)
+    case.layout_flags |= split_flags(case, case.world)
     if case.room is not None:
         case.layout_flags["memory_limit"] = memory_limit(job, case)
     return case, job, dict(eval_data=job.run_flags()["data"], eval_steps=2)
@@ -218,3 +285,16 @@ def test_any_lossy_layout_starts_like_one_rank_in_any_order(seed):
     assert serial.column("grad_norm")[0] == pytest.approx(alone.column("grad_norm")[0], rel=0.1)
     scrambled.assert_same_bits(serial)
     assert scrambled.column("eval_loss", "eval.jsonl") == serial.column("eval_loss", "eval.jsonl")
+
+
+@seeds(QUICK_COMBINED, ALL_COMBINED)
+def test_any_layout_of_combined_features_gives_the_same_bits(seed):
+    case, job, evaluation = prepare(COMBINED_DRAWS, f"combined {seed}")
+    flags = case.flags | evaluation
+    plain, spread = each(lambda at: job.train(at[0] | case.config, at[1], case.micro, **flags, **at[2]), [
+        (zero(0), case.split, split_flags(case, case.split)),
+        ({"zero_optimization": case.layout}, case.world, case.layout_flags | {"scramble": seed + 1}),
+    ])
+    assert not any(plain.column("skipped"))
+    spread.assert_same_bits(plain)
+    assert spread.column("eval_loss", "eval.jsonl") == plain.column("eval_loss", "eval.jsonl")

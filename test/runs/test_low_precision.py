@@ -265,7 +265,9 @@ def test_a_model_is_evaluated_in_4_bits_without_an_adapter(adapted, packed):
     rounded = loss_of(FourBit().save_rounded(scratch(), adapted.model))
     assert [loss_of(packed), loss_of(adapted.model, **QLORA)] == pytest.approx([rounded] * 2, rel=1e-6)
     assert loss_of(adapted.model) != pytest.approx(rounded, rel=1e-5)
-    assert "frozen layers in nf4" in succeed(planning(packed, do_train=False)).stdout
+
+    planned = succeed(command("zerocc", "compile", packed, plan_only=True, do_train=False, target="cpu"))
+    assert "frozen layers in nf4" in planned.stdout
 
 
 @pytest.mark.parametrize(("flags", "warning"), [

@@ -174,11 +174,12 @@ def very_long_row() -> Case:
     )
 
 
-def in_tiles(precision: str, limit: str) -> Case:
-    """The limit takes tiles, and activations on the host."""
-    case = small("llama", 0, precision, feature="tiles")
+def in_tiles() -> Case:
+    """Beside attention's 400 MiB of scratch, the limit takes tiles, and activations on the host."""
+    case = small("llama", 0, "bf16", feature="tiles")
     model = case.model | dict(hidden_size=128, intermediate_size=512, num_hidden_layers=12)
-    return replace(case, model=model, rows=1, length=8192, accumulation=1, options={"memory_limit": limit})
+    options = {"memory_limit": "470MiB"}
+    return replace(case, model=model, rows=1, length=8192, accumulation=1, options=options)
 
 
 def large(name: str, rows: int, toy: bool, feature: str = "", **options: object) -> Case:
@@ -247,7 +248,7 @@ def cases_of(part: str, toy: bool) -> list[Case]:
                 small("qwen2", 2, "fp32", feature="kto"),
                 small("llama", 3, "bf16", feature="rm"),
             ]
-            long_rows = [very_long_row(), in_tiles("bf16", "140MiB")]
+            long_rows = [very_long_row(), in_tiles()]
             return (cases[::12] if toy else cases + long_rows) + adapters + paths
         case "ranks":
             cases = [
