@@ -238,7 +238,7 @@ Model importProgram(const Archive &archive, MLIRContext &context) {
 
 } // namespace
 
-Model importArchive(const fs::path &path, MLIRContext &context, BuildOptions options) {
+Model importArchive(const fs::path &path, MLIRContext &context, const BuildOptions &options) {
   if (options.segments)
     fail("'--neat_packing' cannot change the attention of {}; give '--packing' instead, or feed "
          "the model its masks from a .safetensors file",

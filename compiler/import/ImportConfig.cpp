@@ -93,7 +93,7 @@ void refuseOwnCode(const Field &config, const Family &family) {
 } // namespace
 
 Model importConfig(std::string text, const std::string &file, MLIRContext &context,
-                   BuildOptions options) {
+                   const BuildOptions &options) {
   json::value document = parseJson(text, file);
   if (!document.is_object())
     fail("{}:1: holds no JSON object; give a model's config.json", file);

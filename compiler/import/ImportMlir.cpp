@@ -115,7 +115,7 @@ LogicalResult checkSizes(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-LogicalResult checkInputs(func::FuncOp function, int64_t vocabulary, BuildOptions options,
+LogicalResult checkInputs(func::FuncOp function, int64_t vocabulary, const BuildOptions &options,
                           BatchLimits &limits) {
   llvm::StringMap<BlockArgument> inputs;
   for (BlockArgument argument : function.getArguments()) {
@@ -180,7 +180,7 @@ LogicalResult checkIsUnplanned(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-LogicalResult checkModel(ModuleOp module, BuildOptions options, BatchLimits &limits) {
+LogicalResult checkModel(ModuleOp module, const BuildOptions &options, BatchLimits &limits) {
   auto function = module.lookupSymbol<func::FuncOp>(graph::kModelFunction);
   if (!function || !function.getBody().hasOneBlock())
     return emitError(module.getLoc()) << "a model needs a func.func @model of one block";
@@ -204,7 +204,7 @@ LogicalResult checkModel(ModuleOp module, BuildOptions options, BatchLimits &lim
 } // namespace
 
 Model importMlir(std::string text, const std::string &file, MLIRContext &context,
-                 BuildOptions options) {
+                 const BuildOptions &options) {
   NestingCheck(text, file).run();
   context.loadDialect<graph::GraphDialect>();
   context.printOpOnDiagnostic(false);

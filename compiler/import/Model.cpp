@@ -9,7 +9,7 @@ namespace fs = std::filesystem;
 
 namespace zerocc {
 
-Model openModel(const fs::path &path, mlir::MLIRContext &context, BuildOptions options) {
+Model openModel(const fs::path &path, mlir::MLIRContext &context, const BuildOptions &options) {
   if (!fs::exists(path))
     fail("{}: no such file or folder; MODEL must be a Hugging Face folder, a hub name, a "
          "config.json, or a .pt2 or .mlir file",

@@ -47,16 +47,16 @@ struct BuildOptions {
 
 /// Opens a Hugging Face folder, a bare config.json, a torch.export archive or a .mlir file.
 Model openModel(const std::filesystem::path &path, mlir::MLIRContext &context,
-                BuildOptions options = {});
+                const BuildOptions &options = {});
 
 /// In both, `file` names the source in messages.
 Model importConfig(std::string text, const std::string &file, mlir::MLIRContext &context,
-                   BuildOptions options = {});
+                   const BuildOptions &options = {});
 Model importMlir(std::string text, const std::string &file, mlir::MLIRContext &context,
-                 BuildOptions options = {});
+                 const BuildOptions &options = {});
 
 Model importArchive(const std::filesystem::path &path, mlir::MLIRContext &context,
-                    BuildOptions options = {});
+                    const BuildOptions &options = {});
 
 } // namespace zerocc
 

@@ -36,9 +36,11 @@ RowWise::RowWise(func::FuncOp model, int64_t rows) : rows(rows), depends(model) 
 
 int64_t RowWise::rowAxesOf(Value value) const {
   int64_t product = 1;
-  for (auto [axis, length] : llvm::enumerate(shapeOf(value)))
-    if ((product *= length) == rows)
+  for (auto [axis, length] : llvm::enumerate(shapeOf(value))) {
+    product *= length;
+    if (product == rows)
       return static_cast<int64_t>(axis) + 1;
+  }
   return 0;
 }
 
