@@ -4,12 +4,42 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/checkpoint/Folder.h"
+#include "runtime/train/Resume.h"
 
 #include <cmath>
 
 namespace fs = std::filesystem;
 
 namespace zerocc::runtime {
+namespace {
+
+std::string metricsOf(const Checkpoint &checkpoint) {
+  std::string log;
+  CheckpointReader(checkpoint)
+      .read(fileKey(kMetricsName), [&](uint64_t, std::span<const std::byte> bytes) {
+        log.append(reinterpret_cast<const char *>(bytes.data()), bytes.size());
+      });
+  return log;
+}
+
+/// Whether `folder` has the model that `resumed` records as its best. Another run in the same
+/// output folder gives its checkpoints the same names.
+bool holdsBestOf(const fs::path &folder, const Checkpoint &resumed) try {
+  Checkpoint found(folder);
+  const BestEvaluation &best = *resumed.manifest.best;
+  if (found.manifest.step != best.step)
+    return false;
+
+  // A signal cut its evaluation short, so only the steps that led to it tell whose it is.
+  if (found.manifest.evaluatedStep < best.step)
+    return metricsOf(resumed).starts_with(metricsOf(found));
+  return found.manifest.best && found.manifest.best->step == best.step &&
+         found.manifest.best->loss == best.loss;
+} catch (const Error &) {
+  return false; // it is gone or damaged, which need not stop the run
+}
+
+} // namespace
 
 void BestModel::resume(HostChannel &channel) {
   if (!job.checkpoint)
@@ -23,14 +53,15 @@ void BestModel::resume(HostChannel &channel) {
   fs::path saved = resumed;
   if (manifest.best->step != manifest.step)
     saved = CheckpointFolder((resumed / "").parent_path().parent_path()).path(manifest.best->step);
-  bool isThere = channel.allGather(fs::exists(saved / kManifestName) ? "yes" : "").front() == "yes";
+  bool isThere =
+      channel.allGather(holdsBestOf(saved, *job.checkpoint) ? "yes" : "").front() == "yes";
 
-  // A later best may have replaced it.
-  if (!isThere && job.flags.checkpoints.endsWithBest)
-    return warn(
-        "{}: is gone, though it had the lowest evaluation loss up to step {}; the best model "
-        "is chosen from the steps after that",
-        saved.string(), manifest.step);
+  // A later best, or another run, may have replaced it.
+  if (!isThere && job.flags.checkpoints.savesBest())
+    return warn("{}: {}, though step {} had the lowest evaluation loss up to step {}; the best "
+                "model is chosen from the steps after that",
+                saved.string(), fs::exists(saved) ? "is damaged or another run's" : "is gone",
+                manifest.best->step, manifest.step);
   evaluation = manifest.best;
   checkpoint = isThere ? saved : "";
 }

@@ -72,16 +72,19 @@ Checkpointer::Checkpointer(const Job &job, BestModel &best, const Preferences &p
 void Checkpointer::checkRoom() const {
   folder.clearLeftovers();
   uint64_t model = job.writer.bytes(), largestFile = job.writer.weightBytes();
-  if (!willSave())
-    return job.output.checkRoom(model, largestFile, "the model");
-
   uint64_t checkpoint = flags.onlyModel          ? model
                         : job.writer.isAdapter() ? stateBytes(job.plan) + model
                                                  : stateBytes(job.plan);
+
   // Under a limit, the checkpoint that was resumed gives its room back before the model is saved.
-  bool takesTurns = flags.totalLimit > 0 && isSameFile(newestPath, folder.path(newestStep));
-  job.output.checkRoom(takesTurns ? checkpoint : checkpoint + model, largestFile,
-                       takesTurns ? "a checkpoint" : "the model and one checkpoint");
+  if (willSave() && flags.totalLimit > 0 && continuesFolder())
+    return job.output.checkRoom(checkpoint, largestFile, "a checkpoint");
+
+  bool copiesBest = flags.savesBest() && job.checkpoint && !continuesFolder();
+  int checkpoints = (willSave() ? 1 : 0) + (copiesBest ? 1 : 0);
+  constexpr const char *kNeeds[] = {"the model", "the model and one checkpoint",
+                                    "the model, one checkpoint and a copy of the best"};
+  job.output.checkRoom(model + checkpoints * checkpoint, largestFile, kNeeds[checkpoints]);
 }
 
 void Checkpointer::checkSameCheckpoint() {
@@ -112,7 +115,7 @@ void Checkpointer::load(const std::function<void()> &runInit) {
 
 void Checkpointer::claimFolder() {
   // Checkpoints after the one resumed from stay until this run saves one of its own.
-  if (isSameFile(newestPath, folder.path(newestStep))) {
+  if (continuesFolder()) {
     job.output.resumeFrom(newestStep);
     // Whatever the flags are now, the best checkpoint stays until the run has saved another.
     const Manifest &manifest = job.checkpoint->manifest;
@@ -130,24 +133,42 @@ void Checkpointer::claimFolder() {
   }
 }
 
+bool Checkpointer::continuesFolder() const {
+  return isSameFile(newestPath, folder.path(newestStep));
+}
+
 void Checkpointer::startFolderAnew() {
   // The checkpoints of this folder will name the best one, and must find it beside them. It is
   // copied first, since it may be among those that are set aside.
-  bool adoptsBest = flags.endsWithBest && !best.checkpoint.empty();
-  if (adoptsBest) {
-    fs::path draft = folder.draft(best.evaluation->step);
-    fs::copy(best.checkpoint, draft, fs::copy_options::recursive);
-    for (const fs::path &file : entriesOf(draft))
-      OffsetFile(file, O_RDONLY).sync();
-  }
+  bool adoptsBest = flags.savesBest() && !best.checkpoint.empty();
+  if (adoptsBest)
+    draftCopyOfBest();
 
   setAsideAfter(-1);
   fs::remove(job.output.path() / kSummaryName);
 
-  if (adoptsBest) {
-    folder.commit(best.evaluation->step);
-    best.checkpoint = folder.path(best.evaluation->step);
+  if (adoptsBest)
+    commitCopyOfBest();
+}
+
+void Checkpointer::keepResumedAsBest() {
+  best.checkpoint = newestPath;
+  if (rank == 0 && flags.savesBest() && !continuesFolder()) {
+    draftCopyOfBest();
+    commitCopyOfBest();
   }
+}
+
+void Checkpointer::draftCopyOfBest() const {
+  fs::path draft = folder.draft(best.evaluation->step);
+  fs::copy(best.checkpoint, draft, fs::copy_options::recursive);
+  for (const fs::path &file : entriesOf(draft))
+    OffsetFile(file, O_RDONLY).sync();
+}
+
+void Checkpointer::commitCopyOfBest() {
+  folder.commit(best.evaluation->step);
+  best.checkpoint = folder.path(best.evaluation->step);
 }
 
 void Checkpointer::prune(int64_t step, int64_t nonFiniteSteps,

@@ -32,6 +32,9 @@ public:
   /// once all have loaded, so that a damaged checkpoint costs nothing else.
   void claimFolder();
 
+  /// Call it when the checkpoint that was resumed has only now been evaluated, and is the best.
+  void keepResumedAsBest();
+
   /// Ask after the step's evaluation.
   bool isDue(int64_t step) const;
 
@@ -59,7 +62,11 @@ private:
   /// Runs `fill` on the draft and commits it; after a failure, removes it.
   void commit(int64_t step, int64_t nonFiniteSteps, const std::function<void()> &fill);
   void prune(int64_t step, int64_t nonFiniteSteps, std::optional<BestEvaluation> spared) const;
+  /// Whether the newest checkpoint is in the output folder, under the name of its step.
+  bool continuesFolder() const;
   void startFolderAnew();
+  void draftCopyOfBest() const;
+  void commitCopyOfBest();
   void noteSaved(int64_t step);
   void setAsideAfter(int64_t step);
 

@@ -155,7 +155,7 @@ private:
     if (isEvaluationDue() && !evaluate())
       return false;
     if (best.isAt(issued) && best.checkpoint.empty())
-      best.checkpoint = checkpointer.newest();
+      checkpointer.keepResumedAsBest();
 
     while (issued < job.steps && !best.isOutOfPatience()) {
       if (mustStop())

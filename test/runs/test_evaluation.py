@@ -81,22 +81,66 @@ def test_a_resume_in_another_folder_can_be_resumed_there(job, stopped):
     again.assert_same_bits(stopped)
 
 
+def renamed_beside(run, step, neighbour):
+    """The flags that resume from a renamed checkpoint, in a folder that also holds `neighbour`."""
+    folder = scratch()
+    shutil.copytree(run.folder / f"checkpoint-{step}", folder / "kept")
+    shutil.copytree(neighbour, folder / neighbour.name)
+    return dict(resume_from_checkpoint=folder / "kept", output_dir=folder)
+
+
 def test_a_resume_from_a_renamed_checkpoint_finds_the_best_beside_it(job, stopped):
-    folder, best = scratch(), best_step(stopped)
-    shutil.copytree(stopped.folder / f"checkpoint-{best}", folder / f"checkpoint-{best}")
-    shutil.copytree(stopped.folder / f"checkpoint-{best + 1}", folder / "kept")
-
-    flags = dict(eval_data=job.eval_data, resume_from_checkpoint=folder / "kept", output_dir=folder, **FLAGS)
-    job.train(zero(3), 2, **flags).assert_same_bits(stopped)
+    best = best_step(stopped)
+    flags = renamed_beside(stopped, best + 1, stopped.folder / f"checkpoint-{best}")
+    job.train(zero(3), 2, eval_data=job.eval_data, **FLAGS | flags).assert_same_bits(stopped)
 
 
-def test_a_resume_whose_best_is_gone_chooses_anew(job, stopped):
-    copy = scratch() / f"checkpoint-{best_step(stopped) + 1}"
-    shutil.copytree(stopped.folder / copy.name, copy)
-    run = job.train(zero(3), 2, eval_data=job.eval_data, resume_from_checkpoint=copy, **FLAGS)
+def test_saving_only_the_best_keeps_it_through_a_resume(job, stopped):
+    best = best_step(stopped)
+    flags = renamed_beside(stopped, best + 1, stopped.folder / f"checkpoint-{best}")
+    flags |= dict(load_best_model_at_end=None, save_strategy="best", overwrite_output_dir=True)
+    run = job.train(zero(3), 2, eval_data=job.eval_data, **FLAGS | flags)
 
-    assert "is gone" in run.stderr
-    assert read(run, "trainer_state.json")["best_global_step"] > best_step(stopped) + 1
+    assert checkpoints(run) == [best]
+    assert read(run, "trainer_state.json")["best_model_checkpoint"] == str(run.folder / f"checkpoint-{best}")
+
+
+@pytest.mark.parametrize("eval_steps", [1, 1000])
+def test_the_checkpoint_of_another_run_is_not_taken_for_the_best(job, stopped, eval_steps):
+    best = best_step(stopped)
+    other = job.train(zero(3), 2, eval_data=job.eval_data, eval_steps=eval_steps, learning_rate=1e-4,
+                      max_steps=best + 1, save_steps=best)
+    flags = renamed_beside(stopped, best + 1, other.folder / f"checkpoint-{best}")
+    run = job.train(zero(3), 2, eval_data=job.eval_data, **FLAGS | flags)
+
+    state = read(run, "trainer_state.json")
+    assert "another run's" in run.stderr and state["best_global_step"] > best + 1
+    assert reference.mean_loss(job.load(run), job.held).item() == pytest.approx(state["best_metric"], rel=1e-5)
+
+
+def test_a_checkpoint_that_proves_best_only_when_resumed_is_kept(job, stopped):
+    best = best_step(stopped)
+    unevaluated = job.train(zero(3), 2, save_steps=best, reproducible=True)
+    flags = dict(eval_data=job.eval_data, save_steps=1000, **FLAGS)
+    moved = job.train(zero(3), 2, resume_from_checkpoint=unevaluated.folder / f"checkpoint-{best}", **flags)
+    assert checkpoints(moved) == [best, best + 3]
+
+    again = job.train(zero(3), 2, resume_from_checkpoint="latest", output_dir=moved.folder, **flags)
+    again.assert_same_bits(stopped)
+
+
+@pytest.mark.parametrize("cause", ["is gone", "is damaged"])
+def test_a_resume_that_lacks_its_best_chooses_anew(job, stopped, cause):
+    best = best_step(stopped)
+    flags = renamed_beside(stopped, best + 1, stopped.folder / f"checkpoint-{best}")
+    lost = flags["output_dir"] / f"checkpoint-{best}"
+    shutil.rmtree(lost)
+    if cause == "is damaged":
+        lost.mkdir()
+    run = job.train(zero(3), 2, eval_data=job.eval_data, **FLAGS | flags)
+
+    assert cause in run.stderr
+    assert read(run, "trainer_state.json")["best_global_step"] > best + 1
 
 
 def test_a_best_off_the_schedule_is_replaced_after_a_resume(job):
