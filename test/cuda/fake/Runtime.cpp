@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <set>
 
 using zerocc::fake::machine;
@@ -11,6 +12,9 @@ using zerocc::fake::record;
 namespace {
 
 thread_local int currentGpu = 0;
+
+// Some tests run their ranks as threads, which share the machine.
+std::mutex mutex;
 
 // For a trace.
 std::map<const void *, std::string> kernelNames;
@@ -129,6 +133,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
 }
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned, int priority) {
+  std::lock_guard lock(mutex);
   record();
   machine.priorities.push_back(priority);
   return create(stream);
@@ -147,6 +152,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
 cudaError_t cudaEventQuery(cudaEvent_t event) {
+  std::lock_guard lock(mutex);
   // In a trace the GPU lags: it reaches an event only for a host that asks twice.
   bool lags = unqueried.erase(event) > 0;
   record({{"event", event}, {"reached", !lags}});
@@ -160,6 +166,7 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t first, cudaEvent_t last)
 }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  std::lock_guard lock(mutex);
   if (record({{"stream", stream}, {"event", event}, {"external", flags}}))
     unqueried.insert(event);
   machine.records.emplace_back(stream, event);
@@ -167,12 +174,14 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  std::lock_guard lock(mutex);
   record({{"stream", stream}, {"event", event}});
   machine.waits.emplace_back(stream, event);
   return cudaSuccess;
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
+  std::lock_guard lock(mutex);
   record({{"stream", stream}, {"data", data}});
   machine.hostCalls.push_back({stream, function, data});
   return cudaSuccess;
@@ -216,6 +225,7 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) { return destroy(graph);
 
 cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *code, cudaJitOption *, void **,
                                 unsigned, cudaLibraryOption *, void **, unsigned) {
+  std::lock_guard lock(mutex);
   machine.loadedImage = *static_cast<const char *>(code);
   return create(library);
 }
@@ -240,11 +250,13 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *) 
 cudaError_t cudaFuncSetAttribute(const void *entry, cudaFuncAttribute attribute, int value) {
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
     return cudaErrorInvalidValue;
+  std::lock_guard lock(mutex);
   return give(&machine.sharedLimits[entry], value);
 }
 
 cudaError_t cudaLaunchKernel(const void *entry, dim3 blocks, dim3 threads, void **parameters,
                              size_t sharedBytes, cudaStream_t stream) {
+  std::lock_guard lock(mutex);
   size_t limit = machine.sharedLimits.try_emplace(entry, size_t{48} << 10).first->second;
   if (blocks.x == 0 || threads.x == 0 || sharedBytes > limit)
     return cudaErrorInvalidValue;
