@@ -129,21 +129,25 @@ void Dataset::checkTokens(DataShape shape, bool asLabels) {
 }
 
 void Dataset::checkKindOfExamples() const {
-  std::string held = TokenDescription(documents.description, name).examples;
+  TokenDescription described(documents.description, name);
+  const std::string &held = described.examples;
   std::string_view wanted = plan::learnsPairs(options.objective)         ? "pairs"
                             : plan::learnsPreferences(options.objective) ? "feedback"
                                                                          : "";
+  std::string_view stage = plan::stageName(options.objective);
+  if (held == wanted && !described.stage.empty() && described.stage != stage)
+    fail("{}: was tokenised for '--stage' {}, whose rows end otherwise than those of {}; tokenise "
+         "the data again with --stage {}",
+         name, described.stage, stage, stage);
   if (held == wanted)
     return;
 
-  std::string_view stage = plan::stageName(options.objective);
   if (!held.empty())
     fail("{}: holds {}, but '--stage' is {}; give --stage {}", name,
          held == "pairs" ? "pairs of a chosen and a rejected answer" : "answers with tags",
          stage.empty() ? "not given" : stage, held == "pairs" ? "dpo or rm" : "kto");
-  fail("{}: holds plain rows of tokens, and '--stage' {} needs {}; give those, or tokenise text "
-       "with "
-       "that stage",
+  fail("{}: holds plain rows of tokens, and '--stage' {} needs {}; give those, or tokenise "
+       "text with that stage",
        name, stage,
        wanted == "pairs" ? "'chosen_input_ids' and 'rejected_input_ids'"
                          : "'kl_input_ids' and 'kto_tags' too");

@@ -81,6 +81,8 @@ TokenDescription::TokenDescription(std::string_view text, std::string dataName)
     stopTokens = numbers("stop_tokens");
     if (keys.contains("examples"))
       examples = keys["examples"].as_string();
+    if (keys.contains("stage"))
+      stage = keys["stage"].as_string();
   } catch (const std::exception &) {
     fail("{}: the description of its tokens is damaged; tokenise the data again", name);
   }

@@ -40,6 +40,8 @@ struct TokenDescription {
 
   /// `pairs` or `feedback` if several documents make one example, and otherwise empty.
   std::string examples;
+  /// For pairs that came as text: `dpo` or `rm`, whose rows end differently.
+  std::string stage;
 };
 
 } // namespace zerocc::runtime

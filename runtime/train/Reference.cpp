@@ -19,21 +19,35 @@ constexpr std::string_view kArithmeticKeys[] = {
     "act",     "clip", "eps",    "head",   "layer_types", "model_type", "norm_topk",
     "per_tok", "rope", "rotary", "scalar", "scale_attn",  "softcap",    "window"};
 
+/// For these, null turns something off. For the others it stands for the usual value.
+constexpr std::string_view kSwitchKeys[] = {"attn_logit_softcapping", "clip_qkv",
+                                            "final_logit_softcapping", "sliding_window"};
+
+/// Copies rotary parameters into `config`, under keys that start with `prefix`.
+void flattenRope(const json::value &rope, const std::string &prefix, json::object &config) {
+  if (!rope.is_object())
+    return;
+  for (const auto &[key, value] : rope.get_object())
+    config[prefix + std::string(key.starts_with("rope_") ? key.substr(5) : key)] = value;
+}
+
 /// Those keys of a config, as either version of transformers writes them.
 json::object arithmeticOf(json::object config) {
   if (config["use_sliding_window"] == json::value(false))
     for (const char *key : {"sliding_window", "max_window_layers", "layer_types"})
       config.erase(key);
 
-  config["rope_type"] = "default";
+  for (const char *key : {"rope_type", "rope_local_type"})
+    config[key] = "default";
+  json::value localBase = std::exchange(config["rope_local_base_freq"], nullptr);
+  config["rope_local_theta"] = localBase;
   for (const char *name : {"rope_parameters", "rope_scaling"}) {
     json::value rope = std::exchange(config[name], nullptr);
-    if (rope.is_object() && rope.get_object().contains("full_attention"))
+    if (rope.is_object() && rope.get_object().contains("full_attention")) {
+      flattenRope(rope.get_object()["sliding_attention"], "rope_local_", config);
       rope = json::value(rope.at("full_attention"));
-    for (const auto &[key, value] : rope.is_object() ? rope.get_object() : json::object())
-      config[key == "type"             ? "rope_type"
-             : key.starts_with("rope") ? std::string(key)
-                                       : "rope_" + std::string(key)] = value;
+    }
+    flattenRope(rope, "rope_", config);
   }
 
   json::object kept;
@@ -42,7 +56,7 @@ json::object arithmeticOf(json::object config) {
     auto isPart = [&](std::string_view part) { return key.find(part) != std::string_view::npos; };
     const json::value &value = entry.value();
     if (std::ranges::any_of(kArithmeticKeys, isPart) &&
-        (!value.is_null() || key == "sliding_window"))
+        (!value.is_null() || std::ranges::count(kSwitchKeys, key) > 0))
       kept[key] = value.is_number() ? json::value(value.to_number<double>()) : value;
   }
   return kept;

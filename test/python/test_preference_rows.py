@@ -5,7 +5,7 @@ import json
 
 import pyarrow.parquet
 import pytest
-from chat_support import CHAT, LAST_THOUGHT, Model, assistant, user
+from chat_support import CHAT, LAST_THOUGHT, LATE_SYSTEM, PLAIN, Model, assistant, user
 from tokenizing_support import refusal, save_rows, tokenize
 from zerocc_tools import cli
 
@@ -14,6 +14,7 @@ ASKED, GOOD, BAD = CHAT[:4], assistant("Yes."), assistant("No, Zoë.")
 PAIR = {"prompt": ASKED, "chosen": [GOOD], "rejected": [BAD]}
 STRINGS = {"prompt": "Who?", "chosen": "Yes.", "rejected": "No."}
 TAGGED = {"prompt": "Who?", "completion": "Yes.", "label": True}
+ASK_BY_TOKEN = "{{ '<|assistant|>' if add_generation_prompt }}"
 ALPACA = {
     "system": "Be brief.",
     "history": [[" Who? Yes. ", "Zoë 東京"]],
@@ -349,7 +350,14 @@ def test_a_preview_names_both_sides(tmp_path, capsys, row, lines):
     assert capsys.readouterr().out.replace("=== row 1 of 7, ", "").splitlines()[2:] == lines
 
 
-def test_a_reward_is_read_where_the_template_ends_the_conversation(model):
-    whole = [model.tokenizer.apply_chat_template([*ASKED, said], return_dict=False) for said in (GOOD, BAD)]
-    assert [ids for ids, _ in model.encode([PAIR], RM)] == whole
-    assert all(len(ids) < len(more) for (ids, _), more in zip(model.encode([PAIR], DPO), whole, strict=True))
+# The last two end no turn, so a stop token is learnt that they never write.
+@pytest.mark.parametrize("template", [
+    PLAIN, LAST_THOUGHT, LATE_SYSTEM,
+    "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}" + ASK_BY_TOKEN,
+    "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}\n{% endfor %}" + ASK_BY_TOKEN], ids=range(5))
+def test_a_reward_is_read_where_the_template_ends_the_conversation(model, template):
+    tokenizer = model.use(template).tokenizer
+    asked, answers = ASKED[1:], (GOOD, assistant(""))
+    whole = [tokenizer.apply_chat_template([*asked, said], return_dict=False) for said in answers]
+    pair = {"prompt": asked, "chosen": answers[:1], "rejected": answers[1:]}
+    assert [ids for ids, _ in model.encode([pair], RM)] == whole

@@ -223,3 +223,18 @@ def test_the_tutorials_chat_model_answers_and_stops():
         said = model.generate(**prompt, max_new_tokens=24, do_sample=False)
         assert tokenizer.decode(said[0, prompt["input_ids"].shape[1] :]) == answer["content"] + "<|im_end|>"
         assert model(said).logits[0, -2].softmax(-1)[tokenizer.eos_token_id] > 0.9
+
+
+@pytest.mark.parametrize(("stage", "other"), [("rm", "dpo"), long("dpo", "rm")])
+def test_pairs_are_tokenised_for_one_stage(stage, other):
+    job = chat_job()
+    pairs = [{"prompt": chat[:1], "chosen": chat[1:], "rejected": CHATS[-1][1:]} for chat in CHATS[:-1]]
+    rows, tokens = reference.save_rows(scratch() / "pairs.jsonl", pairs), scratch() / "pairs.tokens"
+    binary = job.compile(zero(0), 1, stage=stage)
+
+    def training_on_tokens_of(made_for):
+        succeed(command("zerocc-tokenize", rows, "-o", tokens, tokenizer=job.model, stage=made_for, **CHATML))
+        return command(binary, **job.run_flags() | dict(data=tokens))
+
+    succeed(training_on_tokens_of(stage))
+    assert_refused(training_on_tokens_of(other), f"again with --stage {stage}")

@@ -212,6 +212,26 @@ def test_another_reference_must_be_the_same_kind_of_model(job, binary):
         assert_refused(command(binary, **job.run_flags(), ref_model=folder), "--ref_model", mention)
 
 
+def gemma3_rope(**local):
+    whole = dict(rope_type="default", rope_theta=1e6)
+    return dict(rope_parameters=dict(full_attention=whole, sliding_attention=whole | local))
+
+
+@pytest.mark.parametrize(("family", "same", "other", "mention"), [
+    ("gemma2", dict(rope_scaling=None), dict(final_logit_softcapping=None), "final_logit_softcapping"),
+    long("gemma3_text", dict(rope_parameters=None, rope_theta=1e6, rope_local_base_freq=1e4),
+         gemma3_rope(rope_theta=50), "rope_local_theta")], ids=["cap", "local rope"])
+def test_a_reference_may_differ_only_in_how_its_config_is_written(family, same, other, mention):
+    job = PreferenceJob(family=family)
+    binary = job.compile(zero(0), 1)
+    alike, unlike = (shutil.copytree(job.model, scratch() / "model") for _ in range(2))
+    edit_json(alike / "config.json", **same)
+    edit_json(unlike / "config.json", **other)
+
+    assert run_binary(job, binary, ref_model=alike).column("loss")[0] == pytest.approx(LN_2)
+    assert_refused(command(binary, **job.run_flags(), ref_model=unlike), "--ref_model", mention)
+
+
 def test_what_does_not_fit_the_stage_is_named(job, binary):
     plain, tagged = save([{"input_ids": [1, 2, 3]}]), save(make_rows("kto", 4, 32))
     tokens = scratch() / "long.tokens"

@@ -175,6 +175,8 @@ class Encoder:
             "learnt_tokens": [] if self.options.stage == "rm" else sorted({*self.learnt_ids, *stops}),
             "special_tokens": {str(n): model.token_text(n) for n in sorted({*self.special_ids, *stops})},
         }
+        if self.has_chat and examples == PAIRS:
+            description["stage"] = self.options.stage
         if self.has_chat and stops:
             description["tokenizer_config"]["eos_token"] = model.token_text(stops[0])
             description["chat_templates"] = self.chat.saved_templates()

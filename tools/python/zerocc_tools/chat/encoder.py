@@ -6,12 +6,11 @@ import itertools
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from zerocc_tools.chat.conversation import Conversation, Message, UnusableRowError
 from zerocc_tools.chat.formats import choose_template
-from zerocc_tools.chat.rows import IGNORED, RowBuilder
+from zerocc_tools.chat.rows import RowBuilder
 from zerocc_tools.chat.writer import ChatWriter, Exchange
 from zerocc_tools.errors import InputError, Tally
 from zerocc_tools.files import Row
@@ -38,6 +37,14 @@ class Pending(NamedTuple):
     def texts(self) -> tuple[str, str]:
         prompt = self.context + self.exchange.turn.prompt
         return prompt, prompt + self.exchange.turn.answer
+
+    def to_the_end(self) -> Pending:
+        """A learnt answer goes on to the conversation's end, and has one stop token after that."""
+        if not self.exchange.learnt:
+            return self
+        turn = self.exchange.turn
+        whole = turn._replace(answer=turn.as_last + turn.stop)
+        return self._replace(exchange=self.exchange._replace(turn=whole))
 
 
 class ChatEncoder:
@@ -74,6 +81,8 @@ class ChatEncoder:
         """Each row with a document for each of its conversations. A row is left out whole or not at all."""
         assert self.options.mask_history and not self.options.cutoff_len
         waiting = deque[tuple[int, Row, int]]()
+        # A reward is read at the conversation's last token, wherever generation would stop.
+        is_reward = self.options.stage == "rm"
 
         def write(origin: int, row: Row) -> list[Pending]:
             sides = read(row)
@@ -81,26 +90,14 @@ class ChatEncoder:
                 raise UnusableRowError("the last answer is marked as not for training")
             turns = [turn for side in sides for turn in self.write_conversation(side, origin)]
             waiting.append((origin, row, len(sides)))
-            return turns
+            return [turn.to_the_end() for turn in turns] if is_reward else turns
 
         built = (Tokens(ids, labels) for ids, labels, _ in self.build(self.write_out(rows, write)))
-        if self.options.stage == "rm":
-            built = (self.closed(side) for side in built)
+        if is_reward:
+            built = (Tokens(side.ids[:-1], side.labels[:-1]) for side in built)
         for first in built:
             origin, row, count = waiting.popleft()
             yield origin, row, [first, *itertools.islice(built, count - 1)]
-
-    def closed(self, side: Tokens) -> Tokens:
-        """A reward is read at a conversation's last token, which may come after the end token."""
-        return Tokens(side.ids + self.closing, side.labels + IGNORED * len(self.closing))
-
-    @cached_property
-    def closing(self) -> array[int]:
-        ending = next(iter(self.writer.endings.values()))
-        if not ending.written.startswith(ending.learnt):
-            return array("i")
-        after = ending.stop + ending.written.removeprefix(ending.learnt)
-        return encode_all(self.model.tokenizer, [after])[0][1:]
 
     def build(self, turns: Iterable[Pending]) -> Iterator[Document]:
         cut, count = Tally(), 0

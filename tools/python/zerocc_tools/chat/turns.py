@@ -18,6 +18,8 @@ class Turn(NamedTuple):
     prompt: str
     answer: str
     stop: str
+    # The answer with whatever the template ends a conversation with, which need not be `stop`.
+    as_last: str
 
 
 def marked(messages: list[Json], index: int) -> list[Json]:
@@ -45,7 +47,7 @@ class TurnWriter:
         if learnt:
             written = self.with_thought(prompt, written, message)
             check_answer(written, message)
-        return Turn(prompt, *self.ending.close(written, "tool_calls" in message, self.model))
+        return Turn(prompt, *self.ending.close(written, "tool_calls" in message, self.model), as_last=written)
 
     def find_answer(self, history: list[Json], message: Json) -> str:
         """For a template that writes the prompt in another way once the answer is there."""
