@@ -69,9 +69,9 @@ bool Compilation::fit(ModuleOp module, int64_t budget, int64_t limit) {
     OwningOpRef<ModuleOp> decided = module.clone();
     int64_t live = decide(*decided, budget).getBytes();
 
-    // A plan that misses its budget is the smallest. Its bound may still be a little too high.
+    // A plan that misses its budget is the smallest.
     bool isSmallest = live > budget;
-    if (isSmallest && live > limit + limit / 16) {
+    if (isSmallest && !isWorthPlacing(live, limit)) {
       replace(module, *decided);
       return false;
     }

@@ -14,6 +14,9 @@ public:
   /// A budget that no plan meets, which makes the planner take its smallest.
   static constexpr int64_t kNoRoom = 0;
 
+  /// The planner's bound may be a little too high, so a plan just past the limit may yet fit.
+  static bool isWorthPlacing(int64_t bound, int64_t limit) { return bound <= limit + limit / 16; }
+
   /// Runs the `graph` passes. `longest`, if given, is the placed schedule of longer rows.
   Compilation(mlir::ModuleOp module, const Options &given, bool printIr,
               mlir::ModuleOp longest = {});

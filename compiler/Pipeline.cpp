@@ -113,13 +113,20 @@ bool smallestFits(Attempt &attempt, Need &need) {
   int64_t budget = offloadsAsNeeded && !options.longRows ? kRoomForPlacement * options.memoryLimit
                                                          : Compilation::kNoRoom;
 
-  attempt.compilation.decide(*attempt.module, budget);
-  need = attempt.need();
-  if (need.bytes > options.memoryLimit)
+  Compilation &compilation = attempt.compilation;
+  OwningOpRef<ModuleOp> smallest = attempt.module->clone();
+  need = Need::of(options, compilation.decide(*smallest, budget));
+  int64_t bound = need.bytes, limit = options.memoryLimit;
+  if (!Compilation::isWorthPlacing(bound, limit))
     return false;
 
-  need.bytes = attempt.compilation.apply(*attempt.module);
-  return need.bytes <= options.memoryLimit && attempt.compilation.fitsOnHost(*attempt.module);
+  need.bytes = compilation.apply(*smallest);
+  if (need.bytes <= limit)
+    return compilation.fitsOnHost(*smallest);
+
+  // Only the gaps between its buffers overflow, and the plan that a compile finds may have fewer.
+  return bound <= limit && compilation.fit(*attempt.module, limit, limit) &&
+         compilation.fitsOnHost(*attempt.module);
 }
 
 } // namespace

@@ -183,25 +183,13 @@ private:
   }
 
   const char *whyNoGradient(int architecture, bool reproducible) const {
-    constexpr const char *kStoresScores =
-        "cuDNN's reproducible gradient stores the scores, and these rows are too long";
-    if (reproducible && !hasNewerKernels(architecture))
+    if (!reproducible)
+      return nullptr;
+    if (!hasNewerKernels(architecture))
       return "cuDNN's gradient is reproducible only on sm_90 and sm_100";
 
-    if (goesByHead())
-      return reproducible ? kStoresScores : nullptr;
-
-    auto fits = [&](AttentionSlice slice) {
-      return bytesFor(slice) + (reproducible ? scoreBytes(slice) : 0) <= workspaceBytes();
-    };
-    if (fits({args.batch, args.kvHeads}))
-      return nullptr;
-    if (reproducible && !fits({1, 1}))
-      return kStoresScores;
-
-    int64_t heads = fits({1, args.kvHeads}) ? args.heads : args.heads / args.kvHeads;
-    if (heads * args.queryLength * sizeof(float) % kCudnnAlignment != 0)
-      return "cuDNN would take it in slices, which need a row length that 4 divides";
+    if (goesByHead() || bytesFor({1, 1}) + scoreBytes({1, 1}) > workspaceBytes())
+      return "cuDNN's reproducible gradient stores the scores, and these rows are too long";
     return nullptr;
   }
 
@@ -219,6 +207,10 @@ private:
     // It sums all three gradients in float32 for every query head, and keeps two words a query.
     double queries = roundedUp(args.queryLength, 128), keys = roundedUp(args.keyLength, 128);
     double words = (queries + 2 * keys) * roundedUp(args.headSize, 64) + 2 * queries;
+
+    // A slice may need a copy of its statistics. Every length has the room, so none needs less.
+    if (!packed && slice.rows * slice.kvHeads < args.batch * args.kvHeads)
+      words += queries;
     return bytes + sizeof(float) * words * queryHeadsIn(slice);
   }
 

@@ -4,7 +4,9 @@
 
 #include "kernels/Float16.h"
 #include "kernels/cuda/HeadByHead.h"
+#include "kernels/cuda/Lines.h"
 #include "kernels/cuda/PackedAttention.h"
+#include "kernels/cuda/Queue.h"
 
 #include <algorithm>
 #include <vector>
@@ -59,10 +61,46 @@ AttentionGradArguments startingAt(AttentionGradArguments args, int64_t row, int6
   return args;
 }
 
-bool isAligned(const AttentionGradArguments &args) {
+int64_t queryHeadsIn(const AttentionArguments &args, AttentionSlice slice) {
+  return slice.rows * slice.kvHeads * (args.heads / args.kvHeads);
+}
+
+/// What precedes cuDNN's own workspace: the description of packed documents, or a copy of the
+/// statistics where later slices would find theirs misaligned.
+int64_t leadingBytes(const AttentionArguments &args, AttentionSlice slice) {
+  if (args.segments)
+    return PackedWorkspace(args, slice.rows).bytes;
+
+  int64_t heads = queryHeadsIn(args, slice), bytes = 4 * heads * args.queryLength;
+  bool isWhole = heads == args.batch * args.heads;
+  return isWhole || bytes % kCudnnAlignment == 0 ? 0 : roundedUp(bytes, kBufferAlignment);
+}
+
+/// Runs a slice of `heads` query heads on a copy of its statistics, at the workspace's start.
+Task prepareOnCopy(AttentionGradArguments part, Pass pass, const Graph &graph, int64_t heads,
+                   int64_t copyBytes, void *workspace, cudaStream_t stream) {
+  int64_t length = part.forward.queryLength;
+  Lines own = {part.forward.logSumExp, FloatType::F32, length};
+  Lines copy = {workspace, FloatType::F32, length};
+  part.forward.logSumExp = static_cast<float *>(workspace);
+
+  Task attend = std::bind_front(graph.issue, operandsOf(part),
+                                static_cast<std::byte *>(workspace) + copyBytes);
+  auto move = [&](Lines from, Lines to) {
+    return taskOf(launchesFor(MoveLinesArguments{from, to, heads, length}), stream);
+  };
+  bool isForward = pass == Pass::Forward;
+  return [first = isForward ? attend : move(own, copy),
+          second = isForward ? move(copy, own) : attend] {
+    first();
+    second();
+  };
+}
+
+bool isAligned(const AttentionGradArguments &args, bool copiesStatistics) {
   Operands operands = operandsOf(args);
-  if (args.forward.segments)
-    operands[Statistics] = nullptr; // cuDNN gets a copy
+  if (copiesStatistics)
+    operands[Statistics] = nullptr;
 
   return std::ranges::all_of(operands, [](const void *address) {
     return reinterpret_cast<uintptr_t>(address) % kCudnnAlignment == 0;
@@ -128,16 +166,20 @@ Task FusedAttention::prepare(const AttentionGradArguments &args, Pass pass, Scra
                        packed ? "row" : "key head", workspace.bytes));
   }
 
+  int64_t leading = leadingBytes(shape, slice);
   std::vector<Task> tasks;
   for (int64_t row = 0; row < shape.batch; row += slice.rows) {
     for (int64_t kvHead = 0; kvHead < shape.kvHeads; kvHead += slice.kvHeads) {
       AttentionGradArguments part = startingAt(args, row, kvHead);
       part.forward.batch = slice.rows;
-      if (!isAligned(part))
+      if (!isAligned(part, /*copiesStatistics=*/leading > 0))
         refuse(shape, pass, fmt::format("it needs operands aligned to {} bytes", kCudnnAlignment));
 
       if (packed)
         tasks.push_back(preparePacked(part, pass, *graph, workspace.address, stream));
+      else if (leading > 0)
+        tasks.push_back(prepareOnCopy(part, pass, *graph, queryHeadsIn(shape, slice), leading,
+                                      workspace.address, stream));
       else
         tasks.push_back(std::bind_front(graph->issue, operandsOf(part), workspace.address));
     }
@@ -158,7 +200,7 @@ FusedAttention::Fit FusedAttention::fit(const AttentionArguments &args, Pass pas
     if (!graph.refusal.empty())
       refuse(args, pass, graph.refusal);
 
-    int64_t needed = graph.workspaceBytes + (packed ? PackedWorkspace(args, slice.rows).bytes : 0);
+    int64_t needed = graph.workspaceBytes + leadingBytes(args, slice);
     bool isLeast = slice.rows == 1 && (packed || slice.kvHeads == 1);
     if (needed <= workspaceBytes || isLeast)
       return {slice, &graph, needed};

@@ -184,9 +184,22 @@ TEST_F(FusedAttention, RefusesAWorkspaceThatHoldsNoSlice) {
   expectRefusal(AttentionProblem(kPacked, FloatType::BF16), "for one row");
 }
 
-TEST_F(FusedAttention, RefusesAMisalignedSlice) {
-  fake::cudnn.workspacePerHead = kWorkspaceBytes;
-  expectRefusal(AttentionProblem({"odd statistics", 2, 9, 9, 1, 1, 8}, FloatType::BF16), "aligned");
+TEST_F(FusedAttention, SlicesRowsOfAnyLength) {
+  // The problem has 2 rows of 3 key heads. A slice is a row, or one head.
+  for (auto [headsThatFit, calls] : {std::pair(4.0, 2), {1.5, 6}}) {
+    for (int64_t length : {9, 10, 11}) {
+      fake::cudnn = {.workspacePerHead = static_cast<int64_t>(kWorkspaceBytes / headsThatFit)};
+      openQueue();
+      check(AttentionProblem({"odd statistics", 2, length, length, 3, 3, 8}, FloatType::BF16));
+      EXPECT_EQ(fake::cudnn.calls, 1 + calls) << length;
+    }
+  }
+}
+
+TEST_F(FusedAttention, RefusesAMisalignedOperand) {
+  AttentionProblem problem(kGrouped, FloatType::BF16);
+  ++problem.args.forward.logSumExp;
+  expectRefusal(problem, "aligned");
 }
 
 TEST_F(FusedAttention, AReproducibleRunAsksForTheDeterministicGradient) {

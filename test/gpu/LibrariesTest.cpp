@@ -167,13 +167,15 @@ TEST_F(Libraries, FusedAttentionWithTheWidestHeads) {
 }
 
 TEST_F(Libraries, FusedAttentionInEverSmallerSlices) {
-  for (int64_t segmentLength : {0, 40}) {
+  // With 63 tokens, a slice's statistics are misaligned.
+  for (auto [length, segmentLength] : {std::pair<int64_t, int64_t>(64, 0), {63, 0}, {64, 40}}) {
     PlannedAttention fused(/*reproducible=*/false);
     int sizes = 0;
     try {
       for (int64_t bytes = int64_t{8} << 20; bytes >= 1024; bytes /= 2, ++sizes) {
-        SCOPED_TRACE(testing::Message() << bytes << " bytes, segments of " << segmentLength);
-        AttentionProblem problem({"slices", 2, 64, 64, 4, 2, 64, true, 0, segmentLength},
+        SCOPED_TRACE(testing::Message()
+                     << bytes << " bytes, rows of " << length << ", segments of " << segmentLength);
+        AttentionProblem problem({"slices", 2, length, length, 4, 2, 64, true, 0, segmentLength},
                                  FloatType::BF16);
         fused.mostWorkspaceBytes = bytes;
         checkFused(fused, problem);

@@ -197,7 +197,8 @@ TEST(CallDefinition, PricesDropoutOnTheTiledKernels) {
 
 TEST(WhyNotCudnn, IsEmptyForOrdinaryJobs) {
   for (int architecture : {0, 80, 89, 90, 100, 120})
-    for (const Call &call : {attention(2047), attentionGrad(2047), attentionGrad(1 << 20)})
+    for (const Call &call : {attention(2047), attentionGrad(2047), attentionGrad(1 << 20),
+                             attentionGrad((1 << 20) + 1)})
       EXPECT_EQ(AttentionCall().whyNotVendorKernel(call, architecture, /*reproducible=*/false), "")
           << architecture;
 
@@ -222,8 +223,7 @@ TEST(WhyNotCudnn, GivesAReason) {
         {packed(attention(8)), 120, false, "only on sm_90"},
         {packed(attention(8)), 90, true, "not reproducible"},
         {attentionGrad(8), 80, true, "only on sm_90"},
-        {attentionGrad(1 << 14), 90, true, "stores the scores"},
-        {attentionGrad((1 << 20) + 1), 90, false, "4 divides"}})
+        {attentionGrad(1 << 14), 90, true, "stores the scores"}})
     EXPECT_THAT(AttentionCall().whyNotVendorKernel(call, architecture, reproducible),
                 HasSubstr(reason));
 }

@@ -172,6 +172,30 @@ def test_fit_is_tight_and_a_refusal_names_it(world):
     assert longer.returncode == 1 and named == pytest.approx(longest, rel=0.04)
 
 
+def test_a_row_of_odd_length_gets_the_same_kernel_and_memory():
+    flags = dict(hardware="h100-sxm", bf16=True, world_size=1, per_device_train_batch_size=1, plan_only=True)
+    plans = {length: scratch() / "plan" for length in (355_891, 355_892)}
+    for length, plan in plans.items():
+        succeed(command("zerocc", "compile", ROOT / "examples/tiny-llama", "-o", plan, cutoff_len=length, **flags))
+
+    odd, even = (dump(plan)["device_bytes"] for plan in plans.values())
+    assert all("attention: cuDNN\n" in choices(plan) for plan in plans.values())
+    assert odd == pytest.approx(even, rel=0.01)
+
+
+@pytest.mark.long
+def test_the_smallest_plan_offloads_what_takes_more_room_to_recompute():
+    model = scratch() / "config.json"
+    model.write_text(json.dumps(dict(
+        model_type="qwen2", vocab_size=1024, hidden_size=896, intermediate_size=4864, num_hidden_layers=6,
+        num_attention_heads=14, num_key_value_heads=2)))
+    flags = dict(hardware="h100-sxm", bf16=True, world_size=1, per_device_train_batch_size=4,
+                 memory_limit="11GiB")
+    longer = int(1.05 * fit(model, **flags))
+    assert_refused(command("zerocc", "compile", model, "-o", scratch() / "plan", plan_only=True,
+                           cutoff_len=longer, **flags), "GiB")
+
+
 @pytest.mark.long
 def test_sixteen_tiles_are_narrowed_as_whole_rows_are():
     job = Job("qwen2", Recipe(rows_per_step=1, length=8192), intermediate_size=1024)
