@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import TOOLS, assert_refused, attempt, command, scratch, succeed
+from harness import TOOLS, assert_refused, attempt, command, long, scratch, succeed
 
 pytestmark = pytest.mark.skipif(
     not (TOOLS.parent / "lib/zerocc/runner-cuda").exists(),
@@ -46,7 +46,7 @@ def compile_line(model: dict, **flags: object) -> list[str]:
     )
 
 
-@pytest.mark.parametrize("model", [LLAMA, QWEN, GPT2], ids=lambda model: model["model_type"])
+@pytest.mark.parametrize("model", [LLAMA, long(QWEN), long(GPT2)], ids=lambda model: model["model_type"])
 def test_no_generated_kernel_spills(model):
     done = attempt(compile_line(model))
     assert done.returncode == 0, done.stderr

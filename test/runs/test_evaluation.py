@@ -115,7 +115,8 @@ def test_the_checkpoint_of_another_run_is_not_taken_for_the_best(job, stopped, e
 
     state = read(run, "trainer_state.json")
     assert "another run's" in run.stderr and state["best_global_step"] > best + 1
-    assert reference.mean_loss(job.load(run), job.held).item() == pytest.approx(state["best_metric"], rel=1e-5)
+    loss = reference.mean_loss(job.load(run), job.held).item()
+    assert loss == pytest.approx(state["best_metric"], rel=1e-5)
 
 
 def test_a_checkpoint_that_proves_best_only_when_resumed_is_kept(job, stopped):

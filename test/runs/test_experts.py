@@ -65,6 +65,7 @@ def test_hpz_divides_the_ranks_that_share_experts(qwen):
     assert {each["group_size"] for each in gathers} == {2, 4}
 
 
+@pytest.mark.long
 def test_tall_micro_batches_travel_in_chunks():
     job = Job("mixtral", Recipe(steps=2, rows_per_step=4, length=1025), num_hidden_layers=1)
     binary = job.compile(zero(3), 2, row_lengths="off", **divided(2))
@@ -117,6 +118,7 @@ def test_bits_do_not_depend_on_where_experts_live(lora, optimizer):
     job.train(zero(1), 2, resume_from_checkpoint=checkpoint, **flags, **divided(2)).assert_same_bits(first)
 
 
+@pytest.mark.long
 def test_muon_takes_the_same_step_wherever_experts_live():
     job = Job("qwen3_moe", replace(RECIPE, optimizer=MUON))
     alone, spread = each(lambda layout: job.train(*layout[:2], **divided(layout[2])),

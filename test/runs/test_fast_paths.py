@@ -78,6 +78,7 @@ def test_adapters_are_not_joined_where_their_zeros_would_cost_more():
     assert matmuls(lora_target="o_proj,up_proj") == matmuls(lora_target="o_proj,gate_proj,up_proj") + 2
 
 
+@pytest.mark.long
 def test_a_residual_in_a_matmul_is_still_a_checkpoint_beside_a_large_workspace():
     recipe = Recipe(rows_per_step=16, length=1024)
     job = Job(recipe=recipe, num_hidden_layers=12, hidden_size=512, intermediate_size=2048)

@@ -66,6 +66,7 @@ def models():
     return packed(stage)
 
 
+@pytest.mark.long
 def test_goes_on_past_failures_and_reports_each(models):
     status, rows, text = visit(models)
     assert status == 1

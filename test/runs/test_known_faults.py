@@ -22,7 +22,6 @@ from harness import (
     gathered_bytes,
     launch,
     load_weights,
-    long,
     scratch,
     succeed,
     zero,
@@ -67,7 +66,8 @@ def test_frozen_weights_are_the_loaded_ones():
     assert "warning: step" not in run.stderr  # the compiler may warn of what the threshold costs
 
 
-@pytest.mark.parametrize(("precision", "length"), [("bf16", 600), long("bf16", 2048), long("fp16", 2600)])
+@pytest.mark.long
+@pytest.mark.parametrize(("precision", "length"), [("bf16", 600), ("bf16", 2048), ("fp16", 2600)])
 def test_long_positions_stay_apart_in_16_bits(precision, length):
     """hiyouga/LlamaFactory#2483 and huggingface/transformers#28685"""
     job = Job("phi", replace(SHORT, steps=2, rows_per_step=2, length=length), initializer_range=0.2)

@@ -57,7 +57,8 @@ def test_key_heads_that_neither_divide_the_ranks_nor_the_reverse():
     job.check((zero(3), 2), **split(job, 2, 2))
 
 
-@pytest.mark.parametrize(("experts", "reproducible"), [(2, False), long(1, False), long(2, True)])
+@pytest.mark.long
+@pytest.mark.parametrize(("experts", "reproducible"), [(2, False), (1, False), (2, True)])
 def test_split_rows_pool_the_balance_loss_and_go_to_experts(experts, reproducible):
     job = Job("qwen3_moe", Recipe(steps=3, rows_per_step=8, length=31), output_router_logits=True)
     whole = job.train(zero(3), 1)
@@ -102,7 +103,8 @@ def test_nothing_is_offloaded_or_split_where_the_job_fits_without(tall):
     assert (plan["host_bytes"], plan["sequence_parallel_size"]) == (0, 1)
 
 
-@pytest.mark.parametrize(("micro", "size"), [(2, 1), long(1, 1), long(4, 1), long(2, 2)])
+@pytest.mark.long
+@pytest.mark.parametrize(("micro", "size"), [(2, 1), (1, 1), (4, 1), (2, 2)])
 def test_tiles_draw_the_masks_of_whole_rows(micro, size):
     job = Job("phi", Recipe(steps=2, rows_per_step=4, length=1100, warmup_steps=0), **DEEP, **DROPOUTS)
     layout = (zero(3), size, micro)
@@ -127,8 +129,9 @@ def test_tiles_change_only_the_rounding(family, flags):
         assert tight.column(key) == pytest.approx(roomy.column(key), rel=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("world", "micro", "flags"), [
-    (1, 1, {}), long(2, 1, dict(reproducible=True)), long(1, 8, dict(bf16=True))])
+    (1, 1, {}), (2, 1, dict(reproducible=True)), (1, 8, dict(bf16=True))])
 def test_gradients_wait_on_the_host_where_they_must(world, micro, flags):
     job = Job("llama", Recipe(steps=3, rows_per_step=8, length=16), num_hidden_layers=12, hidden_size=128)
     layout = (zero(3, **OFFLOAD), world, micro)
@@ -139,12 +142,14 @@ def test_gradients_wait_on_the_host_where_they_must(world, micro, flags):
     job.check(layout, scramble=1, **flags, **({"tolerance": BFLOAT16} if "bf16" in flags else {}))
 
 
+@pytest.mark.long
 def test_auto_splits_rows_and_keeps_the_global_batch(tall):
     limit = tall.least_memory(zero(3), 2)
     assert tall.plan(zero(3), 2, memory_limit=limit)["sequence_parallel_size"] == 2
     tall.check((zero(3), 2), memory_limit=limit)
 
 
+@pytest.mark.long
 def test_a_small_host_is_given_no_more_than_it_holds(tall):
     limit = tall.least_memory(zero(3), 1)
     flags = dict(memory_limit=limit, hardware=hardware(host_memory=str(limit + 1024)))
@@ -176,7 +181,8 @@ def test_a_row_of_odd_length_gets_the_same_kernel_and_memory():
     flags = dict(hardware="h100-sxm", bf16=True, world_size=1, per_device_train_batch_size=1, plan_only=True)
     plans = {length: scratch() / "plan" for length in (355_891, 355_892)}
     for length, plan in plans.items():
-        succeed(command("zerocc", "compile", ROOT / "examples/tiny-llama", "-o", plan, cutoff_len=length, **flags))
+        succeed(command("zerocc", "compile", ROOT / "examples/tiny-llama", "-o", plan, cutoff_len=length,
+                        **flags))
 
     odd, even = (dump(plan)["device_bytes"] for plan in plans.values())
     assert all("attention: cuDNN\n" in choices(plan) for plan in plans.values())
@@ -211,6 +217,7 @@ def test_fit_weighs_dividing_the_experts_against_splitting_rows():
     assert fit(model, **flags) >= 0.97 * fit(model, sequence_parallel_size=1, **flags) > 100
 
 
+@pytest.mark.long
 def test_shorter_rows_of_a_split_job_draw_the_same_masks():
     job = Job("phi", RECIPE, **DROPOUTS)
     parts = job.train(zero(3), 2, cutoff_len=64, row_lengths=32, **split(job, 2, 2))

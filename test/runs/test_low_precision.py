@@ -136,6 +136,7 @@ def test_merging_into_a_packed_model_gives_floats(family):
                                rounded.merge_and_unload().state_dict())
 
 
+@pytest.mark.long
 def test_qlora_resumes_on_other_ranks_but_not_without_its_bits(adapted):
     flags = dict(reproducible=True, bf16=True)
     unbroken = adapted.train(zero(3), 2, save_steps=2, **QLORA, **flags)
@@ -243,10 +244,11 @@ def test_a_quantised_model_that_cannot_be_trained_is_named(section, mention):
     assert_refused(planning(folder), "quantization_config", mention)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("flags", "remedy"), [
     (dict(memory_limit="700MiB"), "--optim adamw_8bit"),
     (dict(memory_limit="90MiB", finetuning_type="lora"), "--quantization_bit 4"),
-    long(dict(memory_limit="120MiB", finetuning_type="lora"), "--fp8")])
+    (dict(memory_limit="120MiB", finetuning_type="lora"), "--fp8")])
 def test_a_job_that_does_not_fit_is_told_which_would(flags, remedy):
     folder = shutil.copytree(ROOT / "examples/tiny-llama", scratch() / "model")
     edit_json(folder / "config.json", hidden_size=512, intermediate_size=2048, num_hidden_layers=12)

@@ -138,6 +138,7 @@ def follow(remedy, config, flags):
     return config, flags | {name: value[0] if value else True for name, *value in given}
 
 
+@pytest.mark.long
 def test_each_remedy_compiles():
     config, shape = planned(1), {"num_hidden_layers": 4}
     flags = dict(shape=shape, per_device_train_batch_size=2, gradient_checkpointing="false")

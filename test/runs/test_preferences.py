@@ -111,9 +111,10 @@ def test_a_reward_adapter_saves_its_head_and_merges():
     torch.testing.assert_close(load_reward_model(merged)(tokens).logits, job.load(run)(tokens).logits)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("lora", [
-    dict(lora_dropout=0.5), long(dict(use_dora=True)), long(dict(modules_to_save=["lm_head"])),
-    long(dict(trainable_token_indices=[1, 30]))], ids=str)
+    dict(lora_dropout=0.5), dict(use_dora=True), dict(modules_to_save=["lm_head"]),
+    dict(trainable_token_indices=[1, 30])], ids=str)
 def test_the_reference_of_an_adapter_is_its_base(lora):
     job = PreferenceJob(family="qwen2", lora=lora)
     job.check((zero(3), 1))
@@ -141,7 +142,8 @@ def test_split_rows(stage, family, flags):
     job.check((zero(3), 4), sequence_parallel_size=2, gradient_accumulation_steps=2, scramble=1, **flags)
 
 
-@pytest.mark.parametrize(("stage", "tight"), [("dpo", False), long("dpo", True), long("rm", True)])
+@pytest.mark.long
+@pytest.mark.parametrize(("stage", "tight"), [("dpo", False), ("dpo", True), ("rm", True)])
 def test_long_rows_in_chunks_and_tiles(stage, tight):
     # Sums are ten times those of the other tests, and so is their rounding.
     recipe = Recipe(steps=3, rows_per_step=2, length=500, warmup_steps=0, learning_rate=1e-4)
