@@ -55,15 +55,6 @@ private:
 
     for (Knob knob : {Variant, Size, Recompute})
       turn(knob, size);
-
-    // A value that waits on the host may take less room than computing it again does, and no one
-    // knob shows that.
-    if (llvm::is_contained(opened, OffloadActivations)) {
-      Settings before = std::exchange(settings, settings.with(OffloadActivations, kShareLevels));
-      turn(Recompute, size);
-      if (size(space.estimateOf(before)) <= size(estimate()))
-        settings = before;
-    }
   }
 
   /// Returns the time of the fastest plan that it saw.

@@ -190,7 +190,7 @@ def test_a_row_of_odd_length_gets_the_same_kernel_and_memory():
 
 
 @pytest.mark.long
-def test_the_smallest_plan_offloads_what_takes_more_room_to_recompute():
+def test_fit_is_tight_where_the_smallest_plan_leaves_gaps():
     model = scratch() / "config.json"
     model.write_text(json.dumps(dict(
         model_type="qwen2", vocab_size=1024, hidden_size=896, intermediate_size=4864, num_hidden_layers=6,
