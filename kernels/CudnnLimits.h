@@ -16,6 +16,11 @@ constexpr int64_t kCudnnAlignment = 16;
 /// The part of a problem that one call of cuDNN takes: whole rows, or some key heads of one row
 /// with their query heads. Either way its statistics are dense, as cuDNN's gradient assumes.
 struct AttentionSlice {
+  /// Over all its rows.
+  int64_t queryHeads(const AttentionArguments &args) const {
+    return rows * kvHeads * (args.heads / args.kvHeads);
+  }
+
   int64_t rows, kvHeads;
 };
 
@@ -211,18 +216,14 @@ private:
     // A slice may need a copy of its statistics. Every length has the room, so none needs less.
     if (!packed && slice.rows * slice.kvHeads < args.batch * args.kvHeads)
       words += queries;
-    return bytes + sizeof(float) * words * queryHeadsIn(slice);
+    return bytes + sizeof(float) * words * slice.queryHeads(args);
   }
 
   /// Its deterministic kernels may store the scores.
   double scoreBytes(AttentionSlice slice) const {
-    return sizeof(float) * queryHeadsIn(slice) * roundedUp(args.queryLength, 128) *
+    double heads = slice.queryHeads(args);
+    return sizeof(float) * heads * roundedUp(args.queryLength, 128) *
            roundedUp(args.keyLength, 128);
-  }
-
-  double queryHeadsIn(AttentionSlice slice) const {
-    int64_t perRow = slice.kvHeads * (args.heads / args.kvHeads);
-    return static_cast<double>(slice.rows) * perRow;
   }
 
   AttentionArguments args;

@@ -61,17 +61,13 @@ AttentionGradArguments startingAt(AttentionGradArguments args, int64_t row, int6
   return args;
 }
 
-int64_t queryHeadsIn(const AttentionArguments &args, AttentionSlice slice) {
-  return slice.rows * slice.kvHeads * (args.heads / args.kvHeads);
-}
-
 /// What precedes cuDNN's own workspace: the description of packed documents, or a copy of the
 /// statistics where later slices would find theirs misaligned.
 int64_t leadingBytes(const AttentionArguments &args, AttentionSlice slice) {
   if (args.segments)
     return PackedWorkspace(args, slice.rows).bytes;
 
-  int64_t heads = queryHeadsIn(args, slice), bytes = 4 * heads * args.queryLength;
+  int64_t heads = slice.queryHeads(args), bytes = 4 * heads * args.queryLength;
   bool isWhole = heads == args.batch * args.heads;
   return isWhole || bytes % kCudnnAlignment == 0 ? 0 : roundedUp(bytes, kBufferAlignment);
 }
@@ -178,7 +174,7 @@ Task FusedAttention::prepare(const AttentionGradArguments &args, Pass pass, Scra
       if (packed)
         tasks.push_back(preparePacked(part, pass, *graph, workspace.address, stream));
       else if (leading > 0)
-        tasks.push_back(prepareOnCopy(part, pass, *graph, queryHeadsIn(shape, slice), leading,
+        tasks.push_back(prepareOnCopy(part, pass, *graph, slice.queryHeads(shape), leading,
                                       workspace.address, stream));
       else
         tasks.push_back(std::bind_front(graph->issue, operandsOf(part), workspace.address));

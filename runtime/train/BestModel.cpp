@@ -13,15 +13,6 @@ namespace fs = std::filesystem;
 namespace zerocc::runtime {
 namespace {
 
-std::string metricsOf(const Checkpoint &checkpoint) {
-  std::string log;
-  CheckpointReader(checkpoint)
-      .read(fileKey(kMetricsName), [&](uint64_t, std::span<const std::byte> bytes) {
-        log.append(reinterpret_cast<const char *>(bytes.data()), bytes.size());
-      });
-  return log;
-}
-
 /// Whether `folder` has the model that `resumed` records as its best. Another run in the same
 /// output folder gives its checkpoints the same names.
 bool holdsBestOf(const fs::path &folder, const Checkpoint &resumed) try {
@@ -32,7 +23,7 @@ bool holdsBestOf(const fs::path &folder, const Checkpoint &resumed) try {
 
   // A signal cut its evaluation short, so only the steps that led to it tell whose it is.
   if (found.manifest.evaluatedStep < best.step)
-    return metricsOf(resumed).starts_with(metricsOf(found));
+    return readStoredFile(resumed, kMetricsName).starts_with(readStoredFile(found, kMetricsName));
   return found.manifest.best && found.manifest.best->step == best.step &&
          found.manifest.best->loss == best.loss;
 } catch (const Error &) {
@@ -41,7 +32,7 @@ bool holdsBestOf(const fs::path &folder, const Checkpoint &resumed) try {
 
 } // namespace
 
-void BestModel::resume(HostChannel &channel) {
+void BestModel::resume(HostChannel &channel, int rank) {
   if (!job.checkpoint)
     return;
   const Manifest &manifest = job.checkpoint->manifest;
@@ -53,8 +44,8 @@ void BestModel::resume(HostChannel &channel) {
   fs::path saved = resumed;
   if (manifest.best->step != manifest.step)
     saved = CheckpointFolder((resumed / "").parent_path().parent_path()).path(manifest.best->step);
-  bool isThere =
-      channel.allGather(holdsBestOf(saved, *job.checkpoint) ? "yes" : "").front() == "yes";
+  bool isFound = rank == 0 && holdsBestOf(saved, *job.checkpoint);
+  bool isThere = channel.allGather(isFound ? "yes" : "").front() == "yes";
 
   // A later best, or another run, may have replaced it.
   if (!isThere && job.flags.checkpoints.savesBest())

@@ -14,7 +14,7 @@ public:
   explicit BestModel(const Job &job) : job(job) {}
 
   /// Takes over from the job's checkpoint, if it has one. All ranks call it.
-  void resume(HostChannel &channel);
+  void resume(HostChannel &channel, int rank);
 
   void record(int64_t step, double loss);
 

@@ -36,18 +36,10 @@ void checkExportable(const Checkpoint &checkpoint, const plan::Plan &plan,
 }
 
 TokenDescription describeTokens(const Checkpoint &checkpoint) {
-  auto read = [&](const char *name) {
-    std::string text;
-    CheckpointReader(checkpoint)
-        .read(fileKey(name), [&](uint64_t, std::span<const std::byte> part) {
-          text.append(reinterpret_cast<const char *>(part.data()), part.size());
-        });
-    return text;
-  };
-  TokenDescription tokens(read(kDescriptionName), checkpoint.folder);
+  TokenDescription tokens(readStoredFile(checkpoint, kDescriptionName), checkpoint.folder);
 
   // Those of the first release hold only the template.
-  if (std::string source = read("chat_template.jinja"); !source.empty())
+  if (std::string source = readStoredFile(checkpoint, "chat_template.jinja"); !source.empty())
     tokens.chatTemplates["default"] = source;
   return tokens;
 }

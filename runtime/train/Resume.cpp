@@ -58,6 +58,14 @@ void checkTakesEffect(const Change &change, const Job &job) {
 
 } // namespace
 
+std::string readStoredFile(const Checkpoint &checkpoint, std::string_view name) {
+  std::string text;
+  CheckpointReader(checkpoint).read(fileKey(name), [&](uint64_t, std::span<const std::byte> part) {
+    text.append(reinterpret_cast<const char *>(part.data()), part.size());
+  });
+  return text;
+}
+
 std::optional<fs::path> findCheckpoint(const RunFlags &flags) {
   const std::string &name = flags.checkpoints.resumeFrom;
   auto is = [&](const char *word) { return strcasecmp(name.c_str(), word) == 0; };

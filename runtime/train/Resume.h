@@ -13,6 +13,9 @@ constexpr const char *kDescriptionName = "token_description.json";
 /// The key under which a checkpoint holds a file of the output folder.
 inline std::string fileKey(std::string_view name) { return "file/" + std::string(name); }
 
+/// That file's text; empty if the checkpoint lacks it.
+std::string readStoredFile(const Checkpoint &checkpoint, std::string_view name);
+
 /// The folder that `--resume_from_checkpoint` names; none if the run starts afresh.
 std::optional<std::filesystem::path> findCheckpoint(const RunFlags &flags);
 

@@ -61,7 +61,7 @@ public:
       checkpointer.checkRoom();
     if (!load())
       return;
-    best.resume(channel);
+    best.resume(channel, rank);
     // The first step's time is then its own, and no output is touched if a rank cannot start.
     channel.barrier();
     startLogs();

@@ -361,3 +361,9 @@ def test_a_reward_is_read_where_the_template_ends_the_conversation(model, templa
     whole = [tokenizer.apply_chat_template([*asked, said], return_dict=False) for said in answers]
     pair = {"prompt": asked, "chosen": answers[:1], "rejected": answers[1:]}
     assert [ids for ids, _ in model.encode([pair], RM)] == whole
+
+
+def test_a_side_of_dpo_ends_before_the_conversation_does(model):
+    whole = [model.tokenizer.apply_chat_template([*ASKED, said], return_dict=False) for said in (GOOD, BAD)]
+    assert [ids for ids, _ in model.encode([PAIR], RM)] == whole
+    assert all(len(ids) < len(more) for (ids, _), more in zip(model.encode([PAIR], DPO), whole, strict=True))
