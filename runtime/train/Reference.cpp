@@ -37,6 +37,10 @@ json::object arithmeticOf(json::object config) {
     for (const char *key : {"sliding_window", "max_window_layers", "layer_types"})
       config.erase(key);
 
+  // The tensors' shapes show the first, and transformers derives the second.
+  for (const char *key : {"head_dim", "_sliding_window_pattern"})
+    config.erase(key);
+
   for (const char *key : {"rope_type", "rope_local_type"})
     config[key] = "default";
   json::value localBase = std::exchange(config["rope_local_base_freq"], nullptr);
@@ -49,6 +53,10 @@ json::object arithmeticOf(json::object config) {
     }
     flattenRope(rope, "rope_", config);
   }
+
+  if (json::value share = std::exchange(config["rope_partial_rotary_factor"], nullptr);
+      !share.is_null())
+    config["partial_rotary_factor"] = share;
 
   json::object kept;
   for (const json::key_value_pair &entry : config) {
@@ -72,10 +80,20 @@ void checkSameArithmetic(const plan::Plan &plan, const fs::path &config) {
   };
   json::object own =
       arithmeticOf(parsePlanConfig(plan::text(plan.model()->config()), "config.json"));
-  for (const auto &[key, value] : arithmeticOf(readJsonObject(config)))
+  json::object other = arithmeticOf(readJsonObject(config));
+  for (const auto &[key, value] : other)
     if (own.contains(key) && own[key] != value)
       fail("{}: '{}' is {}, and the model's is {}", config.string(), std::string_view(key),
            describe(value), describe(own[key]));
+
+  // Only the compiler knows what a family takes for a key that is left out.
+  for (auto [one, another] : {std::pair(&own, &other), {&other, &own}})
+    for (const auto &[key, value] : *one)
+      if (!another->contains(key))
+        fail("{}: '{}' is {} in {} config and not set in the other, so they may differ. If they do "
+             "not, give both the same config.json",
+             config.string(), std::string_view(key), describe(value),
+             one == &own ? "the model's" : "this");
 }
 
 std::string keyOf(const plan::Plan &plan, const InitialWeights &weights, const Dataset &data) {

@@ -214,6 +214,14 @@ def test_another_reference_must_be_the_same_kind_of_model(job, binary):
         assert_refused(command(binary, **job.run_flags(), ref_model=folder), "--ref_model", mention)
 
 
+def test_a_key_that_only_one_config_sets_is_refused(job, binary):
+    for changes, mention in [(dict(rope_parameters=None), "'rope_theta' is 10000 in the model's"),
+                             (dict(partial_rotary_factor=0.5), "'partial_rotary_factor' is 0.5 in this")]:
+        folder = shutil.copytree(job.model, scratch() / "model")
+        edit_json(folder / "config.json", **changes)
+        assert_refused(command(binary, **job.run_flags(), ref_model=folder), "--ref_model", mention)
+
+
 def gemma3_rope(**local):
     whole = dict(rope_type="default", rope_theta=1e6)
     return dict(rope_parameters=dict(full_attention=whole, sliding_attention=whole | local))
